@@ -1,0 +1,27 @@
+"""Names for the array types, and the conventions on rows and classes that every layer shares."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
+
+
+def sample_rows(rows: int, most: int, seed: int = 0) -> Ints:
+    """The positions of a random sample, in random order, so that any prefix is a sample too."""
+    return np.random.default_rng(seed).choice(rows, min(rows, most), replace=False)
+
+
+def modelled_classes(classes: int) -> list[int]:
+    """The classes that get a score of their own: of two, the second stands for both."""
+    return [1] if classes == 2 else list(range(classes))
+
+
+def complete(probabilities: Floats) -> Floats:
+    """From one column a modelled class to one column a class, with rows that sum to 1."""
+    if probabilities.shape[-1] == 1:
+        return np.concatenate([1 - probabilities, probabilities], axis=-1)
+    return probabilities / probabilities.sum(axis=-1, keepdims=True)

@@ -1,0 +1,30 @@
+"""Every setting with its default, and reading them from YAML."""
+
+from calibrant.config.reading import make_config, parse_settings
+from calibrant.config.settings import (
+    ComputeConfig,
+    Config,
+    Costs,
+    DataConfig,
+    EvaluationConfig,
+    ExplainConfig,
+    LimeConfig,
+    ModelConfig,
+    MonitorConfig,
+    SplitConfig,
+)
+
+__all__ = [
+    "ComputeConfig",
+    "Config",
+    "Costs",
+    "DataConfig",
+    "EvaluationConfig",
+    "ExplainConfig",
+    "LimeConfig",
+    "ModelConfig",
+    "MonitorConfig",
+    "SplitConfig",
+    "make_config",
+    "parse_settings",
+]

@@ -1,0 +1,149 @@
+"""A `Config` from a YAML file and the flags that override it."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from calibrant.config.settings import Config
+from calibrant.errors import InputError
+
+MAX_BYTES = 256 * 1024
+_MAX_VALUES = 100_000
+_PATHS = {"data": ("path", "test_path"), "monitor": ("path", "outcomes")}
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML as 1.2 reads it: ``no`` and ``007`` stay text, and ``1e-3`` is a number."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(("null", "merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(None, None, f"{key.value!r} is set twice", key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+for _tag, _pattern in {
+    "bool": r"(true|false)$",
+    "int": r"[-+]?(0|[1-9][0-9]*)$",
+    "float": r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?$",
+}.items():
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(_pattern, re.I), None)  # type: ignore[no-untyped-call]
+
+
+def make_config(
+    source: Config | Path | str | None = None, overrides: Mapping[str, Any] | None = None
+) -> Config:
+    """The settings of a file, with ``overrides`` such as ``{"split.folds": 10}`` laid over them."""
+    if isinstance(source, Config):
+        settings = source.model_dump()
+    else:
+        settings = _read_file(Path(source)) if source else {}
+    for key, value in (overrides or {}).items():
+        _assign(settings, key, value)
+    try:
+        return Config.model_validate(settings)
+    except ValidationError as error:
+        place = f"{source}: " if isinstance(source, Path | str) else ""
+        raise InputError(place + _first_problem(error)) from None
+
+
+def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
+    """Overrides from ``KEY=VALUE`` flags, whose values are YAML."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, as in split.folds=10, not {assignment!r}.")
+        punctuation = len(text) == 1 and not text.isalnum()  # Such as a separator.
+        overrides[key.strip()] = text if punctuation else _parse(text, f"--set {key}")
+    return overrides
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise InputError(f"There is no config file {path}.")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is over {MAX_BYTES // 1024} KB, too big for a config.")
+    settings = _parse(path.read_bytes(), str(path)) or {}
+    if not isinstance(settings, dict):
+        raise InputError(f"{path} is not a config: it should hold lines such as 'name: loans'.")
+    models = settings.get("models")
+    holders = [(settings.get(section), key) for section, keys in _PATHS.items() for key in keys]
+    holders += [(model, "trained") for model in models.values()] if isinstance(models, dict) else []
+    for holder, key in holders:
+        if isinstance(holder, dict) and isinstance(holder.get(key), str):
+            holder[key] = _anchor(holder[key], path.parent)
+    return settings
+
+
+def _anchor(location: str, folder: Path) -> str:
+    """A path is read from the config's folder, unless it exists only from the working one."""
+    if "://" in location:
+        return location
+    path = Path(location).expanduser()
+    return str(path if path.exists() and not (folder / path).exists() else folder / path)
+
+
+def _parse(text: bytes | str, place: str) -> Any:
+    try:
+        document = yaml.compose(text, _Loader)
+        _refuse_expansion(document, place)
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{place}{line} is not valid YAML: {error.problem}.") from None
+    except (yaml.YAMLError, RecursionError):
+        raise InputError(f"{place} cannot be read as YAML. Save it as UTF-8 text.") from None
+
+
+def _refuse_expansion(document: yaml.Node | None, place: str) -> None:
+    """Aliases let a few lines stand for billions of values."""
+    pending: list[Any] = [document]
+    for _ in range(_MAX_VALUES):
+        if not pending:
+            return
+        node = pending.pop()
+        if isinstance(node, yaml.CollectionNode | tuple):
+            pending.extend(node if isinstance(node, tuple) else node.value)
+    raise InputError(f"{place} expands to over {_MAX_VALUES:,} values, too many for a config.")
+
+
+def _assign(settings: dict[str, Any], key: str, value: Any) -> None:
+    *sections, last = key.split(".")
+    if sections[:1] == ["models"]:  # A setting of one model keeps the other models.
+        models = settings.get("models") or list(Config().models)
+        if isinstance(models, list):
+            settings["models"] = {str(name): {} for name in models}
+    for section in sections:
+        if settings.get(section) is None:
+            settings[section] = {}
+        settings = settings[section]
+        if not isinstance(settings, dict):
+            raise InputError(f"Cannot set {key}: {section} has no settings under it.")
+    settings[last] = value
+
+
+def _first_problem(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    key = ".".join(str(part) for part in problem["loc"] if part != "[key]")
+    if problem["type"] == "value_error":
+        cause = str(problem["ctx"]["error"])
+        return f"{key}: {cause}" if key else cause[0].upper() + cause[1:]
+    if problem["type"] == "missing":
+        return f"{key} must be set."
+    rule = {
+        "string_pattern_mismatch": "may hold only letters, digits, spaces and . _ -",
+        "model_type": "should have settings under it",
+    }.get(problem["type"], problem["msg"].removeprefix("Input "))
+    return f"{key} is {str(problem['input'])[:60]!r}, but {rule}."

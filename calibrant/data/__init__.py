@@ -1,0 +1,1 @@
+"""From the file that a user has to arrays that a model can use."""

@@ -1,0 +1,138 @@
+"""A training table, read whole: features, outcomes and the columns that play other roles."""
+
+import hashlib
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from calibrant.arrays import Floats, Ints
+from calibrant.config import Config, DataConfig
+from calibrant.data import roles
+from calibrant.data.cells import as_text
+from calibrant.data.profile import ColumnProfile, Survey, survey
+from calibrant.data.reading import read_table
+from calibrant.data.schema import Schema
+from calibrant.data.table import Table
+from calibrant.data.target import NO_OUTCOME, Target, check_class_sizes, find_target
+from calibrant.errors import InputError, counted, listing
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    schema: Schema
+    target: Target
+    values: Floats
+    """``(rows, columns)``, as `calibrant.data.schema` describes them."""
+    outcomes: Ints
+    weights: Floats | None = None
+    groups: Ints | None = None
+    times: Floats | None = None
+    ids: pd.Series | None = None
+    subgroups: pd.DataFrame = field(default_factory=pd.DataFrame)
+    test_rows: int = 0
+    """How many of the last rows came from a separate test file."""
+    origin: str = "The table"
+    profile: tuple[ColumnProfile, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.outcomes)
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with anything that a fit depends on, and not with the file's dialect."""
+        digest = hashlib.sha256(repr((self.schema.columns, self.target.classes)).encode())
+        for array in (self.values, self.outcomes, self.weights, self.groups, self.times):
+            digest.update(b"-" if array is None else np.ascontiguousarray(array).data)
+        return digest.hexdigest()[:32]
+
+    def row_name(self, row: int) -> str:
+        return str(row + 1 if self.ids is None else self.ids.iloc[row])
+
+    def find_rows(self, ids: list[str]) -> list[int]:
+        names = as_text(pd.Series(range(1, len(self) + 1))) if self.ids is None else self.ids
+        rows = [np.flatnonzero(names == wanted) for wanted in ids]
+        if absent := [wanted for wanted, found in zip(ids, rows, strict=True) if not len(found)]:
+            raise InputError(f"explain.ids names {listing(absent)}, which no row has as its id.")
+        return [int(found[0]) for found in rows]
+
+
+def fewest_class_rows(config: Config) -> int:
+    test_size = 0 if config.data.test_path else config.split.test_size
+    return max(math.ceil(config.split.folds / (1 - test_size)), config.data.min_class_rows or 0)
+
+
+def load_dataset(config: Config) -> Dataset:
+    """Read the config's table, and its test file if it has one."""
+    table = read_table(config.data)
+    test = None
+    if config.data.test_path:
+        options = config.data.model_copy(update={"path": config.data.test_path})
+        test = read_table(options, list(table.frame.columns))
+    return make_dataset(table, config, test)
+
+
+def make_dataset(table: Table, config: Config, test: Table | None = None) -> Dataset:
+    options = config.data
+    if options.target is None:
+        columns = listing(table.frame.columns, 30)
+        raise InputError(f"Name the outcome with --target or data.target. There are {columns}.")
+    fewest = fewest_class_rows(config)
+    target = find_target(table[options.target], table.notation, options, fewest)
+    table, outcomes = _rows_with_outcomes(table, target, options)
+    check_class_sizes(target, outcomes, fewest, f"{config.split.folds} folds need")
+    found = survey(table, options)
+    if not found.schema.columns:
+        raise InputError(f"{table.origin} has no usable feature. `calibrant inspect` shows why.")
+    if test is None:
+        return _assemble(table, found, target, outcomes, config)
+    test, test_outcomes = _rows_with_outcomes(test, target, options)
+    reading = found.schema.read(test).checked(test.origin)
+    notes = tuple(f"{test.origin}: {note}" for note in (*test.notes, *reading.notes))
+    found = replace(found, values=np.vstack([found.values, reading.values]), notes=found.notes + notes)
+    named = [*roles.named_columns(options).values(), *config.evaluation.subgroups]
+    stacked = {name: pd.concat([as_text(table[name]), as_text(test[name])]).array for name in named}
+    both = replace(table, frame=pd.DataFrame(stacked))
+    dataset = _assemble(both, found, target, np.concatenate([outcomes, test_outcomes]), config)
+    return replace(dataset, test_rows=len(test))
+
+
+def _rows_with_outcomes(table: Table, target: Target, options: DataConfig) -> tuple[Table, Ints]:
+    outcomes, unknown = target.read(table[target.name], table.notation)
+    if unknown:
+        raise InputError(f"{table.origin} has outcomes that training lacks: {listing(unknown)}.")
+    notes = list(table.notes)
+    kept = outcomes != NO_OUTCOME
+    if not kept.all():
+        why = "without an outcome" + (" or of a small class" * (options.small_classes == "drop"))
+        notes.append(f"Set aside {counted((~kept).sum(), 'row')} {why}.")
+    if options.weight and (weightless := kept & (roles.read_weights(table, options.weight, kept) == 0)).any():
+        notes.append(f"Set aside {counted(weightless.sum(), 'row')} of weight 0.")
+        kept &= ~weightless
+    if not kept.any():
+        raise InputError(f"{table.origin} has no row with an outcome in {target.name!r}.")
+    frame = table.frame if kept.all() else table.frame[kept]
+    return replace(table, frame=frame, notes=tuple(notes)), outcomes[kept]
+
+
+def _assemble(table: Table, found: Survey, target: Target, outcomes: Ints, config: Config) -> Dataset:
+    options = config.data
+    times = np.arange(len(outcomes), dtype=float) if config.split.ordered else None
+    numbers = pd.Series(table.frame.index + 1)
+    return Dataset(
+        found.schema,
+        target,
+        found.values,
+        outcomes,
+        weights=roles.read_weights(table, options.weight) if options.weight else None,
+        groups=roles.read_groups(table, options.group) if options.group else None,
+        times=roles.read_times(table, options.time) if options.time else times,
+        ids=as_text(table[options.id] if options.id else numbers) if options.id or not options.test_path else None,
+        subgroups=roles.read_subgroups(table, config.evaluation.subgroups),
+        origin=table.origin,
+        profile=found.profile,
+        notes=found.notes,
+    )

@@ -1,0 +1,99 @@
+"""Going through a table's columns: which are features, and what each one holds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from calibrant.config import DataConfig
+from calibrant.data.cells import distinct, tidy
+from calibrant.arrays import Floats
+from calibrant.data.kinds import RARE_ROWS, Finding, examine
+from calibrant.data.roles import named_columns
+from calibrant.data.schema import Schema
+from calibrant.data.table import Table
+from calibrant.errors import InputError
+
+_WHY_UNFIT = {
+    "empty": "it is empty",
+    "constant": "it never varies",
+    "id": "it looks like an id",
+    "text": "it is free text",
+}
+
+
+@dataclass(frozen=True)
+class ColumnProfile:
+    name: str
+    kind: str
+    role: str
+    """feature, left out, or one of `named_columns`."""
+    missing: int
+    summary: str
+    reason: str | None = None
+    """Why it is left out."""
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    schema: Schema
+    values: Floats
+    profile: tuple[ColumnProfile, ...]
+    notes: tuple[str, ...]
+
+
+def survey(table: Table, options: DataConfig) -> Survey:
+    named = {role: table.require(name) for role, name in named_columns(options).items()}
+    roles = {name: role for role, name in reversed(named.items())}
+    if list(named.values()).count(named.get("target", "")) > 1:
+        raise InputError(f"Column {named['target']!r} is the target, and can have no other role.")
+    dropped = {table.require(name) for name in options.drop}
+    kinds = {table.require(name): kind for name, kind in options.kinds.items()}
+    features, profile, notes = [], [], list(table.notes)
+    for name in table.frame.columns:
+        if name in roles or name in dropped:
+            profile.append(_set_apart(table, name, roles.get(name)))
+            continue
+        found = examine(table, name, kinds.get(name))
+        profile.append(_described(table, found))
+        if found.unfit:
+            notes.append(f"Column {name!r} is left out: {_WHY_UNFIT[found.unfit]}.")
+        else:
+            features.append(found)
+            notes += filter(None, [found.note])
+    columns = tuple(found.column for found in features)
+    schema = Schema(columns, table.notation, named.get("id"), named.get("time"), tuple(options.columns))
+    values = np.column_stack([found.values for found in features] or [np.empty((len(table), 0))])
+    return Survey(schema, values, tuple(profile), tuple(notes))
+
+
+def _set_apart(table: Table, name: str, role: str | None) -> ColumnProfile:
+    """A column that is no feature is described as well as it can be, and never refused."""
+    try:
+        found = examine(table, name)
+    except InputError:
+        found = examine(table, name, "category")
+    seen = _described(table, found, as_id=role == "id")
+    reason = None if role else "it is dropped"
+    return ColumnProfile(name, seen.kind, role or "left out", seen.missing, seen.summary, reason)
+
+
+def _described(table: Table, found: Finding, as_id: bool = False) -> ColumnProfile:
+    column = found.column
+    filled = found.values[~np.isnan(found.values)]
+    kind = "id" if as_id else found.unfit if found.unfit in ("id", "text") else column.kind
+    if not len(filled):
+        summary = "no values"
+    elif kind in ("id", "text"):
+        summary = ", ".join(tidy(text)[:30] for text in distinct(table[column.name].head(3))[1])
+    elif column.is_discrete:
+        levels, sizes = np.unique(filled, return_counts=True)
+        top = np.argsort(-sizes, kind="stable")[:4]
+        summary = ", ".join(f"{column.text(levels[at])} ({sizes[at]:,})" for at in top)
+        if len(levels) > len(top):
+            rare = (sizes < RARE_ROWS).sum()
+            summary += f" and {len(levels) - len(top):,} more" + (f" ({rare:,} rare)" if rare else "")
+    else:
+        low, middle, high = map(column.text, np.quantile(filled, [0, 0.5, 1], method="lower"))
+        summary = f"{low} to {high}, median {middle}"
+    role, reason = ("left out", _WHY_UNFIT[found.unfit]) if found.unfit else ("feature", None)
+    return ColumnProfile(column.name, str(kind), role, len(table) - len(filled), summary, reason)

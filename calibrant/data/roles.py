@@ -1,0 +1,74 @@
+"""The columns that are no features but shape the analysis: weights, groups, times, subgroups."""
+
+import numpy as np
+import pandas as pd
+
+from calibrant.arrays import Flags, Floats, Ints
+from calibrant.config import DataConfig
+from calibrant.data.cells import cell_text, distinct, value_key
+from calibrant.data.kinds import examine
+from calibrant.data.numbers import read_numbers
+from calibrant.data.table import Table
+from calibrant.errors import InputError
+
+MAX_SUBGROUPS = 20
+
+
+def named_columns(options: DataConfig) -> dict[str, str]:
+    """The column that the settings name for each role."""
+    roles = ("target", "id", "group", "time", "weight")
+    return {role: name for role in roles if (name := getattr(options, role)) is not None}
+
+
+def refuse_rows(table: Table, name: str, wrong: Flags, wanted: str) -> None:
+    if wrong.any():
+        cells = table[name][wrong]
+        found = repr(text[:60]) if (text := cell_text(cells.iloc[0])) else "a blank"
+        raise InputError(
+            f"{table.origin}, row {cells.index[0] + 1}: column {cells.name!r} has {found}, "
+            f"but must hold {wanted}."
+        )
+
+
+def read_weights(table: Table, name: str, used: Flags | bool = True) -> Floats:
+    weights, _ = read_numbers(table[name], table.notation)
+    refuse_rows(table, name, ~(weights >= 0) & used, "a weight of 0 or more")
+    return weights
+
+
+def read_groups(table: Table, name: str) -> Ints:
+    codes, texts = distinct(table[name])
+    keys = np.array([value_key(text) for text in texts], object)
+    refuse_rows(table, name, (keys == "")[codes], "the row's group")
+    return pd.factorize(keys)[0][codes]
+
+
+def read_times(table: Table, name: str) -> Floats:
+    found = examine(table, name)
+    wrong = np.isnan(found.values) | (found.column.kind == "category")
+    refuse_rows(table, name, wrong, "a date or a number")
+    return found.values
+
+
+def read_subgroups(table: Table, names: list[str]) -> pd.DataFrame:
+    """Each row's group in each of the columns. Numbers with many values are cut into quarters."""
+    return pd.DataFrame({table.require(name): _subgroup(table, name) for name in names})
+
+
+def _subgroup(table: Table, name: str) -> pd.Categorical:
+    found = examine(table, name)
+    if found.unfit in ("id", "text"):
+        raise InputError(f"Column {name!r} differs in nearly every row, so it has no subgroups.")
+    column, values = found.column, found.values
+    levels, sizes = np.unique(values[~np.isnan(values)], return_counts=True)
+    if column.is_discrete or len(levels) <= 10:
+        kept = np.sort(levels[np.argsort(-sizes, kind="stable")[:MAX_SUBGROUPS]])
+        codes = np.where(np.isin(values, kept), np.searchsorted(kept, values), len(kept))
+        labels = [*map(column.text, kept), "(all others)"]
+    else:
+        cuts = np.unique(np.nanquantile(values, [0.25, 0.5, 0.75], method="lower"))
+        codes = np.searchsorted(cuts, values)
+        labels = [*(f"up to {column.text(cut)}" for cut in cuts), f"over {column.text(cuts[-1])}"]
+    named = np.array([*labels, "(missing)"], object)
+    groups = pd.Categorical(named[np.where(np.isnan(values), -1, codes)], pd.unique(named))
+    return groups.remove_unused_categories()

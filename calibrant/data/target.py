@@ -1,0 +1,114 @@
+"""The outcome column: its classes, and which of them is positive."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from calibrant.arrays import Ints
+from calibrant.config import DataConfig
+from calibrant.data.cells import TRUTHS, Levels, distinct, loose_key, tidy, value_key
+from calibrant.data.notation import Notation
+from calibrant.data.numbers import is_number, parse_number
+from calibrant.errors import InputError, counted, listing, suggestion
+
+MAX_CLASSES = 50
+NO_OUTCOME = -1
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    classes: tuple[str, ...]
+    """Of two classes, the second is the positive one."""
+    labels: tuple[tuple[str, int], ...]
+    """Each value of the column with its class; `NO_OUTCOME` for a class that was dropped."""
+
+    @cached_property
+    def _levels(self) -> Levels:
+        return Levels(list(self.labels))
+
+    def read(self, cells: pd.Series, notation: Notation) -> tuple[Ints, list[str]]:
+        """Each row's class or `NO_OUTCOME`, and the values that are neither a class nor blank."""
+        codes, texts = distinct(cells)
+        found = [self._levels.find(text) for text in texts]
+        pairs = zip(texts, found, strict=True)
+        unknown = [text for text, code in pairs if code is None and not notation.is_blank(text)]
+        classes = np.array([NO_OUTCOME if code is None else code for code in found], int)
+        return classes[codes], unknown
+
+
+def find_target(cells: pd.Series, notation: Notation, options: DataConfig, fewest: int) -> Target:
+    """The classes of a training column, in which each needs at least ``fewest`` rows."""
+    name = str(cells.name)
+    counts = _count_labels(cells, notation)
+    if len(counts) > MAX_CLASSES:
+        raise InputError(
+            f"Column {name!r} has {len(counts):,} different values, over the limit of "
+            f"{MAX_CLASSES} classes. Is it the outcome? Calibrant predicts classes, not amounts."
+        )
+    if options.positive:
+        members = _positive_and_rest(name, counts, options.positive)
+    else:
+        members = _without_small_classes(counts, options.small_classes, fewest)
+    if len(members) < 2:
+        found = f"only one class, {listing(members)}" if members else "no outcomes"
+        raise InputError(f"Column {name!r} has {found}. There must be at least two classes.")
+    sizes = {label: sum(counts[value] for value in values) for label, values in members.items()}
+    classes = list(members)
+    if len(classes) == 2 and not options.positive:
+        classes.sort(key=lambda label: (TRUTHS.get(value_key(label), 0.5), -sizes[label]))
+    codes = {value: code for code, label in enumerate(classes) for value in members[label]}
+    return Target(name, tuple(classes), tuple((v, codes.get(v, NO_OUTCOME)) for v in counts))
+
+
+def _count_labels(cells: pd.Series, notation: Notation) -> dict[str, int]:
+    """The rows of each value under its commonest spelling, numbers in order and then words."""
+    codes, texts = distinct(cells)
+    keys = [value_key(text) for text in texts]
+    # "none" is a class beside "mild" and "severe", and a blank beside "yes" and "no".
+    worded = any(key and key != "none" and key not in TRUTHS and not is_number(key) for key in keys[:100])
+    kept = {key for key in keys if not notation.is_blank(key) or (key == "none" and worded)}
+    truths = kept <= TRUTHS.keys()
+    spellings: dict[str, Counter[str]] = {}
+    for text, key, rows in zip(texts, keys, np.bincount(codes).tolist(), strict=True):
+        if key in kept:
+            label = key if is_number(key) else tidy(text)
+            spellings.setdefault(loose_key(key) if truths else key, Counter())[label] += rows
+    counts = {found.most_common(1)[0][0]: found.total() for found in spellings.values()}
+    order = sorted(counts, key=lambda text: (np.nan_to_num(parse_number(text, "."), nan=np.inf), text))
+    return {label: counts[label] for label in order}
+
+
+def _positive_and_rest(name: str, counts: dict[str, int], wanted: list[str]) -> dict[str, list[str]]:
+    labels = list(counts)
+    levels = Levels([(label, code) for code, label in enumerate(labels)])
+    codes = [levels.find(value) for value in wanted]
+    if None in codes:
+        absent = wanted[codes.index(None)]
+        raise InputError(f"Column {name!r} has no value {absent!r}. {suggestion(absent, labels)}")
+    positive = [label for code, label in enumerate(labels) if code in codes]
+    rest = [label for label in labels if label not in positive]
+    positive_name = " or ".join(positive)
+    negative = {rest[0] if len(rest) == 1 else f"not {positive_name}": rest} if rest else {}
+    return negative | {positive_name: positive}
+
+
+def _without_small_classes(counts: dict[str, int], action: str, fewest: int) -> dict[str, list[str]]:
+    small = [label for label, rows in counts.items() if rows < fewest] if action != "refuse" else []
+    members = {label: [label] for label in counts if label not in small}
+    if small and action == "merge":
+        members.setdefault("other", []).extend(small)
+    return members
+
+
+def check_class_sizes(target: Target, outcomes: Ints, fewest: int, need: str) -> None:
+    sizes = np.bincount(outcomes, minlength=len(target.classes))
+    if sizes.min() < fewest:
+        remedy = "Set data.small_classes to merge or drop" if len(sizes) > 2 else "Add rows"
+        raise InputError(
+            f"Class {target.classes[sizes.argmin()]!r} has {counted(sizes.min(), 'row')}, "
+            f"and {need} {fewest}. {remedy}, or use fewer folds."
+        )

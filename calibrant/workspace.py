@@ -1,0 +1,60 @@
+"""Where a project keeps its files, and the environment that its libraries run in."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+from calibrant.errors import InputError
+
+_NO_TELEMETRY = {
+    "DO_NOT_TRACK": "1",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+}
+_DEFAULTS = {
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "5",  # About half a minute; MLflow's own default is four.
+    "MLFLOW_LOGGING_LEVEL": "ERROR",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+}
+
+
+def prepare_environment() -> None:
+    """Switch telemetry and chatter off. Call it before importing MLflow or Prefect."""
+    os.environ.update(_NO_TELEMETRY)
+    for name, value in _DEFAULTS.items():
+        os.environ.setdefault(name, value)
+
+
+def state_folder(name: str) -> Path:
+    """A folder of working state under ``./.calibrant``. Nothing in it is a result."""
+    root = Path.cwd() / ".calibrant"
+    (root / name).mkdir(parents=True, exist_ok=True)
+    if not (root / ".gitignore").exists():
+        (root / ".gitignore").write_text("*\n")
+    return root / name
+
+
+def report_path(name: str) -> Path:
+    """Where the report of that name goes."""
+    folder = Path.cwd() / "reports"
+    folder.mkdir(exist_ok=True)
+    return folder / f"{name}.html"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft to write, which takes the place of ``path`` only if the block succeeds."""
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}: name a file in a folder that exists.")
+    draft = path.with_name(f".{uuid4().hex[:8]}.{path.name}")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
