@@ -34,6 +34,11 @@ def compiled(function: Kernel, **options: Any) -> Kernel:
         return cast(Kernel, numba.njit(function, **options))
 
 
+def inlined(function: Kernel) -> Kernel:
+    """Like `compiled`, for a step of another kernel that is too short to pay for a call."""
+    return compiled(function, inline="always")
+
+
 def vectorized(function: Kernel) -> Kernel:
     """Like `compiled`, and free to reorder sums, which lets them use SIMD."""
     return compiled(function, fastmath={"reassoc", "contract"})

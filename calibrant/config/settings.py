@@ -9,7 +9,15 @@ from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_validator,
+    model_validator,
+)
 
 from calibrant.errors import suggestion
 
@@ -22,7 +30,17 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [] if value is None else [value]
 
 
+def _without_password(location: str) -> str:
+    if re.search(r"^[\w+]+://([^/]*:[^/]*@|.*[?&;](password|pwd)=)", location, re.IGNORECASE):
+        raise ValueError(
+            "the URL holds a password, which would be logged. "
+            "Put it in the environment variable CALIBRANT_DB_PASSWORD."
+        )
+    return location
+
+
 Text = Annotated[str, BeforeValidator(_as_text)]
+Location = Annotated[Text, AfterValidator(_without_password)]
 Texts = Annotated[list[Text], BeforeValidator(_as_list)]
 Name = Annotated[Text, Field(pattern=r"^\w[\w .-]{0,99}$")]
 Share = Annotated[float, Field(gt=0, lt=1)]
@@ -32,7 +50,11 @@ Kind = Literal["number", "boolean", "category", "date"]
 
 class Section(BaseModel):
     model_config = ConfigDict(
-        extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False
+        extra="forbid",
+        frozen=True,
+        use_attribute_docstrings=True,
+        allow_inf_nan=False,
+        hide_input_in_errors=True,
     )
 
     @model_validator(mode="before")
@@ -59,11 +81,11 @@ class Section(BaseModel):
 class DataConfig(Section):
     """The table, the roles of its columns, and how to read it."""
 
-    path: Text | None = None
+    path: Location | None = None
     """A file, or a database URL that goes with `query`."""
     query: str | None = None
     """The SQL query to run on the database at `path`."""
-    test_path: Text | None = None
+    test_path: Location | None = None
     """A separate test file, used in place of `split.test_size`."""
     target: Text | None = None
     """The outcome column. `last` means the last one."""
@@ -111,16 +133,6 @@ class DataConfig(Section):
             return encoding and codecs.lookup(encoding).name
         except LookupError:
             raise ValueError(f"{encoding!r} is no encoding. Try utf-8 or cp1252.") from None
-
-    @field_validator("path")
-    @classmethod
-    def _no_password(cls, path: str | None) -> str | None:
-        if path and re.search(r"^[\w+]+://([^/]*:[^/]*@|.*[?&;](password|pwd)=)", path, re.I):
-            raise ValueError(
-                "the URL holds a password, which would be logged. "
-                "Put it in the environment variable CALIBRANT_DB_PASSWORD."
-            )
-        return path
 
 
 class SplitConfig(Section):
@@ -223,11 +235,11 @@ class MonitorConfig(Section):
 
     model: Text | None = None
     """The registered model to watch. By default `name`."""
-    path: Text | None = None
+    path: Location | None = None
     """New rows: a file, a folder, a pattern, or a database URL that goes with `query`."""
     query: str | None = None
     """The SQL query for new rows."""
-    outcomes: Text | None = None
+    outcomes: Location | None = None
     """Late outcomes with their ids: a file, a folder, a pattern or a database URL."""
     outcomes_query: str | None = None
     """The SQL query for late outcomes."""
@@ -255,8 +267,6 @@ class MonitorConfig(Section):
     """Whether a clearly better challenger becomes the champion by itself."""
     webhook_env: str = "CALIBRANT_WEBHOOK_URL"
     """The environment variable that holds a Slack-compatible webhook for alerts."""
-
-    _no_password = field_validator("path", "outcomes")(DataConfig._no_password)
 
     @field_validator("cron")
     @classmethod

@@ -30,7 +30,8 @@ class Dataset:
     weights: Floats | None = None
     groups: Ints | None = None
     times: Floats | None = None
-    ids: pd.Series | None = None
+    ids: pd.Series = field(default_factory=pd.Series)
+    """Each row's id, or else its number in the file."""
     subgroups: pd.DataFrame = field(default_factory=pd.DataFrame)
     test_rows: int = 0
     """How many of the last rows came from a separate test file."""
@@ -49,12 +50,8 @@ class Dataset:
             digest.update(b"-" if array is None else np.ascontiguousarray(array).data)
         return digest.hexdigest()[:32]
 
-    def row_name(self, row: int) -> str:
-        return str(row + 1 if self.ids is None else self.ids.iloc[row])
-
     def find_rows(self, ids: list[str]) -> list[int]:
-        names = as_text(pd.Series(range(1, len(self) + 1))) if self.ids is None else self.ids
-        rows = [np.flatnonzero(names == wanted) for wanted in ids]
+        rows = [np.flatnonzero(self.ids == wanted) for wanted in ids]
         if absent := [wanted for wanted, found in zip(ids, rows, strict=True) if not len(found)]:
             raise InputError(f"explain.ids names {listing(absent)}, which no row has as its id.")
         return [int(found[0]) for found in rows]
@@ -82,17 +79,20 @@ def make_dataset(table: Table, config: Config, test: Table | None = None) -> Dat
         raise InputError(f"Name the outcome with --target or data.target. There are {columns}.")
     fewest = fewest_class_rows(config)
     target = find_target(table[options.target], table.notation, options, fewest)
-    table, outcomes = _rows_with_outcomes(table, target, options)
+    check_costs(target, config)
+    table, outcomes = rows_with_outcomes(table, target, options)
     check_class_sizes(target, outcomes, fewest, f"{config.split.folds} folds need")
     found = survey(table, options)
     if not found.schema.columns:
         raise InputError(f"{table.origin} has no usable feature. `calibrant inspect` shows why.")
     if test is None:
         return _assemble(table, found, target, outcomes, config)
-    test, test_outcomes = _rows_with_outcomes(test, target, options)
+    test, test_outcomes = rows_with_outcomes(test, target, options)
     reading = found.schema.read(test).checked(test.origin)
     notes = tuple(f"{test.origin}: {note}" for note in (*test.notes, *reading.notes))
-    found = replace(found, values=np.vstack([found.values, reading.values]), notes=found.notes + notes)
+    found = replace(
+        found, values=np.vstack([found.values, reading.values]), notes=found.notes + notes
+    )
     named = [*roles.named_columns(options).values(), *config.evaluation.subgroups]
     stacked = {name: pd.concat([as_text(table[name]), as_text(test[name])]).array for name in named}
     both = replace(table, frame=pd.DataFrame(stacked))
@@ -100,7 +100,14 @@ def make_dataset(table: Table, config: Config, test: Table | None = None) -> Dat
     return replace(dataset, test_rows=len(test))
 
 
-def _rows_with_outcomes(table: Table, target: Target, options: DataConfig) -> tuple[Table, Ints]:
+def check_costs(target: Target, config: Config) -> None:
+    if config.evaluation.costs and len(target.classes) > 2:
+        raise InputError(
+            "evaluation.costs needs two classes. Name the positive one in data.positive."
+        )
+
+
+def rows_with_outcomes(table: Table, target: Target, options: DataConfig) -> tuple[Table, Ints]:
     outcomes, unknown = target.read(table[target.name], table.notation)
     if unknown:
         raise InputError(f"{table.origin} has outcomes that training lacks: {listing(unknown)}.")
@@ -109,7 +116,10 @@ def _rows_with_outcomes(table: Table, target: Target, options: DataConfig) -> tu
     if not kept.all():
         why = "without an outcome" + (" or of a small class" * (options.small_classes == "drop"))
         notes.append(f"Set aside {counted((~kept).sum(), 'row')} {why}.")
-    if options.weight and (weightless := kept & (roles.read_weights(table, options.weight, kept) == 0)).any():
+    if (
+        options.weight
+        and (weightless := kept & (roles.read_weights(table, options.weight, kept) == 0)).any()
+    ):
         notes.append(f"Set aside {counted(weightless.sum(), 'row')} of weight 0.")
         kept &= ~weightless
     if not kept.any():
@@ -118,19 +128,18 @@ def _rows_with_outcomes(table: Table, target: Target, options: DataConfig) -> tu
     return replace(table, frame=frame, notes=tuple(notes)), outcomes[kept]
 
 
-def _assemble(table: Table, found: Survey, target: Target, outcomes: Ints, config: Config) -> Dataset:
+def _assemble(
+    table: Table, found: Survey, target: Target, outcomes: Ints, config: Config
+) -> Dataset:
     options = config.data
-    times = np.arange(len(outcomes), dtype=float) if config.split.ordered else None
-    numbers = pd.Series(table.frame.index + 1)
+    ids = table[options.id] if options.id else pd.Series(table.frame.index + 1)
     return Dataset(
         found.schema,
         target,
         found.values,
         outcomes,
-        weights=roles.read_weights(table, options.weight) if options.weight else None,
-        groups=roles.read_groups(table, options.group) if options.group else None,
-        times=roles.read_times(table, options.time) if options.time else times,
-        ids=as_text(table[options.id] if options.id else numbers) if options.id or not options.test_path else None,
+        *roles.read_structure(table, config),
+        ids=as_text(ids),
         subgroups=roles.read_subgroups(table, config.evaluation.subgroups),
         origin=table.origin,
         profile=found.profile,

@@ -43,7 +43,9 @@ def check_file(path: Path) -> None:
         hint = suggestion(path.name, siblings)
         raise InputError(f"There is no file {path}." + (f" {hint}" if hint.endswith("?") else ""))
     if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is over the limit of {MAX_BYTES // 2**30} GB. Split or sample it.")
+        raise InputError(
+            f"{path} is over the limit of {MAX_BYTES // 2**30} GB. Split or sample it."
+        )
 
 
 def check_expansion(path: Path, expanded: int, packed: int) -> None:

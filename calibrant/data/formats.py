@@ -111,7 +111,9 @@ def sql_batches(url: str, query: str | None) -> Iterator[pd.DataFrame]:
             names = list(result.keys())
             check_names(names, "The query")
             for rows in result.partitions(_BATCH_ROWS):
-                yield pd.DataFrame([map(cell_text, row) for row in rows], columns=names, dtype="str")
+                yield pd.DataFrame(
+                    [map(cell_text, row) for row in rows], columns=names, dtype="str"
+                )
     except (sql.exc.SQLAlchemyError, ImportError) as error:
         cause = str(getattr(error, "orig", error)).strip().splitlines()[0]
         raise InputError(f"The query on {url} failed: {cause}") from None

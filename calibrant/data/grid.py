@@ -127,7 +127,9 @@ def _table_start(rows: list[Row], known: set[str]) -> int:
     top = rows[:_MOST_TITLE_ROWS]
     width = Counter(map(len, rows[len(rows) // 2 :])).most_common(1)[0][0]
     fullest = max(map(_filled, rows))
-    full = [at for at, row in enumerate(top) if len(row) >= width - 1 and _filled(row) * 2 > fullest]
+    full = [
+        at for at, row in enumerate(top) if len(row) >= width - 1 and _filled(row) * 2 > fullest
+    ]
     matches = [sum(name_key(cell) in known for cell in top[at]) for at in full]
     if any(matches):
         return full[matches.index(max(matches))]
@@ -175,7 +177,9 @@ def _is_header(rows: list[Row], known: set[str]) -> bool:
         return True  # The names that pandas gives.
     if cells := _above_values(rows):
         return not all(map(_is_value, cells))
-    recurring = sum(any(row[at : at + 1] == [cell] for row in rows[1:]) for at, cell in enumerate(first))
+    recurring = sum(
+        any(row[at : at + 1] == [cell] for row in rows[1:]) for at, cell in enumerate(first)
+    )
     return recurring * 2 <= len(first) and not (len(rows) == 1 and any(map(_is_value, first)))
 
 

@@ -56,9 +56,13 @@ def examine(table: Table, name: str, kind: Kind | None = None) -> Finding:
         raise unreadable(cells[strange], column.kind, table.origin, remedy)
     found = np.unique(values[~np.isnan(values)])
     if kind == "boolean" or (kind is None and guess == "number" and found.tolist() == [0, 1]):
-        spellings = [distinct(cells[values == truth].head(1))[1] or [str(truth)] for truth in (0, 1)]
+        spellings = [
+            distinct(cells[values == truth].head(1))[1] or [str(truth)] for truth in (0, 1)
+        ]
         column = Column(name, "boolean", tuple(tidy(texts[0]) for texts in spellings))
-    unfit = _unvarying(values) or ("id" if kind is None and _is_serial(name, found, values) else None)
+    unfit = _unvarying(values) or (
+        "id" if kind is None and _is_serial(name, found, values) else None
+    )
     return Finding(column, values, unfit)
 
 
@@ -110,7 +114,9 @@ def _is_serial(name: str, found: Floats, values: Floats) -> bool:
 def _examine_category(cells: pd.Series, notation: Notation, forced: bool) -> Finding:
     name = str(cells.name)
     if not forced and (unfit := _id_or_text(cells, notation)):
-        return Finding(Column(name, "category"), np.where(cells.isna() | (cells == ""), np.nan, 0), unfit)
+        return Finding(
+            Column(name, "category"), np.where(cells.isna() | (cells == ""), np.nan, 0), unfit
+        )
     codes, texts = distinct(cells)
     spellings: dict[str, Counter[str]] = {}
     for text, rows in zip(texts, np.bincount(codes).tolist(), strict=True):

@@ -54,7 +54,9 @@ def read_numbers(cells: pd.Series, notation: Notation, unit: str = "") -> tuple[
         return np.where(np.isinf(numbers), np.nan, numbers), np.zeros(len(cells), bool)
     codes, texts = distinct(cells)
     blank = np.array([notation.is_blank(text) or value_key(text) in _INFINITIES for text in texts])
-    numbers = _either_mark([text.strip().removesuffix(unit) for text in texts], notation, cells.name)
+    numbers = _either_mark(
+        [text.strip().removesuffix(unit) for text in texts], notation, cells.name
+    )
     for position in np.flatnonzero(np.isnan(numbers)):
         numbers[position] = TRUTHS.get(value_key(texts[position]), np.nan)
     unreadable = np.isnan(numbers) & ~blank

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from calibrant.arrays import Floats
 from calibrant.config import DataConfig
 from calibrant.data.cells import distinct, tidy
-from calibrant.arrays import Floats
 from calibrant.data.kinds import RARE_ROWS, Finding, examine
 from calibrant.data.roles import named_columns
 from calibrant.data.schema import Schema
@@ -61,7 +61,9 @@ def survey(table: Table, options: DataConfig) -> Survey:
             features.append(found)
             notes += filter(None, [found.note])
     columns = tuple(found.column for found in features)
-    schema = Schema(columns, table.notation, named.get("id"), named.get("time"), tuple(options.columns))
+    schema = Schema(
+        columns, table.notation, named.get("id"), named.get("time"), tuple(options.columns)
+    )
     values = np.column_stack([found.values for found in features] or [np.empty((len(table), 0))])
     return Survey(schema, values, tuple(profile), tuple(notes))
 
@@ -91,7 +93,9 @@ def _described(table: Table, found: Finding, as_id: bool = False) -> ColumnProfi
         summary = ", ".join(f"{column.text(levels[at])} ({sizes[at]:,})" for at in top)
         if len(levels) > len(top):
             rare = (sizes < RARE_ROWS).sum()
-            summary += f" and {len(levels) - len(top):,} more" + (f" ({rare:,} rare)" if rare else "")
+            summary += f" and {len(levels) - len(top):,} more" + (
+                f" ({rare:,} rare)" if rare else ""
+            )
     else:
         low, middle, high = map(column.text, np.quantile(filled, [0, 0.5, 1], method="lower"))
         summary = f"{low} to {high}, median {middle}"

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from calibrant.arrays import Flags, Floats, Ints
-from calibrant.config import DataConfig
+from calibrant.config import Config, DataConfig
 from calibrant.data.cells import cell_text, distinct, value_key
 from calibrant.data.kinds import examine
 from calibrant.data.numbers import read_numbers
@@ -30,13 +30,26 @@ def refuse_rows(table: Table, name: str, wrong: Flags, wanted: str) -> None:
         )
 
 
+def read_structure(
+    table: Table, config: Config
+) -> tuple[Floats | None, Ints | None, Floats | None]:
+    """The rows' weights, groups and times, where they have any."""
+    options = config.data
+    positions = np.arange(len(table), dtype=float) if config.split.ordered else None
+    return (
+        read_weights(table, options.weight) if options.weight else None,
+        _read_groups(table, options.group) if options.group else None,
+        read_times(table, options.time) if options.time else positions,
+    )
+
+
 def read_weights(table: Table, name: str, used: Flags | bool = True) -> Floats:
     weights, _ = read_numbers(table[name], table.notation)
     refuse_rows(table, name, ~(weights >= 0) & used, "a weight of 0 or more")
     return weights
 
 
-def read_groups(table: Table, name: str) -> Ints:
+def _read_groups(table: Table, name: str) -> Ints:
     codes, texts = distinct(table[name])
     keys = np.array([value_key(text) for text in texts], object)
     refuse_rows(table, name, (keys == "")[codes], "the row's group")

@@ -98,7 +98,9 @@ class Reading:
     def checked(self, origin: str) -> "Reading":
         """Refuse what would be a misread. A new category is none."""
         if self.absent:
-            raise InputError(f"{origin} lacks columns that the model needs: {listing(self.absent)}.")
+            raise InputError(
+                f"{origin} lacks columns that the model needs: {listing(self.absent)}."
+            )
         for column, cells in self.unknown.items():
             if not column.is_discrete:
                 raise unreadable(cells, column.kind, origin)
@@ -156,7 +158,9 @@ class Schema:
         if len(frame) <= _FEW_ROWS and (values := self._look_up(frame)) is not None:
             return values
         if frame.columns.has_duplicates:
-            raise InputError(f"Two columns are named {frame.columns[frame.columns.duplicated()][0]!r}.")
+            raise InputError(
+                f"Two columns are named {frame.columns[frame.columns.duplicated()][0]!r}."
+            )
         table = Table(frame.reset_index(drop=True))
         return self.read(table).checked(table.origin).values
 

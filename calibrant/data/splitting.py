@@ -60,7 +60,9 @@ def _deal(dataset: Dataset, rows: Ints, shares: list[float], seed: int) -> Ints:
     else:
         frame["place"] = np.random.default_rng(seed).permutation(len(rows))
         # A group counts towards its rarest class.
-        frame["stratum"] = frame["outcome"].map(frame["outcome"].value_counts().rank(method="first"))
+        frame["stratum"] = frame["outcome"].map(
+            frame["outcome"].value_counts().rank(method="first")
+        )
     if dataset.groups is not None:
         by_group = frame.groupby(dataset.groups[rows])
         frame["stratum"] = by_group["stratum"].transform("min")

@@ -69,7 +69,9 @@ def _count_labels(cells: pd.Series, notation: Notation) -> dict[str, int]:
     codes, texts = distinct(cells)
     keys = [value_key(text) for text in texts]
     # "none" is a class beside "mild" and "severe", and a blank beside "yes" and "no".
-    worded = any(key and key != "none" and key not in TRUTHS and not is_number(key) for key in keys[:100])
+    worded = any(
+        key and key != "none" and key not in TRUTHS and not is_number(key) for key in keys[:100]
+    )
     kept = {key for key in keys if not notation.is_blank(key) or (key == "none" and worded)}
     truths = kept <= TRUTHS.keys()
     spellings: dict[str, Counter[str]] = {}
@@ -78,11 +80,15 @@ def _count_labels(cells: pd.Series, notation: Notation) -> dict[str, int]:
             label = key if is_number(key) else tidy(text)
             spellings.setdefault(loose_key(key) if truths else key, Counter())[label] += rows
     counts = {found.most_common(1)[0][0]: found.total() for found in spellings.values()}
-    order = sorted(counts, key=lambda text: (np.nan_to_num(parse_number(text, "."), nan=np.inf), text))
+    order = sorted(
+        counts, key=lambda text: (np.nan_to_num(parse_number(text, "."), nan=np.inf), text)
+    )
     return {label: counts[label] for label in order}
 
 
-def _positive_and_rest(name: str, counts: dict[str, int], wanted: list[str]) -> dict[str, list[str]]:
+def _positive_and_rest(
+    name: str, counts: dict[str, int], wanted: list[str]
+) -> dict[str, list[str]]:
     labels = list(counts)
     levels = Levels([(label, code) for code, label in enumerate(labels)])
     codes = [levels.find(value) for value in wanted]
@@ -96,7 +102,9 @@ def _positive_and_rest(name: str, counts: dict[str, int], wanted: list[str]) -> 
     return negative | {positive_name: positive}
 
 
-def _without_small_classes(counts: dict[str, int], action: str, fewest: int) -> dict[str, list[str]]:
+def _without_small_classes(
+    counts: dict[str, int], action: str, fewest: int
+) -> dict[str, list[str]]:
     small = [label for label, rows in counts.items() if rows < fewest] if action != "refuse" else []
     members = {label: [label] for label in counts if label not in small}
     if small and action == "merge":

@@ -1,0 +1,1 @@
+"""Training base models, calibrating them, and storing the result."""

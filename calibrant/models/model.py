@@ -1,0 +1,105 @@
+"""A calibrated model: what is served, explained and monitored."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from calibrant.arrays import Floats, Ints, sample_rows
+from calibrant.data.schema import Schema
+from calibrant.data.target import Target
+from calibrant.models.calibrators import Calibrator
+from calibrant.models.scorers import Scorer
+
+REFERENCE_ROWS = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Background:
+    """Training rows that explanations compare a row with."""
+
+    sample: Floats
+    """Values of up to 1,000 rows, from which LIME draws neighbours."""
+    values: Floats
+    """SHAP's background."""
+    weights: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """Rows that the base model was not fitted on, which monitoring compares new rows with."""
+
+    values: Floats
+    outcomes: Ints
+    probabilities: Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A classifier with calibrated probabilities. Get one from `load` or `CalibratedSearchCV`.
+
+    Its public parts are ``classes_``, ``predict_proba`` and ``predict``.
+    """
+
+    name: str
+    schema: Schema
+    target: Target
+    scorer: Scorer
+    calibrator: Calibrator
+    background: Background
+    reference: Reference
+    threshold: float | None = None
+    provenance: dict[str, Any] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name} of {self.target.name!r}, classes {list(self.target.classes)}>"
+
+    @cached_property
+    def classes_(self) -> NDArray[Any]:
+        """The classes, in the order of the probabilities. Of two, the second is the positive."""
+        labels = self.target.classes
+        if all(re.fullmatch(r"0|-?[1-9]\d{0,14}", label) for label in labels):
+            return np.array([int(label) for label in labels])
+        if set(labels) == {"False", "True"}:
+            return np.array([label == "True" for label in labels])
+        return np.array(labels, object)
+
+    def predict_proba(self, frame: pd.DataFrame) -> Floats:
+        """``(rows, classes)`` probabilities. Columns are found by name; others are ignored."""
+        return self._probabilities(self.schema.values_of(frame))
+
+    def predict(self, frame: pd.DataFrame) -> NDArray[Any]:
+        """The likeliest class or, for a model with costs, the one with the lower expected cost."""
+        return self.classes_[self._decisions(self.predict_proba(frame))]
+
+    def _probabilities(self, values: Floats) -> Floats:
+        return self.calibrator.probabilities(self.scorer.scores(values))
+
+    def _outputs(self, values: Floats) -> Floats:
+        return self.calibrator.outputs(self.scorer.scores(values))
+
+    def _decisions(self, probabilities: Floats) -> Ints:
+        if self.threshold is None:
+            return probabilities.argmax(axis=1)
+        return (probabilities[:, 1] >= self.threshold).astype(int)
+
+
+def prediction_table(model: Model, probabilities: Floats) -> pd.DataFrame:
+    """What `calibrant predict` writes and a served model answers."""
+    table = pd.DataFrame(probabilities, columns=[f"probability_{c}" for c in model.target.classes])
+    return table.assign(prediction=model.classes_[model._decisions(probabilities)])
+
+
+def representative_rows(rows: int, weights: Floats | None, most: int, seed: int) -> Ints:
+    """A sample that stands for the weighted rows without weights of its own."""
+    if weights is None:
+        return sample_rows(rows, most, seed)
+    worth = round(weights.sum() ** 2 / (weights**2).sum())
+    rng = np.random.default_rng(seed)
+    # Evenly spaced draws repeat a row no more often than its weight asks.
+    points = (np.arange(count := min(most, worth)) + rng.random()) / count
+    return rng.permutation(np.searchsorted(np.cumsum(weights)[:-1] / weights.sum(), points))

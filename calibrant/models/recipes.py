@@ -1,0 +1,213 @@
+"""The built-in models: how scikit-learn fits each, and how the fit becomes a scorer."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from calibrant.arrays import Floats, Ints, modelled_classes, sample_rows
+from calibrant.models.encoding import Encoder
+from calibrant.models.foreign import Foreign, link_of
+from calibrant.models.scorers import Additive, Kernel, Link, Scorer, Trees
+
+EXACT_SVM_ROWS = 10_000
+"""Above this many training rows, the SVM's kernel is approximated."""
+LANDMARKS = 500
+SAMPLED_ROWS = 50_000
+"""The most rows behind an approximate SVM, and behind each tree of a forest."""
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """The encoded rows of one fit."""
+
+    encoder: Encoder
+    features: Floats
+    outcomes: Ints
+    weights: Floats | None
+    training_rows: int
+    """The size of the whole training set. Every fold decides by it, so that all decide alike."""
+
+    @property
+    def outputs(self) -> list[int]:
+        return modelled_classes(self.outcomes.max() + 1)
+
+    def fit(self, estimator: Any) -> Any:
+        weights = {} if self.weights is None else {"sample_weight": self.weights}
+        return estimator.fit(self.features, self.outcomes, **weights)
+
+    def sample(self, most: int) -> "Examples":
+        """About that many rows, with every class among them."""
+        one_of_each = np.unique(self.outcomes, return_index=True)[1]
+        rows = np.union1d(sample_rows(len(self.outcomes), most), one_of_each)
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(
+            self, features=self.features[rows], outcomes=self.outcomes[rows], weights=weights
+        )
+
+
+def fit_foreign(estimator: Any, examples: Examples) -> Scorer:
+    return Foreign(link_of(examples.fit(estimator)), examples.encoder, estimator)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    estimator: str
+    fit: Callable[[Any, Examples], Scorer] = fit_foreign
+    defaults: dict[str, Any] = field(default_factory=dict)
+    large: tuple[int, str] | None = None
+    """Above this many training rows the fit takes a short cut, which the run tells in this note."""
+
+
+def _fit_tree(estimator: Any, examples: Examples) -> Scorer:
+    return _average_of([examples.fit(estimator).tree_], examples)
+
+
+def _fit_forest(estimator: Any, examples: Examples) -> Scorer:
+    if estimator.bootstrap and estimator.max_samples is None:
+        estimator.set_params(max_samples=min(len(examples.outcomes), SAMPLED_ROWS))
+    return _average_of([tree.tree_ for tree in examples.fit(estimator).estimators_], examples)
+
+
+def _average_of(trees: list[Any], examples: Examples) -> Trees:
+    parts = (
+        (
+            np.where(tree.children_left < 0, -1, tree.feature),
+            tree.threshold,
+            np.column_stack([tree.children_left, tree.children_right]),
+            tree.value[:, 0, examples.outputs] / len(trees),
+            tree.n_node_samples,
+        )
+        for tree in trees
+    )
+    return _joined("probability", examples.encoder, np.zeros(len(examples.outputs)), parts)
+
+
+def _fit_boosting(estimator: Any, examples: Examples) -> Scorer:
+    if examples.fit(estimator).is_categorical_ is not None:
+        return Foreign("probability", examples.encoder, estimator)
+    to_output = np.eye(len(examples.outputs))
+    parts = (
+        (
+            np.where(tree.nodes["is_leaf"], -1, tree.nodes["feature_idx"]),
+            tree.nodes["num_threshold"],
+            np.column_stack([tree.nodes["left"], tree.nodes["right"]]),
+            np.outer(tree.nodes["value"], to_output[output]),
+            tree.nodes["count"],
+        )
+        for stage in estimator._predictors
+        for output, tree in enumerate(stage)
+    )
+    return _joined("logit", examples.encoder, estimator._baseline_prediction.ravel(), parts)
+
+
+def _joined(link: Link, encoder: Encoder, bias: Floats, trees: Iterable[tuple[Any, ...]]) -> Trees:
+    features, thresholds, children, leaves, sizes = zip(*trees, strict=True)
+    counts = [len(tree) for tree in features]
+    roots = np.cumsum([0, *counts[:-1]])
+    exact = np.concatenate(thresholds)
+    rounded = exact.astype(np.float32)
+    # Rounding down keeps every comparison with a float32 feature as it was.
+    rounded = np.where(rounded > exact, np.nextafter(rounded, -np.inf), rounded)
+    return Trees(
+        link,
+        encoder,
+        bias,
+        roots.astype(np.int32),
+        np.concatenate(features).astype(np.int32),
+        rounded,
+        (np.concatenate(children) + np.repeat(roots, counts)[:, None]).astype(np.int32),
+        np.ascontiguousarray(np.concatenate(leaves)),
+        np.concatenate(sizes).astype(np.float32),
+    )
+
+
+def _fit_logistic(estimator: Any, examples: Examples) -> Scorer:
+    fitted = replace(examples, features=examples.features.astype(float)).fit(estimator)
+    bias = np.zeros(len(fitted.coef_)) + fitted.intercept_
+    return Additive("logit", examples.encoder, bias, fitted.coef_.T, np.zeros_like(fitted.coef_.T))
+
+
+def _fit_naive_bayes(estimator: Any, examples: Examples) -> Scorer:
+    fitted = replace(examples, features=examples.features.astype(float)).fit(estimator)
+    means, variances = fitted.theta_.T, fitted.var_.T
+    bias = np.log(fitted.class_prior_) - (np.log(variances) + means**2 / variances).sum(0) / 2
+    terms = [bias, means / variances, -0.5 / variances]
+    if len(bias) == 2:
+        terms = [np.diff(term) for term in terms]
+    return Additive("logit", examples.encoder, *terms)
+
+
+def _fit_svm(estimator: Any, examples: Examples) -> Scorer:
+    """One machine a class against the rest, so that every class has a true margin."""
+    if estimator.kernel != "rbf":
+        return fit_foreign(estimator, examples)
+    approximate = examples.training_rows > EXACT_SVM_ROWS
+    examples = examples.sample(SAMPLED_ROWS) if approximate else examples
+    gamma = estimator.gamma
+    if isinstance(gamma, str):
+        spread = examples.features.var(dtype=float) if gamma == "scale" else 1
+        gamma = 1 / (examples.features.shape[1] * (spread or 1))
+    fit = _approximate_machines if approximate else _exact_machines
+    machines = fit(estimator.set_params(gamma=gamma), examples)
+    return Kernel("margin", examples.encoder, *machines, float(gamma))
+
+
+def _exact_machines(estimator: Any, examples: Examples) -> tuple[Floats, Floats, Floats]:
+    from sklearn.utils.class_weight import compute_sample_weight
+
+    coefficients = np.zeros((len(examples.outcomes), len(examples.outputs)))
+    bias = np.zeros(len(examples.outputs))
+    if estimator.class_weight is not None:  # It names the table's classes, not "this" and "rest".
+        weights = compute_sample_weight(estimator.class_weight, examples.outcomes)
+        given = 1 if examples.weights is None else examples.weights
+        examples, estimator.class_weight = replace(examples, weights=weights * given), None
+    for at, output in enumerate(examples.outputs):
+        machine = replace(examples, outcomes=examples.outcomes == output).fit(estimator)
+        coefficients[machine.support_, at], bias[at] = machine.dual_coef_[0], machine.intercept_[0]
+    supporting = coefficients.any(axis=1)
+    return bias, examples.features[supporting], coefficients[supporting]
+
+
+def _approximate_machines(estimator: Any, examples: Examples) -> tuple[Floats, Floats, Floats]:
+    """A linear SVM on Nyström features, which is again a sum of kernels, one a landmark."""
+    from sklearn.kernel_approximation import Nystroem
+    from sklearn.svm import LinearSVC
+
+    landmarks = min(LANDMARKS, len(examples.outcomes))
+    nystroem = Nystroem(gamma=estimator.gamma, n_components=landmarks, random_state=0)
+    mapped = replace(examples, features=nystroem.fit_transform(examples.features.astype(float)))
+    linear = LinearSVC(C=estimator.C, class_weight=estimator.class_weight, dual=False, tol=1e-3)
+    mapped.fit(linear)
+    vectors = nystroem.components_.astype(np.float32)
+    return linear.intercept_, vectors, nystroem.normalization_.T @ linear.coef_.T
+
+
+RECIPES = {
+    # Unpruned, so that its histogram shows why raw probabilities cannot be trusted.
+    "tree": Recipe("sklearn.tree.DecisionTreeClassifier", _fit_tree),
+    "svm": Recipe(
+        "sklearn.svm.SVC",
+        _fit_svm,
+        large=(
+            EXACT_SVM_ROWS,
+            f"its RBF kernel is approximated (Nyström, {LANDMARKS} landmarks, "
+            f"at most {SAMPLED_ROWS:,} rows)",
+        ),
+    ),
+    "forest": Recipe(
+        "sklearn.ensemble.RandomForestClassifier",
+        _fit_forest,
+        {"min_samples_leaf": 5},
+        large=(SAMPLED_ROWS, f"each tree draws {SAMPLED_ROWS:,} rows unless max_samples is set"),
+    ),
+    "logistic": Recipe(
+        "sklearn.linear_model.LogisticRegression", _fit_logistic, {"max_iter": 1000}
+    ),
+    "boosting": Recipe("sklearn.ensemble.HistGradientBoostingClassifier", _fit_boosting),
+    # An indicator that is constant within a class needs more than the default smoothing.
+    "naive_bayes": Recipe(
+        "sklearn.naive_bayes.GaussianNB", _fit_naive_bayes, {"var_smoothing": 1e-2}
+    ),
+}

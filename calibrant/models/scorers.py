@@ -1,0 +1,140 @@
+"""Fitted base models as plain arrays, which outlive the scikit-learn that fitted them."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Literal
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from calibrant.arrays import Floats, Ints
+from calibrant.models.encoding import Encoder
+from calibrant.parallel import compiled, map_blocks
+
+Link = Literal["probability", "logit", "margin"]
+"""What a scorer's totals are. A margin cannot be read as a probability."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer(ABC):
+    """Gives ``(rows, outputs)`` scores: one output for two classes, and else one a class."""
+
+    link: Link
+    block_rows: ClassVar[int] = 4096
+
+    def scores(self, values: Floats) -> Floats:
+        blocks = map_blocks(lambda rows: self.totals(values[rows]), len(values), self.block_rows)
+        return self.linked(np.concatenate(blocks))
+
+    def linked(self, totals: Floats) -> Floats:
+        if self.link == "margin":
+            return totals
+        if self.link == "probability":
+            return totals.clip(0, 1)
+        return expit(totals) if totals.shape[-1] == 1 else softmax(totals, axis=-1)
+
+    @abstractmethod
+    def totals(self, values: Floats) -> Floats: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Additive(Scorer):
+    """``bias + x @ linear + x² @ quadratic``: logistic regression and Gaussian naive Bayes."""
+
+    encoder: Encoder
+    bias: Floats
+    linear: Floats
+    quadratic: Floats
+
+    def totals(self, values: Floats) -> Floats:
+        features = self.encoder.transform(values).astype(float)
+        return self.bias + features @ self.linear + features**2 @ self.quadratic
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel(Scorer):
+    """``bias + Σ coefficient · exp(-gamma |x - vector|²)``: an RBF SVM, exact or approximate."""
+
+    encoder: Encoder
+    bias: Floats
+    vectors: Floats
+    coefficients: Floats
+    gamma: float
+    block_rows: ClassVar[int] = 1024
+
+    @cached_property
+    def _exponents(self) -> Floats:
+        """With this, one product with ``[x, |x|², 1]`` gives every exponent."""
+        vectors = self.vectors.astype(float).T
+        return -self.gamma * np.vstack([-2 * vectors, np.ones(len(vectors.T)), (vectors**2).sum(0)])
+
+    def totals(self, values: Floats) -> Floats:
+        features = self.encoder.transform(values).astype(float)
+        extended = np.column_stack([features, (features**2).sum(1), np.ones(len(features))])
+        totals = np.empty((len(values), len(self.bias)))
+        for start in range(0, len(values), 64):  # Few enough rows to stay in the cache.
+            kernel = extended[start : start + 64] @ self._exponents
+            totals[start : start + 64] = np.exp(kernel, out=kernel) @ self.coefficients
+        return totals + self.bias
+
+
+@dataclass(frozen=True, eq=False)
+class Trees(Scorer):
+    """``bias`` plus a leaf of each tree. Arrays have one entry a node, tree after tree."""
+
+    encoder: Encoder
+    bias: Floats
+    roots: Ints
+    features: Ints
+    """-1 at a leaf."""
+    thresholds: Floats
+    children: Ints
+    """``(nodes, 2)``: where to go when the feature is at most, and above, the threshold."""
+    leaves: Floats
+    """``(nodes, outputs)``."""
+    sizes: Floats
+    """The training rows that reached each node."""
+
+    def totals(self, values: Floats) -> Floats:
+        return self.bias + _sum_leaves(self.encoder.transform(values), *self.nodes, self.leaves)
+
+    @property
+    def nodes(self) -> tuple[Ints, Ints, Floats, Ints]:
+        return self.roots, self.features, self.thresholds, self.children
+
+    @cached_property
+    def depth(self) -> int:
+        """The most splits on the way to a leaf."""
+        level, depth = self.roots, 0
+        while len(level := self.children[level[self.features[level] >= 0]].ravel()):
+            depth += 1
+        return depth
+
+
+@compiled
+def _sum_leaves(
+    rows: Floats, roots: Ints, features: Ints, thresholds: Floats, children: Ints, leaves: Floats
+) -> Floats:
+    """All rows go down a tree level by level, so no step waits on a guess at another's branch."""
+    totals = np.zeros((len(rows), leaves.shape[1]))
+    nodes = np.empty(len(rows), np.uint32)
+    walking = np.empty(len(rows), np.uint32)
+    for root in roots:
+        for row in range(len(rows)):
+            nodes[row], walking[row] = root, row
+        count = len(rows) if features[root] >= 0 else 0
+        while count:
+            still = np.uint64(0)
+            for at in range(count):
+                row = walking[at]
+                node = nodes[row]
+                above = rows[row, np.uint32(features[node])] > thresholds[node]
+                nodes[row] = child = np.uint32(children[node, np.uint8(above)])
+                walking[still] = row
+                still += np.uint64(features[child] >= 0)
+            count = int(still)
+        for output in range(leaves.shape[1]):
+            for row in range(len(rows)):
+                totals[row, output] += leaves[nodes[row], output]
+    return totals
