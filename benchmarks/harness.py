@@ -1,0 +1,82 @@
+"""What the benchmarks share: timing, and printing their tables as Markdown."""
+
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from calibrant.config import Config, make_config
+from calibrant.data.dataset import Dataset, make_dataset
+from calibrant.data.splitting import split_rows
+from calibrant.data.table import Table
+from calibrant.evaluation.candidates import Candidate, make_candidate
+from calibrant.evaluation.selection import choose
+from calibrant.models.background import make_background
+from calibrant.models.model import Model
+from calibrant.models.plans import calibrators_for, make_plans
+from calibrant.models.training import fit_base
+
+DATA = Path(os.environ.get("CALIBRANT_TABLES", "../shared/data")).resolve()
+TABLES: dict[str, tuple[str, dict[str, Any]]] = {
+    "telco": ("Telco-Customer-Churn.csv", {"data.target": "Churn", "data.id": "customerID"}),
+    "adult": ("adult.data", {"data.target": "last", "data.test_path": str(DATA / "adult.test")}),
+    "bank": ("bank-additional-full.csv", {"data.target": "y", "data.drop": "duration"}),
+    "german": ("german.data", {"data.target": "last", "data.positive": 2}),
+    "taiwan": ("taiwan_credit_default.xlsx", {"data.target": "default payment next month"}),
+    "hpc": ("hpc_data.csv", {"data.target": "class"}),
+    "ecoli": ("ecoli.data", {"data.target": "last", "data.small_classes": "merge"}),
+    "mammography": ("mammography.csv", {"data.target": "last"}),
+    "elec": ("elec.csv", {"data.target": "class", "split.ordered": True}),
+    "pbcseq": (
+        "pbcseq.csv",
+        {"data.target": "status", "data.positive": 2, "data.group": "id", "data.drop": "futime"},
+    ),
+    "heart": ("heart_4sites.csv", {"data.target": "num", "data.positive": [1, 2, 3, 4]}),
+}
+
+
+def config_of(table: str, settings: dict[str, Any] | None = None) -> Config:
+    file, given = TABLES[table]
+    return make_config(None, {"data.path": str(DATA / file)} | given | (settings or {}))
+
+
+def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
+    """The median seconds of the repeats, and the last result."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = work()
+        seconds.append(time.perf_counter() - start)
+    return sorted(seconds)[repeats // 2], result
+
+
+def show(title: str, table: pd.DataFrame) -> None:
+    def text(cell: Any) -> str:
+        if not isinstance(cell, float):
+            return str(cell)
+        return f"{cell:,.0f}" if abs(cell) >= 100 else f"{cell:.3g}"
+
+    rows = [list(table.columns), ["---"] * table.shape[1], *table.to_numpy(object).tolist()]
+    print(
+        f"\n{title}\n", *(f"| {' | '.join(map(text, row))} |" for row in rows), sep="\n", flush=True
+    )
+
+
+def candidates_of(dataset: Dataset, config: Config) -> list[Candidate]:
+    """What the flow trains, without Prefect or MLflow."""
+    split = split_rows(dataset, config.split, config.seed)
+    background = make_background(dataset, split.train, config.explain, config.seed)
+    fits = [fit_base(plan, dataset, split) for plan in make_plans(config, dataset)]
+    return [
+        make_candidate(fit, method, dataset, split, background, config)
+        for fit in fits
+        for method in calibrators_for(fit.plan, config)
+    ]
+
+
+def winner_of(table: Table, config: Config) -> Model:
+    found = {each.name: each for each in candidates_of(make_dataset(table, config), config)}
+    return found[choose({name: each.assessment for name, each in found.items()}).ranked[0]].model

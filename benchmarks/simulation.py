@@ -1,0 +1,31 @@
+"""Simulated problems whose true probabilities are known."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import expit, logit
+
+Rng = np.random.Generator
+
+FORECASTS: dict[str, Callable[[Rng, int], np.ndarray]] = {
+    "flat": lambda rng, rows: rng.uniform(0.01, 0.99, rows),
+    "bell": lambda rng, rows: expit(rng.normal(-0.8, 0.9, rows)),
+    "two-sided": lambda rng, rows: expit(rng.normal(0, 2.5, rows)),
+    "rare": lambda rng, rows: expit(rng.normal(-3.7, 1.2, rows)),
+}
+"""How the probabilities that a forecast gives are spread. "rare" has 4% positives."""
+
+TRUTHS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "calibrated": lambda p: p,
+    "shifted": lambda p: expit(logit(p) + 0.3),
+    "over-confident": lambda p: expit(0.7 * logit(p)),
+}
+"""The true probability of a row, given the forecast's."""
+
+PROBLEMS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "linear": lambda x: expit(1.2 * x[:, 0] - 0.8 * x[:, 1] + 0.5 * x[:, 2] - 0.5),
+    "curved": lambda x: expit(1.5 * x[:, 0] * x[:, 1] + np.sin(2 * x[:, 2]) + 0.5 * x[:, 3]),
+    "steps": lambda x: 0.1 + 0.5 * (x[:, 0] > 0.3) * (x[:, 1] > -0.5) + 0.3 * (x[:, 2] > 0.5),
+    "rare": lambda x: expit(1.1 * x[:, 0] + 0.7 * np.abs(x[:, 1]) - 0.6 * x[:, 2] - 4.2),
+}
+"""The true probability of a row, given its six standard normal features."""

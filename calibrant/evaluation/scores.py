@@ -1,0 +1,81 @@
+"""Brier, its decomposition, and the measures of ranking, each with a bootstrap interval."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from calibrant.arrays import Floats
+from calibrant.evaluation.bootstrap import UNDEFINED, Bootstrap, Estimate
+from calibrant.evaluation.cells import Cells, isotonic_rows
+from calibrant.evaluation.predictions import Forecast, Predictions
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """``(samples, levels)`` weights of positives and of all rows, by rising probability."""
+
+    positives: Floats
+    totals: Floats
+
+    @classmethod
+    def exact(cls, forecast: Forecast) -> "Tally":
+        """One sample, with a level for each different probability, so that ties are pooled."""
+        order = np.argsort(forecast.probabilities)
+        starts = np.flatnonzero(np.diff(forecast.probabilities[order], prepend=-1))
+        weights = forecast.weights[order]
+        positives = np.add.reduceat(weights * forecast.outcomes[order], starts)
+        return cls(positives[None], np.add.reduceat(weights, starts)[None])
+
+    @classmethod
+    def resampled(cls, forecast: Forecast, cells: Cells, bootstrap: Bootstrap) -> "Tally":
+        positives = bootstrap.sums_by(forecast.weights * forecast.outcomes, cells.of_row)
+        return cls(positives, bootstrap.sums_by(forecast.weights, cells.of_row))
+
+    @property
+    def rate(self) -> Floats:
+        return self.positives.sum(axis=1) / self.totals.sum(axis=1)
+
+    def discrimination(self) -> Floats:
+        """The variance of the isotonic fit: what the ranking gains on the base rate (CORP)."""
+        fitted = isotonic_rows(self.positives / np.maximum(self.totals, 1e-300), self.totals)
+        return np.average((fitted - self.rate[:, None]) ** 2, weights=self.totals, axis=1)
+
+    def roc_auc(self) -> Floats:
+        negatives = self.totals - self.positives
+        beaten = np.cumsum(negatives, axis=1) - negatives / 2
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return (self.positives * beaten).sum(1) / (self.positives.sum(1) * negatives.sum(1))
+
+    def average_precision(self) -> Floats:
+        positives, totals = self.positives[:, ::-1], self.totals[:, ::-1]
+        precision = np.cumsum(positives, axis=1) / np.maximum(np.cumsum(totals, axis=1), 1e-300)
+        with np.errstate(invalid="ignore"):
+            return (positives * precision).sum(axis=1) / positives.sum(axis=1)
+
+
+def squared_errors(predictions: Predictions) -> Floats:
+    """Each row's Brier score: for the positive class of two, and else summed over classes."""
+    hits = predictions.outcomes[:, None] == predictions.outputs
+    return ((predictions.probabilities[:, predictions.outputs] - hits) ** 2).sum(axis=1)
+
+
+def mean_scores(predictions: Predictions, bootstrap: Bootstrap) -> dict[str, Estimate]:
+    top = predictions.top_label()
+
+    def mean(values: Floats) -> tuple[float, Floats]:
+        return top.mean(values), bootstrap.means(values, top.weights)
+
+    given = predictions.probabilities[np.arange(len(predictions)), predictions.outcomes]
+    certain_and_wrong = UNDEFINED._replace(value=np.inf)
+    return {
+        "brier": bootstrap.positive(*mean(squared_errors(predictions))),
+        "log_loss": bootstrap.positive(*mean(-np.log(given))) if given.all() else certain_and_wrong,
+        "accuracy": bootstrap.share(*mean(top.outcomes)),
+    }
+
+
+def uncertainty(rate: Estimate) -> Estimate:
+    """The Brier score of always saying the base rate."""
+    ends = [share * (1 - share) for share in (rate.low, rate.high)]
+    highest = 0.25 if rate.low <= 0.5 <= rate.high else max(ends)
+    return Estimate(rate.value * (1 - rate.value), min(ends), highest)

@@ -1,0 +1,162 @@
+"""The flow's training, calibration and choice as a scikit-learn estimator."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    _check_sample_weight,
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+
+from calibrant.arrays import Floats, Ints
+from calibrant.config import Config, make_config
+from calibrant.data.cells import cell_text
+from calibrant.data.dataset import Dataset
+from calibrant.data.profile import survey
+from calibrant.data.schema import Column, Schema
+from calibrant.data.splitting import split_rows
+from calibrant.data.table import Table
+from calibrant.data.target import Target
+from calibrant.errors import InputError, counted
+from calibrant.evaluation.candidates import Candidate, make_candidate
+from calibrant.evaluation.comparison import compare_candidates
+from calibrant.models.background import make_background
+from calibrant.models.plans import calibrators_for, make_plans
+from calibrant.models.training import fit_base
+from calibrant.parallel import map_blocks
+
+
+class CalibratedSearchCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Train each model, calibrate it each way, and keep the best-calibrated informative one.
+
+    Parameters
+    ----------
+    models : names, or a dict of names and settings, as in a config. By default its four.
+    calibrators : names, by default raw, platt and isotonic.
+    cv : the number of folds. It is lowered, with a warning, to the rows of the rarest class.
+    random_state : the seed.
+
+    Attributes
+    ----------
+    best_model_ : the winner, a `Model`.
+    best_name_, tied_, reason_, warnings_ : the verdict.
+    leaderboard_ : a frame of every candidate's out-of-fold metrics, best first.
+    classes_ : sorted. Of two, the second is the positive one.
+    """
+
+    def __init__(
+        self,
+        models: Sequence[str] | Mapping[str, Any] | None = None,
+        calibrators: Sequence[str] | None = None,
+        cv: int = 5,
+        random_state: int | None = 0,
+    ) -> None:
+        self.models = models
+        self.calibrators = calibrators
+        self.cv = cv
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """``X`` may be a frame with text and blanks. Rows of one group stay in one fold."""
+        dataset = self._dataset(X, y, sample_weight, groups)
+        config = self._config(dataset)
+        split = split_rows(dataset, config.split, config.seed)
+        background = make_background(dataset, split.train, config.explain, config.seed)
+        plans = make_plans(config, dataset)
+
+        def candidates_of(block: slice) -> list[Candidate]:
+            fit = fit_base(plans[block.start], dataset, split)
+            methods = calibrators_for(fit.plan, config)
+            return [
+                make_candidate(fit, method, dataset, split, background, config)
+                for method in methods
+            ]
+
+        candidates = [each for found in map_blocks(candidates_of, len(plans), 1) for each in found]
+        comparison = compare_candidates(candidates, dataset, split, config)
+        self.best_model_ = comparison.winner.model
+        self.best_name_, self.tied_ = comparison.winner.name, comparison.tied
+        self.reason_, self.warnings_ = comparison.reason, comparison.warnings
+        self.leaderboard_ = comparison.leaderboard()
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        check_is_fitted(self, "best_model_")
+        if not (_has_names(X) and hasattr(self, "feature_names_in_")):
+            X = validate_data(self, X, reset=False, ensure_all_finite="allow-nan")
+            X = pd.DataFrame(X, columns=getattr(self, "feature_names_in_", None))
+        elif list(X.columns) != list(self.feature_names_in_):
+            validate_data(self, X, reset=False, skip_check_array=True)
+        return self.best_model_.predict_proba(X)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _dataset(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Dataset:
+        if _has_names(X):
+            validate_data(self, X, y, skip_check_array=True)
+            y = column_or_1d(y, warn=True)
+            found = survey(Table(X.reset_index(drop=True), "X"), Config().data)
+            schema, values = found.schema, found.values
+            if not schema.columns:
+                raise InputError(f"X has no usable feature. {' '.join(found.notes)}")
+        else:
+            values, y = validate_data(self, X, y, dtype=float, ensure_all_finite="allow-nan")
+            schema = Schema(tuple(Column(f"x{at}", "number") for at in range(values.shape[1])))
+        check_consistent_length(values, y, groups)
+        check_classification_targets(y)
+        weights = _check_sample_weight(
+            sample_weight, values, dtype=np.float64, ensure_non_negative=True
+        )
+        used = weights > 0
+        self.classes_, outcomes = np.unique(y[used], return_inverse=True)
+        labels = tuple(map(cell_text, self.classes_))
+        target = Target("outcome", labels, tuple((label, at) for at, label in enumerate(labels)))
+        kept = None if sample_weight is None else weights[used]
+        return Dataset(schema, target, values[used], outcomes, kept, _codes(groups, used))
+
+    def _config(self, dataset: Dataset) -> Config:
+        sizes, classes = np.bincount(dataset.outcomes), dataset.target.classes
+        if len(sizes) < 2:
+            raise InputError(f"y has only one class, {classes[0]!r}. There must be at least two.")
+        settings: dict[str, Any] = {"split.folds": self.cv, "split.test_size": 0}
+        given = {"models": self.models, "calibrators": self.calibrators, "seed": self.random_state}
+        config = make_config(None, settings | {k: v for k, v in given.items() if v is not None})
+        if sizes.min() >= self.cv:
+            return config
+        shortage = f"Class {classes[sizes.argmin()]!r} has {counted(sizes.min(), 'row')}"
+        if sizes.min() < 2:
+            raise InputError(f"{shortage}. Merge it with another class or remove it.")
+        warnings.warn(f"{shortage}, so there are only that many folds.", stacklevel=3)
+        return make_config(config, {"split.folds": int(sizes.min())})
+
+
+def _has_names(X: Any) -> bool:
+    return isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns)
+
+
+def _codes(groups: Any, used: Any) -> Ints | None:
+    return (
+        None if groups is None else pd.factorize(np.asarray(groups)[used], use_na_sentinel=False)[0]
+    )

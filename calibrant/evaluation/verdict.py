@@ -1,0 +1,145 @@
+"""The result in plain words."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from calibrant.evaluation.assessment import Assessment
+from calibrant.evaluation.candidates import Candidate, Contender
+from calibrant.evaluation.selection import is_ahead
+from calibrant.evaluation.subgroups import TOO_FEW
+
+
+def points(share: float) -> str:
+    return f"{100 * share:.{1 if share >= 0.00095 else 2}f} points"
+
+
+def percent(share: float) -> str:
+    return f"{share:.{0 if 0.095 <= share <= 0.985 else 1}%}"
+
+
+def joined(names: Sequence[str]) -> str:
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+
+
+def describe_error(assessment: Assessment) -> str:
+    error, floor = assessment["calibration_error"], assessment.floor
+    if error <= floor:
+        judgement = "which is within noise"
+    elif assessment.calibrated:
+        judgement = f"which is within tolerance of the {points(floor)} that noise explains"
+    else:
+        judgement = f"more than the {points(floor)} that noise explains"
+    return f"off by {points(error)} on average, {judgement}"
+
+
+def give_reason(ranked: Sequence[Contender], tied: list[str]) -> str:
+    winner = ranked[0]
+    error = describe_error(winner.assessment)
+    opening = (
+        f"{winner.name} wins: its probabilities are"
+        if ranked[1:]
+        else f"The probabilities of {winner.name} are"
+    )
+    ties = f"; {joined(tied)} {'is' if len(tied) == 1 else 'are'} tied with it" if tied else ""
+    sentences = [f"{opening} {error}{ties}.", describe_confidence(winner.assessment)]
+    sentences += _effects_of_calibration([each for each in ranked if isinstance(each, Candidate)])
+    return " ".join(filter(None, sentences))
+
+
+def describe_confidence(assessment: Assessment) -> str:
+    """In what way and where probabilities are off. Empty for those within noise."""
+    if assessment["calibration_error"] <= assessment.floor:
+        return ""
+    slope, intercept = (
+        assessment.estimates[f"calibration_{part}"] for part in ("slope", "intercept")
+    )
+    faults = {
+        "over-confident": slope.high < 1 or np.isinf(assessment["log_loss"]),
+        "under-confident": slope.low > 1,
+        "too high overall": intercept.high < 0 and len(assessment.curves) == 1,
+        "too low overall": intercept.low > 0 and len(assessment.curves) == 1,
+    }
+    bins = assessment.headline_curves.binned
+    outside = np.maximum(bins["band_low"] - bins["observed"], bins["observed"] - bins["band_high"])
+    worst = bins.iloc[(outside * bins["rows"]).argmax()]
+    example = f"it says {percent(worst['predicted'])}, {percent(worst['observed'])} happens"
+    found = [fault for fault, present in faults.items() if present]
+    if found:
+        return f"It is {joined(found)}: where {example}."
+    return f"Where {example}." if outside.max() > 0 else ""
+
+
+def _effects_of_calibration(candidates: Sequence[Candidate]) -> Iterator[str]:
+    helped, unhelped = [], []
+    for raw in (candidate for candidate in candidates if candidate.method == "raw"):
+        best = next((c for c in candidates if c.base == raw.base and c is not raw), None)
+        if best is None:
+            continue
+        before, after = raw.assessment, best.assessment
+        if (
+            before.calibrated
+            or after.estimates["calibration_error"].high >= before["calibration_error"]
+        ):
+            unhelped.append(raw.base)
+        else:
+            helped.append(
+                f"{raw.base} from {100 * before['calibration_error']:.1f} to {points(after['calibration_error'])}"
+            )
+    if helped:
+        yield f"Calibration cut the error of {joined(helped)}."
+    if unhelped:
+        yield f"Calibration did not help {joined(unhelped)}."
+
+
+def warn_of_result(ranked: Sequence[Contender], subgroups: pd.DataFrame) -> Iterator[str]:
+    winner = ranked[0]
+    if not winner.assessment.informative:
+        yield (
+            "No candidate is clearly better than the base rate: always giving the average would "
+            "do as well. Do not act on these probabilities."
+        )
+    if not winner.assessment.calibrated:
+        which = " that beats the base rate" * any(each.assessment.calibrated for each in ranked)
+        yield f"No candidate{which} is calibrated. Do not take {winner.name}'s probabilities at face value."
+    if np.isinf(winner.assessment["log_loss"]) or not isinstance(winner, Candidate):
+        yield from filter(
+            None, map(_certain_and_wrong, ranked[:1] if isinstance(winner, Candidate) else ranked)
+        )
+    yield from _disagreements([each for each in ranked if isinstance(each, Candidate)])
+    for group in subgroups[~subgroups["status"].isin(["calibrated", TOO_FEW])].itertuples():
+        yield (
+            f"Where {group.column} is {group.group}, {winner.name} is {group.status}: it says "
+            f"{percent(group.predicted)} on average and {percent(group.observed)} happens."
+        )
+
+
+def _certain_and_wrong(contender: Contender) -> str | None:
+    rows = contender.predictions
+    wrong = int((rows.probabilities[np.arange(len(rows)), rows.outcomes] == 0).sum())
+    if not wrong:
+        return None
+    return (
+        f"{contender.name} is certain and wrong in {wrong:,} of {len(rows):,} rows, "
+        "so its log loss is infinite and it has no calibration slope."
+    )
+
+
+def _disagreements(candidates: Sequence[Candidate]) -> Iterator[str]:
+    if not candidates or (test := candidates[0].test) is None:
+        return
+    name = candidates[0].name
+    if not test.calibrated:
+        opening = (
+            "The test set disagrees"
+            if candidates[0].assessment.calibrated
+            else "The test set agrees"
+        )
+        yield f"{opening}: there, {name} is {describe_error(test)}. {describe_confidence(test)}".strip()
+    better = [c.name for c in candidates if c.test and c.test.calibrated and is_ahead(c.test, test)]
+    if better:
+        yield (
+            f"The test set disagrees with the choice: there, {better[0]} is calibrated and "
+            f"clearly more informative than {name}."
+        )
