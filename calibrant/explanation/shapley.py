@@ -1,0 +1,163 @@
+"""Interventional Shapley values of the calibrated probability, one for each of the user's columns."""
+
+import warnings
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from calibrant.arrays import Floats, Ints
+from calibrant.data.schema import Schema
+from calibrant.errors import InputError
+from calibrant.explanation.exact import tree_shapley
+from calibrant.explanation.paths import has_paths
+from calibrant.explanation.sampling import MAX_ROUNDS, path_sampler, sample_shapley, shap_sampler
+from calibrant.models.model import Model
+from calibrant.models.scorers import Trees
+from calibrant.parallel import map_blocks
+
+if TYPE_CHECKING:
+    import shap
+
+REASONS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Contributions:
+    """For each row and output, ``base`` plus the columns' ``shapley`` is the probability served."""
+
+    schema: Schema
+    outputs: tuple[str, ...]
+    """The positive class of two, or else every class."""
+    rows: Floats
+    base: Floats
+    shapley: Floats
+    """``(rows, columns, outputs)``."""
+    errors: Floats
+    """Their standard errors."""
+
+    @property
+    def probabilities(self) -> Floats:
+        return self.base + self.shapley.sum(axis=1)
+
+    @property
+    def subjects(self) -> Ints:
+        """The output that a row's explanation is about: the positive or the likeliest class."""
+        return self.probabilities.argmax(axis=1)
+
+    def of_subjects(self, array: Floats) -> Floats:
+        return array[np.arange(len(array)), ..., self.subjects]
+
+    def importance(self) -> pd.DataFrame:
+        sizes = np.abs(self.shapley).mean(axis=(0, 2))
+        table = pd.DataFrame({"column": self.schema.names, "mean_abs_shap": sizes})
+        return table.sort_values("mean_abs_shap", ascending=False, kind="stable")
+
+    def table(self) -> pd.DataFrame:
+        """What `predict --explain` adds to each row: its values, and the largest in words."""
+        shapley = self.of_subjects(self.shapley)
+        # A column called "base" gets an underscore, so that shap_base keeps its meaning.
+        names = [f"shap_{name}{'_' * (name.rstrip('_') == 'base')}" for name in self.schema.names]
+        table = pd.DataFrame(
+            np.column_stack([self.base[self.subjects], shapley]), columns=["shap_base", *names]
+        )
+        largest = np.argsort(-np.abs(shapley), axis=1, kind="stable")[:, :REASONS]
+        reasons = {
+            f"reason_{rank}": [
+                self._reason(row, at, shapley[row, at]) for row, at in enumerate(columns)
+            ]
+            for rank, columns in enumerate(largest.T, 1)
+        }
+        return pd.concat([table, pd.DataFrame(reasons, dtype="str")], axis=1)
+
+    def _reason(self, row: int, position: int, shapley: float) -> str:
+        if abs(shapley) < 0.0005:
+            return ""
+        column = self.schema.columns[position]
+        effect = f"{'raises' if shapley > 0 else 'lowers'} the probability by {100 * abs(shapley):.1f} points"
+        return f"{column.name} is {column.text(self.rows[row, position])}, which {effect}"
+
+    def explanation(self) -> "shap.Explanation":
+        """In shap's own form, which has no axis of outputs for two classes."""
+        import shap
+
+        binary = len(self.outputs) == 1
+        part = 0 if binary else slice(None)
+        return shap.Explanation(
+            self.shapley[..., part],
+            base_values=np.tile(self.base, (len(self.rows), 1))[..., part],
+            data=self.rows,
+            display_data=np.array([self.schema.texts_of(row) for row in self.rows], object),
+            feature_names=list(self.schema.names),
+            output_names=None if binary else list(self.outputs),
+            error_std=self.errors[..., part],
+        )
+
+
+def explain_shap(
+    model: Model,
+    rows: pd.DataFrame,
+    background: pd.DataFrame | None = None,
+    *,
+    tolerance: float | None = None,
+) -> "shap.Explanation":
+    """Split each row's probability into the background's mean and one part a column.
+
+    ``values`` is ``(rows, columns)`` for the positive class of two, and else
+    ``(rows, columns, classes)``. ``error_std`` holds the standard errors, and sampling goes on
+    until all are below ``tolerance``. ``background`` replaces the one stored with the model.
+    """
+    check_model(model)
+    values = model.schema.values_of(rows)
+    others = None if background is None else model.schema.values_of(background)
+    if not len(values) or (others is not None and not len(others)):
+        raise InputError("SHAP needs at least one row to explain and one background row.")
+    return contributions(model, values, tolerance, others).explanation()
+
+
+def check_model(model: object) -> None:
+    if not isinstance(model, Model):
+        raise InputError(
+            f"A {type(model).__name__} is no Calibrant model. "
+            "Pass what calibrant.load gives, or a search's best_model_."
+        )
+
+
+def contributions(
+    model: Model, rows: Floats, tolerance: float | None = None, background: Floats | None = None
+) -> Contributions:
+    if tolerance is not None and not tolerance > 0:
+        raise InputError(f"The tolerance must be above 0, not {tolerance}.")
+    if background is None:
+        background, weights = model.background.values, model.background.weights
+    else:
+        weights = np.full(len(background), 1 / len(background))
+    shapley, errors = _shapley(model, rows, background, weights, tolerance)
+    if tolerance and errors.max() > tolerance:
+        warnings.warn(
+            f"After {MAX_ROUNDS} rounds a standard error is still {errors.max():.2g}.", stacklevel=3
+        )
+    outputs = model.target.classes[-shapley.shape[2] :]
+    return Contributions(
+        model.schema, outputs, rows, weights @ model._outputs(background), shapley, errors
+    )
+
+
+def _shapley(
+    model: Model, rows: Floats, background: Floats, weights: Floats, tolerance: float | None
+) -> tuple[Floats, Floats]:
+    scorer = model.scorer
+    if isinstance(scorer, Trees) and len(scorer.roots) == 1:
+        leaves = model.calibrator.outputs(scorer.linked(scorer.bias + scorer.leaves))
+        exact = tree_shapley(scorer, leaves, rows, background, weights)
+        return exact, np.zeros_like(exact)
+    make = path_sampler if has_paths(scorer) else shap_sampler
+    sampler = make(model, background, weights, model.provenance["seed"])
+    blocks = map_blocks(
+        lambda block: sample_shapley(sampler, rows[block], tolerance),
+        len(rows),
+        sampler.rows_at_once,
+    )
+    shapley, errors = map(np.concatenate, zip(*blocks, strict=True))
+    return shapley, errors

@@ -1,0 +1,115 @@
+"""The explanations of a candidate in a comparison: over many rows, and of a few telling ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from calibrant.arrays import Floats, Ints, sample_rows
+from calibrant.config import Config, ExplainConfig
+from calibrant.data.dataset import Dataset
+from calibrant.data.splitting import Split
+from calibrant.evaluation.candidates import Candidate
+from calibrant.explanation.shapley import Contributions, contributions
+from calibrant.explanation.surrogate import Lime, LimeExplanation, quality_of
+from calibrant.explanation.whitebox import whitebox_tables
+from calibrant.models.model import Model
+
+_POOL_ROWS = 5000
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One row, explained both ways."""
+
+    key: str
+    """Names its files."""
+    title: str
+    contributions: Contributions
+    lime: LimeExplanation
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    candidate: str
+    contributions: Contributions
+    cases: list[Case]
+    tables: dict[str, pd.DataFrame]
+    metrics: dict[str, float]
+
+
+def candidates_to_explain(ranked: Sequence[Candidate], config: ExplainConfig) -> list[Candidate]:
+    best = {candidate.base: candidate for candidate in reversed(ranked)}.values()
+    chosen = {"all": ranked, "best": best, "winner": ranked[:1], "none": []}[config.candidates]
+    return [candidate for candidate in ranked if candidate in chosen]
+
+
+def explain_case(
+    model: Model, row: Floats, key: str, title: str, config: Config, lime: Lime | None = None
+) -> Case:
+    found = contributions(model, row[None], config.explain.tolerance)
+    lime = lime or Lime(model, config.explain.lime)
+    return Case(
+        key, title, found, lime.explain(row, found.of_subjects(found.shapley)[0], config.seed)
+    )
+
+
+def study_model(model: Model, dataset: Dataset, split: Split, config: Config) -> Study:
+    settings = config.explain
+    unseen = split.test if len(split.test) else split.train
+    pool = unseen[sample_rows(len(unseen), max(_POOL_ROWS, settings.rows), config.seed)]
+    rows = pool[: settings.rows]
+    found = contributions(model, dataset.values[rows], settings.tolerance)
+    lime = Lime(model, settings.lime)
+    chosen = {f"row_{at}": row for at, row in enumerate(dataset.find_rows(settings.ids), 1)}
+    cases = [
+        explain_case(model, dataset.values[row], key, _title(key, row, dataset), config, lime)
+        for key, row in (chosen or _telling_rows(model, dataset, pool)).items()
+    ]
+    ids = dataset.ids.iloc[rows].tolist()
+    pairs = list(zip(found.rows, found.of_subjects(found.shapley), strict=True))[
+        : settings.lime.rows
+    ]
+    surrogates = [lime.explain(row, shapley, config.seed) for row, shapley in pairs]
+    quality = pd.DataFrame(map(quality_of, [*surrogates, *(case.lime for case in cases)]))
+    tables = {"importance": found.importance(), "shap": _with_ids(found.table(), ids)}
+    if surrogates:
+        rules = [
+            _with_ids(each.rules.assign(**quality_of(each)), id_)
+            for each, id_ in zip(surrogates, ids, strict=False)
+        ]
+        tables["lime"] = pd.concat(rules)
+    metrics = {
+        f"lime_{name}": float(quality[name].mean())
+        for name in ("fidelity", "stability", "reliable")
+    }
+    metrics["shap_standard_error"] = float(np.sqrt(np.mean(found.errors**2)))
+    return Study(model.name, found, cases, tables | whitebox_tables(model), metrics)
+
+
+def _with_ids(table: pd.DataFrame, ids: list[str] | str) -> pd.DataFrame:
+    table.insert(0, "id", ids)
+    return table
+
+
+def _telling_rows(model: Model, dataset: Dataset, pool: Ints) -> dict[str, int]:
+    served = model._probabilities(dataset.values[pool])
+    if served.shape[1] == 2:
+        top = {"highest_risk": served[:, 1].argmax()}
+        margins = np.abs(served[:, 1] - (model.threshold or 0.5))
+    else:
+        top = {"most_confident": served.max(axis=1).argmax()}
+        margins = np.diff(np.sort(served, axis=1)[:, -2:]).ravel()
+    given = served[np.arange(len(pool)), dataset.outcomes[pool]]
+    wrong = {"confidently_wrong": given.argmin()} if given.min() < 0.5 else {}
+    return {
+        key: int(pool[at]) for key, at in (top | {"borderline": margins.argmin()} | wrong).items()
+    }
+
+
+def _title(key: str, row: int, dataset: Dataset) -> str:
+    which = f"{dataset.schema.id or 'row'} {dataset.ids.iloc[row]}"
+    outcome = f"outcome {dataset.target.classes[dataset.outcomes[row]]}"
+    kind = "Chosen" if key.startswith("row_") else key.replace("_", " ").capitalize()
+    return f"{kind}: {which}, {outcome}"

@@ -1,0 +1,225 @@
+"""LIME, with a measure of how far to trust it. The only module that imports the lime package."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from calibrant.arrays import Floats, modelled_classes
+from calibrant.config import LimeConfig, make_config
+from calibrant.errors import InputError
+from calibrant.explanation.neighbourhood import Neighbourhood, random_shift, sobol_points
+from calibrant.explanation.shapley import check_model, contributions
+from calibrant.models.model import Model
+
+WIDTHS = (0.5, 0.65, 0.85, 1.2)
+"""lime's default, 0.75 √columns, weighs nearly the whole table alike. These stay near the row."""
+TOP = 5
+_DRAWS = 4
+_SWEEP_SAMPLES = 1024
+_LEAST_FIDELITY, _LEAST_STABILITY, _MOST_MISS = 0.5, 0.6, 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class LimeExplanation:
+    """A linear model of one class's probability near one row."""
+
+    label: str
+    """The class: the positive of two, or else the likeliest."""
+    probability: float
+    local_prediction: float
+    """What the linear model gives for the row, to hold beside `probability`."""
+    fidelity: float
+    """The share of the probability's variance among the neighbours that it explains (R²)."""
+    stability: float
+    """How far the top five columns agree between independent halves of the draws (Jaccard)."""
+    shap_agreement: float
+    """The share of the top five that are in SHAP's top five too."""
+    width: float
+    samples: int
+    sweep: pd.DataFrame = field(repr=False)
+    """Fidelity, stability and the share of columns changed, at each width that was tried."""
+    rules: pd.DataFrame = field(repr=False)
+    """``column``, ``rule`` and ``weight``, largest first."""
+
+    @property
+    def reliable(self) -> bool:
+        return (
+            self.fidelity >= _LEAST_FIDELITY
+            and self.stability >= _LEAST_STABILITY
+            and abs(self.local_prediction - self.probability) <= _MOST_MISS
+        )
+
+    def as_list(self) -> list[tuple[str, float]]:
+        """Each rule with its weight, as lime gives them."""
+        return list(zip(self.rules["rule"], self.rules["weight"].tolist(), strict=True))
+
+
+def quality_of(explanation: LimeExplanation) -> dict[str, Any]:
+    found = {key: value for key, value in vars(explanation).items() if np.isscalar(value)}
+    return found | {"reliable": explanation.reliable}
+
+
+def explain_lime(
+    model: Model, row: pd.DataFrame, *, seed: int = 0, **settings: Any
+) -> LimeExplanation:
+    """Explain a one-row frame. The same row and seed give the same answer.
+
+    ``settings`` are those of a config's ``explain.lime``: ``samples``, ``max_samples``, ``width``,
+    ``features``, ``feature_selection`` and ``discretizer``.
+    """
+    check_model(model)
+    values = model.schema.values_of(row)
+    if len(values) != 1:
+        raise InputError(f"LIME explains one row at a time, and this frame has {len(values):,}.")
+    lime = Lime(model, make_config(None, {"explain.lime": settings}).explain.lime)
+    found = contributions(model, values)
+    return lime.explain(values[0], found.of_subjects(found.shapley)[0], seed)
+
+
+class Lime:
+    """Explains rows of one model."""
+
+    def __init__(self, model: Model, config: LimeConfig) -> None:
+        self._model, self._config = model, config
+        self._ordered = np.sort(model.background.sample, axis=0)
+        self._cuts = _cut_points(model, config.discretizer)
+
+    def explain(self, row: Floats, shapley: Floats, seed: int) -> LimeExplanation:
+        model, config = self._model, self._config
+        served = model._outputs(row[None])[0]
+        output = int(served.argmax())
+        near = Neighbourhood.of(row, model.schema.columns, self._ordered, self._cuts)
+        sweep = self._sweep(near, output)
+        width = float(sweep["width"][(sweep["fidelity"] * sweep["stability"]).idxmax()])
+        draws = _Draws(model, near, output, width, seed).grown_to(config.samples)
+        while draws.stability() < 1 and 2 * draws.size <= config.max_samples:
+            draws.grown_to(2 * draws.size)
+        weights, fidelity, local_prediction = _fit_surrogate(draws, served[output], config)
+        rules = [(model.schema.names[at], near.rules[at], float(weight)) for at, weight in weights]
+        top = {at for at, _ in weights[:TOP]}
+        return LimeExplanation(
+            model.target.classes[modelled_classes(len(model.target.classes))[output]],
+            float(served[output]),
+            local_prediction,
+            fidelity,
+            draws.stability(),
+            len(top & _top(shapley)) / len(top),
+            width,
+            draws.size,
+            sweep,
+            pd.DataFrame(rules, columns=["column", "rule", "weight"]),
+        )
+
+    def _sweep(self, near: Neighbourhood, output: int) -> pd.DataFrame:
+        """Its draws do not depend on the seed, so that every seed explains the same neighbourhood."""
+        rows = []
+        for width in (self._config.width,) if self._config.width else WIDTHS:
+            draws = _Draws(self._model, near, output, width, seed=2**32).grown_to(_SWEEP_SAMPLES)
+            rows.append(
+                (width, draws.fidelity(), draws.stability(), 1 - near.keeping(width).mean())
+            )
+        return pd.DataFrame(rows, columns=["width", "fidelity", "stability", "columns_changed"])
+
+
+class _Draws:
+    """Several independent draws of neighbours, with the model's probability for each."""
+
+    def __init__(
+        self, model: Model, near: Neighbourhood, output: int, width: float, seed: int
+    ) -> None:
+        self._model, self._near, self._output, self._width = model, near, output, width
+        rng, columns = np.random.default_rng(seed), len(near.row)
+        self._shifts = [random_shift(columns, rng) for _ in range(_DRAWS)]
+        self.kept = np.empty((_DRAWS, 0, columns), bool)
+        self.probabilities = np.empty((_DRAWS, 0))
+        # Each draw's sums of products of 1, the kept columns and the probability.
+        self._moments = np.zeros((_DRAWS, columns + 2, columns + 2))
+
+    @property
+    def size(self) -> int:
+        return self.probabilities.size
+
+    def grown_to(self, size: int) -> "_Draws":
+        points = [
+            sobol_points(self.size // _DRAWS, size // _DRAWS, shift) for shift in self._shifts
+        ]
+        values, kept = self._near.draw(self._width, np.vstack(points))
+        probabilities = self._model._outputs(values)[:, self._output]
+        terms = np.column_stack([np.ones(len(kept)), kept, probabilities]).reshape(
+            _DRAWS, -1, kept.shape[1] + 2
+        )
+        self._moments += terms.mT @ terms
+        self.kept = np.hstack([self.kept, kept.reshape(_DRAWS, -1, kept.shape[1])])
+        self.probabilities = np.hstack([self.probabilities, probabilities.reshape(_DRAWS, -1)])
+        return self
+
+    def _ridge(self, draws: Iterable[int]) -> tuple[Floats, float]:
+        """The weights and R² of lime's regression on all columns, for some of the draws."""
+        moments = self._moments[list(draws)].sum(axis=0)
+        scatter = moments[1:, 1:] - np.outer(moments[0, 1:], moments[0, 1:]) / moments[0, 0]
+        if scatter[-1, -1] < 1e-12 * moments[0, 0]:  # The probability is flat here.
+            return np.zeros(len(scatter) - 1), 1.0
+        weights = np.linalg.solve(scatter[:-1, :-1] + np.eye(len(scatter) - 1), scatter[:-1, -1])
+        return weights, float(weights @ scatter[:-1, -1] / scatter[-1, -1])
+
+    def fidelity(self) -> float:
+        return self._ridge(range(_DRAWS))[1]
+
+    def stability(self) -> float:
+        tops = [_top(self._ridge(half)[0]) for half in combinations(range(_DRAWS), _DRAWS // 2)]
+        # Combinations come in an order in which the reverse of the list holds their complements.
+        return float(
+            np.mean([len(a & b) / len(a | b) for a, b in zip(tops, tops[::-1], strict=True)])
+        )
+
+
+def _top(weights: Floats) -> set[int]:
+    return set(np.argsort(-np.abs(weights), kind="stable")[:TOP].tolist())
+
+
+def _cut_points(model: Model, discretizer: str) -> list[Floats | None]:
+    """Where lime cuts each column. It sees one column at a time, since it cannot take blanks."""
+    from lime import discretize
+
+    kind = getattr(discretize, f"{discretizer.title()}Discretizer")
+    sample = model.background.sample
+    served = model._probabilities(sample)
+    labels = (
+        served.argmax(axis=1) if served.shape[1] > 2 else served[:, 1] > np.median(served[:, 1])
+    )
+
+    def cuts(values: Floats) -> Floats:
+        filled = ~np.isnan(values)
+        data = values[filled, None]
+        return np.unique(kind(data, [], [""], labels[filled]).bins(data, labels[filled])[0])
+
+    pairs = zip(model.schema.columns, sample.T, strict=True)
+    return [
+        None if c.is_discrete or np.isnan(values).all() else cuts(values) for c, values in pairs
+    ]
+
+
+def _fit_surrogate(
+    draws: _Draws, probability: float, config: LimeConfig
+) -> tuple[list[tuple[int, float]], float, float]:
+    """lime picks the columns and fits them. It wants the row itself first, and no more weights."""
+    from lime.lime_base import LimeBase
+
+    kept = np.vstack([np.ones(draws.kept.shape[2]), *draws.kept])
+    served = np.append(probability, draws.probabilities)[:, None]
+    flat = np.ptp(served) < 1e-12
+    _, weights, fidelity, prediction = LimeBase(
+        np.ones_like, random_state=0
+    ).explain_instance_with_data(
+        kept,
+        served,
+        np.zeros(len(kept)),
+        0,
+        config.features,
+        "highest_weights" if flat else config.feature_selection,
+    )
+    return weights, 1.0 if flat else float(fidelity), float(prediction[0])

@@ -1,0 +1,66 @@
+"""What a tree or a linear model says in its own terms, before calibration."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from calibrant.models.encoding import BLANK, EQUALS, SCALED, Encoder
+from calibrant.models.model import Model
+from calibrant.models.scorers import Additive, Trees
+
+_RULE_DEPTH = 3
+
+
+def whitebox_tables(model: Model) -> dict[str, pd.DataFrame]:
+    scorer = model.scorer
+    if isinstance(scorer, Trees) and scorer.link == "probability" and len(scorer.roots) == 1:
+        shares = [f"share_{label}" for label in model.target.classes[-len(scorer.bias) :]]
+        rules = pd.DataFrame(_rules(model, scorer, 0, []), columns=["rule", "rows", *shares])
+        return {"tree_rules": rules.sort_values(shares[0], ascending=False)}
+    if isinstance(scorer, Additive) and not scorer.quadratic.any():
+        return {"coefficients": _coefficients(model, scorer)}
+    return {}
+
+
+def _rules(model: Model, tree: Trees, node: int, way: list[str]) -> Iterator[tuple[object, ...]]:
+    feature = tree.features[node]
+    if feature < 0 or len(way) == _RULE_DEPTH:
+        yield " and ".join(way) or "all rows", int(tree.sizes[node]), *tree.leaves[node]
+        return
+    sides = _sides(model, tree.encoder, feature, float(tree.thresholds[node]))
+    for child, side in zip(tree.children[node], sides, strict=True):
+        yield from _rules(model, tree, child, [*way, side])
+
+
+def _sides(model: Model, encoder: Encoder, feature: int, threshold: float) -> tuple[str, str]:
+    """What holds at most and above a feature's threshold."""
+    column = model.schema.columns[encoder.columns[feature]]
+    operation, a, b = encoder.operations[feature], encoder.a[feature], encoder.b[feature]
+    if operation in (EQUALS, BLANK):
+        value = column.text(a if operation == EQUALS else np.nan)
+        return f"{column.name} is not {value}", f"{column.name} is {value}"
+    if column.kind == "boolean":
+        return f"{column.name} is {column.levels[0]}", f"{column.name} is {column.levels[1]}"
+    if operation == SCALED:
+        name, cut = column.name, column.text(threshold * b + a)
+    else:
+        name, cut = (
+            f"the {a:.0f}-day {'cosine' if b else 'sine'} of {column.name}",
+            f"{threshold:.2f}",
+        )
+    return f"{name} <= {cut}", f"{name} > {cut}"
+
+
+def _coefficients(model: Model, scorer: Additive) -> pd.DataFrame:
+    encoder, terms = scorer.encoder, []
+    for feature, position in enumerate(encoder.columns):
+        column = model.schema.columns[position]
+        term = _sides(model, encoder, feature, 0)[1].removesuffix(" > 0.00")
+        if encoder.operations[feature] == SCALED and not column.is_discrete:
+            term = f"{column.name}, each {encoder.b[feature]:.4g}{' days' * (column.kind == 'date')} more"
+        terms.append(term)
+    names = [f"log_odds_{label}" for label in model.target.classes[-len(scorer.bias) :]]
+    table = pd.DataFrame(scorer.linear, columns=names)
+    table.insert(0, "term", terms)
+    return table.iloc[np.argsort(-np.abs(scorer.linear).max(axis=1), kind="stable")]
