@@ -1,0 +1,1 @@
+"""Checks of new rows against a model's reference, night after night."""
