@@ -1,0 +1,1 @@
+"""Tables into figures, and figures into pages. Nothing here computes a statistic."""

@@ -1,0 +1,128 @@
+"""The files of each kind of result. Every figure has a table behind it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+
+import numpy as np
+import pandas as pd
+
+from calibrant.data.dataset import Dataset
+from calibrant.data.writing import csv_text
+from calibrant.evaluation.assessment import Assessment
+from calibrant.evaluation.candidates import Candidate, Contender
+from calibrant.evaluation.comparison import Comparison
+from calibrant.evaluation.decisions import net_benefit
+from calibrant.evaluation.subgroups import TOO_FEW
+from calibrant.explanation.study import Case, Study
+from calibrant.reporting import explanations, reliability
+from calibrant.reporting.pages import force_page
+from calibrant.reporting.style import base_of, colours_of
+from calibrant.reporting.timeline import timeline_figure
+
+Files = dict[str, bytes]
+"""Contents by path."""
+
+
+def _tables(tables: Mapping[str, pd.DataFrame], folder: str = "") -> Files:
+    return {f"{folder}{name}.csv": csv_text(table).encode() for name, table in tables.items()}
+
+
+def assessment_files(name: str, assessment: Assessment, colour: str, folder: str = "") -> Files:
+    def stacked(part: str) -> pd.DataFrame:
+        by_class = {label: getattr(curves, part) for label, curves in assessment.curves.items()}
+        return pd.concat(by_class, names=["class", None]).reset_index(level=0)
+
+    tables = {
+        "reliability": stacked("binned"),
+        "reliability_isotonic": stacked("isotonic"),
+        "histogram": stacked("histogram"),
+    }
+    figures = {
+        "reliability": reliability.reliability_figure(name, assessment, colour),
+        "histogram": reliability.histogram_figure(name, assessment, colour),
+    }
+    if len(assessment.curves) > 1:
+        figures["reliability_by_class"] = reliability.classwise_figure(assessment, colour)
+    return _tables(tables, folder) | {f"{folder}{key}.png": png for key, png in figures.items()}
+
+
+def contender_files(contender: Contender, colour: str) -> Files:
+    files = assessment_files(contender.name, contender.assessment, colour)
+    if isinstance(contender, Candidate) and contender.test:
+        files |= assessment_files(contender.name, contender.test, colour, "test_")
+    return files
+
+
+def comparison_files(comparison: Comparison[Contender]) -> Files:
+    winner, assessments = (
+        comparison.winner,
+        {each.name: each.assessment for each in comparison.ranked},
+    )
+    colours = colours_of(assessments)
+    tables = {"leaderboard": comparison.leaderboard()}
+    files = {}
+    if len(assessments) > 1:
+        files["reliability_all.png"] = reliability.together_figure(assessments, colours)
+    if len(set(map(base_of, assessments))) < len(assessments):
+        files["before_and_after.png"] = reliability.before_and_after_figure(assessments, colours)
+    if len(comparison.subgroups):
+        tables["subgroups"] = comparison.subgroups
+    if (comparison.subgroups["status"] != TOO_FEW).any():
+        files["subgroups.png"] = reliability.subgroup_figure(
+            comparison.subgroups, colours[winner.name]
+        )
+    if winner.predictions.is_binary:
+        tables["net_benefit"] = curve = net_benefit(
+            winner.predictions.headline(), np.arange(1, 100) / 100
+        )
+        threshold = winner.assessment.decision.threshold if winner.assessment.decision else None
+        files["net_benefit.png"] = reliability.net_benefit_figure(
+            winner.name, curve, threshold, colours[winner.name]
+        )
+    return files | _tables(tables)
+
+
+def data_files(dataset: Dataset) -> Files:
+    return _tables({"columns": pd.DataFrame(map(asdict, dataset.profile))})
+
+
+def case_files(cases: list[Case], folder: str = "") -> Files:
+    files = {
+        f"{folder}force.html": force_page(
+            [(c.title, explanations.force_data(c)) for c in cases]
+        ).encode()
+    }
+    for case in cases:
+        prefix = f"{folder}{case.key}_"
+        files[f"{prefix}waterfall.png"] = explanations.waterfall_figure(case)
+        files[f"{prefix}lime.png"] = explanations.lime_figure(case)
+        tables = {
+            "shap": case.contributions.table(),
+            "lime": case.lime.rules,
+            "lime_sweep": case.lime.sweep,
+        }
+        files |= _tables(tables, prefix)
+    return files
+
+
+def study_files(study: Study, colour: str) -> Files:
+    figures = {
+        "importance": explanations.importance_figure(
+            study.candidate, study.tables["importance"], colour
+        ),
+        "beeswarm": explanations.beeswarm_figure(study.contributions),
+        "dependence": explanations.dependence_figure(study.contributions),
+    }
+    files = {f"explanations/{name}.png": png for name, png in figures.items()}
+    return files | _tables(study.tables, "explanations/") | case_files(study.cases, "explanations/")
+
+
+def night_files(
+    name: str, assessment: Assessment | None, drift: pd.DataFrame, timeline: pd.DataFrame
+) -> Files:
+    files = {"timeline.png": timeline_figure(timeline)} | _tables({"timeline": timeline})
+    if len(drift):
+        files |= _tables({"drift": drift})
+    return files | (
+        assessment_files(name, assessment, colours_of([name])[name]) if assessment else {}
+    )

@@ -1,0 +1,85 @@
+"""Self-contained HTML pages."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from calibrant.config import Config, config_text
+from calibrant.data.dataset import Dataset
+from calibrant.data.target import Target
+from calibrant.evaluation.candidates import Contender
+from calibrant.evaluation.comparison import Comparison
+from calibrant.evaluation.verdict import describe_error, percent, points
+from calibrant.explanation.study import Case, Study
+from calibrant.reporting.style import colours_of
+from calibrant.reporting.text import Summary, number
+
+Files = Mapping[str, bytes]
+
+
+@cache
+def _templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("calibrant.reporting"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "base64": lambda image: base64.b64encode(image).decode(),
+        "describe_error": describe_error,
+        "number": number,
+        "percent": percent,
+        "points": points,
+        "thousands": "{:,}".format,
+    }
+    return environment
+
+
+def _render(template: str, **context: Any) -> str:
+    return _templates().get_template(template).render(context)
+
+
+def comparison_page(
+    title: str,
+    comparison: Comparison[Contender],
+    target: Target,
+    figures: Files,
+    config: Config,
+    *,
+    notes: Sequence[str],
+    dataset: Dataset | None = None,
+    studies: Sequence[Study] = (),
+) -> str:
+    """Of a run, or without ``dataset`` of an audit. ``figures`` include the winner's own."""
+    return _render(
+        "comparison.html",
+        title=title,
+        comparison=comparison,
+        colours=colours_of(each.name for each in comparison.ranked),
+        target=target,
+        figures=figures,
+        settings=config_text(config),
+        notes=notes,
+        dataset=dataset,
+        studies=studies,
+    )
+
+
+def night_page(title: str, summary: Summary, timeline: pd.DataFrame, figures: Files) -> str:
+    return _render("night.html", title=title, night=summary, timeline=timeline, figures=figures)
+
+
+def case_page(title: str, case: Case, figures: Files) -> str:
+    return _render("case.html", title=title, case=case, figures=figures)
+
+
+def force_page(plots: Sequence[tuple[str, dict[str, Any]]]) -> str:
+    script = files("shap.plots").joinpath("resources/bundle.js").read_text(encoding="utf-8")
+    return _render("force.html", title="Force plots", plots=plots, script=script)

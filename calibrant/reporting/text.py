@@ -1,0 +1,109 @@
+"""Results as short text, for the terminal, MLflow's descriptions and Prefect's artifacts."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from calibrant.evaluation.candidates import Candidate
+from calibrant.evaluation.verdict import describe_error
+
+Summary = dict[str, Any]
+"""The JSON of a command."""
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    return "n/a" if value is None or value != value else f"{value:.{digits}f}"
+
+
+def leaderboard_rows(summary: Summary) -> list[list[str]]:
+    """A heading, and then a row for each candidate. Errors are in points."""
+    tested = "test_calibration_error" in summary["candidates"][0]["metrics"]
+    rows = [["#", "Candidate", "Calibrated", "Error", "Floor", "Brier", "AUC", "Test error"]]
+    for candidate in summary["candidates"]:
+        metrics = candidate["metrics"]
+        rows.append(
+            [
+                f"{candidate['rank']}{'=' * (candidate['name'] in summary['tied'])}",
+                candidate["name"],
+                "yes" if candidate["calibrated"] else "no",
+                number(100 * metrics["calibration_error"], 1),
+                number(100 * metrics["calibration_error_floor"], 1),
+                number(metrics["brier"]),
+                number(metrics["roc_auc"], 3),
+                number(100 * metrics.get("test_calibration_error", 0), 1),
+            ]
+        )
+    return rows if tested else [row[:-1] for row in rows]
+
+
+LEADERBOARD_KEY = (
+    "Error is the calibration error in percentage points, and Floor what noise alone can give. "
+    "= marks a tie with the winner."
+)
+
+
+def escaped(text: object) -> str:
+    """Text that Markdown shows as it is."""
+    text = " ".join(str(text).split()).replace("&", "&amp;").replace("<", "&lt;")
+    return re.sub(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#>+=-]", r"\\\g<0>", text)
+
+
+def markdown_table(rows: Sequence[Sequence[object]]) -> str:
+    heading, *body = (f"| {' | '.join(map(escaped, row))} |" for row in rows)
+    return "\n".join([heading, "|" + " --- |" * len(rows[0]), *body])
+
+
+def _bullets(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {escaped(line)}" for line in lines)
+
+
+def _paragraphs(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))
+
+
+def comparison_markdown(summary: Summary) -> str:
+    table = markdown_table(leaderboard_rows(summary))
+    return _paragraphs(
+        escaped(summary["reason"]), table, escaped(LEADERBOARD_KEY), _bullets(summary["warnings"])
+    )
+
+
+def night_markdown(summary: Summary) -> str:
+    checks = [[check["name"], check["status"], check["detail"]] for check in summary["checks"]]
+    return _paragraphs(
+        f"**{escaped(summary['status'].replace('_', ' ').capitalize())}**",
+        _bullets(summary["advice"]),
+        markdown_table([["Check", "Status", "Finding"], *checks]),
+        _bullets(summary["notes"]),
+    )
+
+
+def alert_text(name: str, summary: Summary) -> str:
+    found = [
+        f"{check['name']}: {check['detail']}"
+        for check in summary["checks"]
+        if check["status"] == "alert"
+    ]
+    opening = f"Calibrant alert for {name}, version {summary['model_version']}"
+    return "\n".join([opening, *found, *summary["advice"]])
+
+
+def model_card(candidate: Candidate) -> str:
+    model, assessment = candidate.model, candidate.assessment
+    classes = model.target.classes
+    event = f"is {classes[1]!r}" if len(classes) == 2 else f"is each of {len(classes)} classes"
+    facts = [
+        f"Trained on {model.provenance['training_rows']:,} rows and {len(model.schema.columns)} columns of {model.provenance['data']}.",
+        f"Out of fold it is {describe_error(assessment)}. Brier {number(assessment['brier'])}, AUC {number(assessment['roc_auc'], 3)}.",
+    ]
+    if candidate.test:
+        facts.append(
+            f"On {candidate.test.rows:,} test rows it is {describe_error(candidate.test)}."
+        )
+    if model.threshold is not None:
+        facts.append(f"It predicts {classes[1]!r} from a probability of {model.threshold:.1%} up.")
+    facts.append(
+        "This holds for rows like the training rows. The stored model contains some of those."
+    )
+    opening = f"{model.name} gives the probability that {model.target.name} {event}."
+    return _paragraphs(escaped(opening), _bullets(facts))
