@@ -1,0 +1,205 @@
+"""Models in MLflow: logging, registering, loading, and which version is the champion."""
+
+import re
+import tempfile
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import mlflow.artifacts
+import mlflow.pyfunc
+from mlflow.exceptions import MlflowException
+
+from calibrant.errors import InputError, suggestion
+from calibrant.models.model import Model
+from calibrant.models.storage import load_model, save_model
+from calibrant.tracking.runs import DESCRIPTION, Run
+from calibrant.tracking.store import Store, open_store
+from calibrant.workspace import locked
+
+CHAMPION, CHALLENGER = "champion", "challenger"
+_LAST_CHAMPION, _REPLACED = "calibrant.last_champion", "calibrant.replaced"
+_FOLDER = "calibrant"
+_REGISTERED = re.compile(
+    r"(?:models:/)?(?P<name>[^/@:]+)(?:@(?P<alias>[\w-]+)|/(?P<version>\d+|latest))?"
+)
+
+ModelVersion = Any
+"""MLflow's entity."""
+
+
+def log_model(run: Run, model: Model) -> None:
+    """With no signature: MLflow's would refuse blanks and whole numbers that `Schema` reads well."""
+    with tempfile.TemporaryDirectory() as folder:
+        requirements = save_model(model, Path(folder, _FOLDER))
+        mlflow.pyfunc.save_model(
+            f"{folder}/model",
+            loader_module="calibrant.pyfunc",
+            data_path=f"{folder}/{_FOLDER}",
+            pip_requirements=requirements,
+        )
+        run.store.client.log_artifacts(run.id, f"{folder}/model", "model")
+
+
+def load(model: str | Path) -> Model:
+    """Load the champion of a registered name, the model at an MLflow URI, or a model's folder.
+
+    The store is ``./mlruns`` unless ``MLFLOW_TRACKING_URI`` is set.
+    """
+    if (folder := _model_folder(Path(str(model).removeprefix("file://")))) is not None:
+        return load_model(folder)
+    store = open_store(create=False)
+    version = find_version(store, str(model))
+    return load_version(store, version) if version else download(store, str(model))
+
+
+def _model_folder(folder: Path) -> Path | None:
+    places = (folder, folder / "data" / _FOLDER)
+    return next((place for place in places if (place / "model.json").is_file()), None)
+
+
+def load_version(store: Store, version: ModelVersion) -> Model:
+    return download(
+        store, store.client.get_model_version_download_uri(version.name, version.version)
+    )
+
+
+def download(store: Store, uri: str) -> Model:
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            if match := re.fullmatch(r"runs:/(\w+)/(.+)", uri):
+                uri = f"{store.client.get_run(match[1]).info.artifact_uri}/{match[2]}"
+            found = mlflow.artifacts.download_artifacts(
+                uri, dst_path=folder, tracking_uri=store.uri
+            )
+        except (MlflowException, FileNotFoundError) as error:
+            raise InputError(
+                f"No model can be read at {uri}: {str(error).splitlines()[0]}"
+            ) from None
+        if (place := _model_folder(Path(found))) is None:
+            raise InputError(
+                f"{uri} holds no Calibrant model, or a damaged one: it has no model.json."
+            )
+        return load_model(place)
+
+
+def find_version(store: Store, reference: str) -> ModelVersion | None:
+    """The version that ``name``, ``name@alias`` or ``name/3`` means. None for another kind of URI."""
+    match = _REGISTERED.fullmatch(reference)
+    if match is None:
+        return None
+    name, known = match["name"], aliases(store, match["name"])
+    versions = {str(found.version): found for found in _versions(store, name)}
+    if match["version"]:
+        wanted = (
+            max(versions, key=int, default="") if match["version"] == "latest" else match["version"]
+        )
+        if wanted not in versions:
+            raise InputError(
+                f"{name} has no version {match['version']}. {suggestion('', versions)}"
+            )
+        return versions[wanted]
+    alias = match["alias"] or CHAMPION
+    if alias not in known:
+        raise InputError(
+            f"No version of {name} has the alias {alias!r}. Set it with `calibrant promote`."
+        )
+    return versions[known[alias]]
+
+
+def _versions(store: Store, name: str) -> list[ModelVersion]:
+    return list(store.client.search_model_versions(f"name = '{name}'"))
+
+
+def _registered(store: Store, name: str) -> Any:
+    try:
+        return store.client.get_registered_model(name)
+    except MlflowException as error:
+        if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
+            raise
+    names = [found.name for found in store.client.search_registered_models()]
+    hint = suggestion(name, names) if names else "Train one with `calibrant run`."
+    raise InputError(f"There is no registered model {name!r}. {hint}")
+
+
+def aliases(store: Store, name: str) -> dict[str, str]:
+    return {alias: str(version) for alias, version in _registered(store, name).aliases.items()}
+
+
+def register(store: Store, name: str, run_id: str) -> str:
+    """Register a run's model, once it is whole: as the champion if there is none, else to challenge."""
+    with locked("registry"):
+        version = _new_version(store, name, run_id)
+        if CHAMPION in aliases(store, name):
+            store.client.set_registered_model_alias(name, CHALLENGER, version)
+        else:
+            _crown(store, name, version, "It is the first version.")
+    return version
+
+
+def _new_version(store: Store, name: str, run_id: str) -> str:
+    try:
+        store.client.create_registered_model(name)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise
+    run = store.client.get_run(run_id)
+    made = store.client.create_model_version(
+        name,
+        f"{run.info.artifact_uri}/model",
+        run_id,
+        tags={"candidate": run.info.run_name},
+        description=run.data.tags.get(DESCRIPTION),
+    )
+    return str(made.version)
+
+
+def promote(store: Store, name: str, choice: str, reason: str) -> dict[str, str | None]:
+    """Make a version, an alias or a candidate's run the champion."""
+    with locked("registry"):
+        before = aliases(store, name).get(CHAMPION)
+        version = _chosen_version(store, name, choice)
+        if before not in (None, version):
+            store.client.set_model_version_tag(name, version, _REPLACED, before)
+        _crown(store, name, version, reason)
+    return {"name": name, "champion": version, "previous": before}
+
+
+def _chosen_version(store: Store, name: str, choice: str) -> str:
+    """Its model is loaded first, so that the champion is never one that does not load."""
+    if run := re.fullmatch(r"(?:runs:/)?([0-9a-f]{32})(?:/model)?", choice):
+        download(store, f"runs:/{run[1]}/model")
+        known = [str(found.version) for found in _versions(store, name) if found.run_id == run[1]]
+        return known[0] if known else _new_version(store, name, run[1])
+    version = find_version(store, f"{name}{'/' if choice.isdigit() else '@'}{choice}")
+    if version is None:
+        raise InputError(f"{choice!r} is no version number, alias or run id.")
+    load_version(store, version)
+    return str(version.version)
+
+
+def rollback(store: Store, name: str, reason: str) -> dict[str, str | None]:
+    """Go back to the champion before this one, even if this one was crowned in the MLflow UI."""
+    with locked("registry"):
+        current = find_version(store, name)
+        assert current is not None
+        before = _registered(store, name).tags.get(_LAST_CHAMPION)
+        if before == str(current.version):
+            before = current.tags.get(_REPLACED)
+        if before is None:
+            raise InputError(f"{name} has had no champion before version {current.version}.")
+        _crown(store, name, _chosen_version(store, name, before), reason)
+        store.client.set_model_version_tag(name, current.version, _stamped("rolled_back"), reason)
+    return {"name": name, "champion": before, "previous": str(current.version)}
+
+
+def _crown(store: Store, name: str, version: str, reason: str) -> None:
+    store.client.set_model_version_tag(name, version, _stamped("promoted"), reason)
+    store.client.set_registered_model_alias(name, CHAMPION, version)
+    store.client.set_registered_model_tag(name, _LAST_CHAMPION, version)
+    if aliases(store, name).get(CHALLENGER) == version:
+        store.client.delete_registered_model_alias(name, CHALLENGER)
+
+
+def _stamped(event: str) -> str:
+    return f"{event}.{datetime.now(UTC):%Y-%m-%dT%H.%M.%SZ}"
