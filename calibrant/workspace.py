@@ -1,12 +1,18 @@
 """Where a project keeps its files, and the environment that its libraries run in."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
+from filelock import FileLock
+
 from calibrant.errors import InputError
+
+PREFECT_PORT, MLFLOW_PORT = 4200, 5000
+DEFAULT_CONFIG = Path("calibrant.yaml")
 
 _NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
@@ -40,11 +46,12 @@ def state_folder(name: str) -> Path:
     return root / name
 
 
-def report_path(name: str) -> Path:
-    """Where the report of that name goes."""
-    folder = Path.cwd() / "reports"
-    folder.mkdir(exist_ok=True)
-    return folder / f"{name}.html"
+def write_report(name: str, page: str) -> Path:
+    path = Path.cwd() / "reports" / f"{name}.html"
+    path.parent.mkdir(exist_ok=True)
+    with replacing(path) as draft:
+        draft.write_text(page, encoding="utf-8")
+    return path
 
 
 @contextmanager
@@ -58,3 +65,24 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def locked(name: str) -> FileLock:
+    """Held by one process of this project at a time, and freed when a process dies."""
+    return FileLock(state_folder("locks") / f"{name}.lock")
+
+
+def addresses_file() -> Path:
+    """Where `calibrant up` tells other commands the addresses of its servers."""
+    return Path.cwd() / ".calibrant" / "addresses.json"
+
+
+def served_addresses() -> dict[str, str]:
+    try:
+        return json.loads(addresses_file().read_bytes())
+    except FileNotFoundError:
+        return {}
+
+
+def mlflow_address() -> str:
+    return served_addresses().get("mlflow", f"http://127.0.0.1:{MLFLOW_PORT}")

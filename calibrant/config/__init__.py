@@ -1,6 +1,6 @@
 """Every setting with its default, and reading them from YAML."""
 
-from calibrant.config.reading import make_config, parse_settings
+from calibrant.config.reading import config_text, make_config, parse_settings
 from calibrant.config.settings import (
     ComputeConfig,
     Config,
@@ -25,6 +25,7 @@ __all__ = [
     "ModelConfig",
     "MonitorConfig",
     "SplitConfig",
+    "config_text",
     "make_config",
     "parse_settings",
 ]

@@ -35,12 +35,17 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+class _Dumper(yaml.SafeDumper):
+    """Quotes text that `_Loader` would take for a number."""
+
+
 for _tag, _pattern in {
     "bool": r"(true|false)$",
     "int": r"[-+]?(0|[1-9][0-9]*)$",
     "float": r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?$",
 }.items():
-    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(_pattern, re.I), None)  # type: ignore[no-untyped-call]
+    for _kind in (_Loader, _Dumper):
+        _kind.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(_pattern, re.I), None)  # type: ignore[no-untyped-call]
 
 
 def make_config(
@@ -58,6 +63,13 @@ def make_config(
     except ValidationError as error:
         place = f"{source}: " if isinstance(source, Path | str) else ""
         raise InputError(place + _first_problem(error)) from None
+
+
+def config_text(config: Config, with_defaults: bool = False) -> str:
+    """YAML that gives this config again, wherever the file is put."""
+    settings = config.model_dump(mode="json", exclude_defaults=not with_defaults)
+    _resolve_paths(settings, Path.cwd())
+    return yaml.dump(settings, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
 def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
@@ -80,13 +92,17 @@ def _read_file(path: Path) -> dict[str, Any]:
     settings = _parse(path.read_bytes(), str(path)) or {}
     if not isinstance(settings, dict):
         raise InputError(f"{path} is not a config: it should hold lines such as 'name: loans'.")
+    _resolve_paths(settings, path.parent)
+    return settings
+
+
+def _resolve_paths(settings: dict[str, Any], folder: Path) -> None:
     models = settings.get("models")
     holders = [(settings.get(section), key) for section, keys in _PATHS.items() for key in keys]
     holders += [(model, "trained") for model in models.values()] if isinstance(models, dict) else []
     for holder, key in holders:
         if isinstance(holder, dict) and isinstance(holder.get(key), str):
-            holder[key] = _anchor(holder[key], path.parent)
-    return settings
+            holder[key] = _anchor(holder[key], folder)
 
 
 def _anchor(location: str, folder: Path) -> str:

@@ -331,3 +331,7 @@ class Config(Section):
         """`name`, or else a safe one made from the data file's."""
         stem = Path(self.data.path or "").name.split(".")[0]
         return self.name or re.sub(r"[^\w-]+", "-", stem).strip("-")[:100] or "calibrant"
+
+    @property
+    def watched(self) -> str:
+        return self.monitor.model or self.experiment

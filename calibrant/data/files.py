@@ -29,8 +29,6 @@ def find_files(location: str) -> list[Path]:
     path = Path(location)
     if path.is_file():
         return [path]
-    if not path.is_dir() and not glob.has_magic(location):
-        check_file(path)
     found = path.iterdir() if path.is_dir() else map(Path, glob.glob(location, recursive=True))  # noqa: PTH207
     return sorted(file for file in found if file.is_file() and file.name[0] not in ".~_")
 

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from calibrant.arrays import Flags, Floats
-from calibrant.config.settings import Kind
+from calibrant.config.settings import DataConfig, Kind
 from calibrant.data.cells import Levels, cell_text, distinct, name_key
 from calibrant.data.dates import date_text, read_dates
 from calibrant.data.notation import Notation
@@ -136,6 +136,11 @@ class Schema:
     @cached_property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
+
+    def reading(self, options: DataConfig, path: str | None, query: str | None) -> DataConfig:
+        """The settings for reading a table to score."""
+        columns = options.columns or list(self.headings)
+        return options.model_copy(update={"path": path, "query": query, "columns": columns})
 
     def read(self, table: Table) -> Reading:
         notation = table.notation.over(self.notation)

@@ -80,6 +80,7 @@ def make_candidate(
         {
             "calibrant": version("calibrant"),
             "scikit_learn": version("scikit-learn"),
+            "data": dataset.origin,
             "data_digest": dataset.digest,
             "training_rows": len(split.train),
             "seed": config.seed,

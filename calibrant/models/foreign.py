@@ -98,6 +98,15 @@ def read_estimator(path: Path) -> Any:
         raise InputError(f"{path} cannot be loaded as an estimator: {error!r}.") from None
 
 
+def check_storable(scorer: Scorer) -> None:
+    """Fail now, as one model, if an estimator would not come back from storage."""
+    if isinstance(scorer, Foreign | Trained):
+        import skops.io
+
+        stored = skops.io.dumps(scorer.estimator)
+        skops.io.loads(stored, trusted=skops.io.get_untrusted_types(data=stored))
+
+
 def adopt(estimator: Any, dataset: Dataset, origin: str) -> Trained:
     """Match a fitted estimator's classes and columns to the table's."""
     if not hasattr(estimator, "classes_"):

@@ -1,10 +1,11 @@
 """The config's models, checked and ready to fit."""
 
 import hashlib
+import sys
 from dataclasses import dataclass
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from calibrant.config import Config, ModelConfig
 from calibrant.data.dataset import Dataset
@@ -64,7 +65,7 @@ def make_plan(name: str, settings: ModelConfig, dataset: Dataset, seed: int) -> 
     if settings.trained:
         path = Path(settings.trained)
         trained = adopt(read_estimator(path), dataset, path.name)
-        kind, content = type(trained.estimator), hashlib.sha256(path.read_bytes()).hexdigest()
+        kind, content = type(trained.estimator), _sha256(path)
         return Plan(
             name, settings, Recipe(f"{kind.__module__}.{kind.__name__}"), seed, trained, content
         )
@@ -75,7 +76,9 @@ def make_plan(name: str, settings: ModelConfig, dataset: Dataset, seed: int) -> 
             f"For your own, set models.{name}.estimator to its import path."
         )
     recipe = RECIPES.get(wanted) or Recipe(wanted)
-    plan = Plan(name, settings, recipe, seed, fingerprint=_library_version(recipe.estimator))
+    plan = Plan(
+        name, settings, recipe, seed, fingerprint=_fingerprint(import_classifier(recipe.estimator))
+    )
     _check_hyperparameters(plan, weighted=dataset.weights is not None)
     return plan
 
@@ -84,11 +87,15 @@ def _is_scikit_learn(kind: type) -> bool:
     return kind.__module__.startswith("sklearn.")
 
 
-def _library_version(path: str) -> str:
-    try:
-        return version(path.split(".")[0])
-    except PackageNotFoundError:
-        return ""
+def _fingerprint(kind: type) -> str:
+    """The version of a class's library, and its file, since a user's own class has no version."""
+    library, module = sys.modules[kind.__module__.split(".")[0]], sys.modules[kind.__module__]
+    file = getattr(module, "__file__", None)
+    return f"{getattr(library, '__version__', '')} {_sha256(Path(file)) if file else uuid4()}"
+
+
+def _sha256(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def _check_hyperparameters(plan: Plan, weighted: bool) -> None:

@@ -73,7 +73,12 @@ class Night:
         )
         if self.assessment and advice[1:] and INVESTIGATE in advice:  # The outcomes are in.
             advice.remove(INVESTIGATE)
+        if self.duel and self.duel.clearly_better and not self.promote and self.duel.version:
+            advice.append(f"Promote version {self.duel.version}, which is clearly better.")
         return advice
+
+    def _challenge_notes(self) -> list[str]:
+        return [self.duel.detail + " It is now the champion." * self.promote] if self.duel else []
 
     def summary(self) -> dict[str, Any]:
         candidates = [
@@ -93,7 +98,7 @@ class Night:
                 "checks": [asdict(check) for check in self.checks],
                 "metrics": self.metrics,
                 "advice": self.advice,
-                "notes": self.notes,
+                "notes": [*self.notes, *self._challenge_notes()],
                 "drift": self.drift.to_dict("records"),
                 "candidates": candidates,
                 "challenger": duel,

@@ -1,0 +1,99 @@
+"""The `calibrant` command. Each command imports what it needs only when it runs."""
+
+import errno
+import signal
+import sys
+import warnings
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from calibrant.cli import audit, demo, explain, init, inspect, monitor, predict, promote, run, up
+from calibrant.cli.terminal import complain, prepare_terminal
+from calibrant.errors import InputError
+from calibrant.workspace import prepare_environment
+
+BAD_INPUT = 2
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in (
+    demo.demo,
+    inspect.inspect,
+    init.init,
+    run.run,
+    up.up,
+    predict.predict,
+    explain.explain,
+    audit.audit,
+    monitor.monitor,
+    promote.promote,
+    promote.rollback,
+):
+    app.command()(_command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"calibrant {version('calibrant')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _calibrant(
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Classifiers whose 70% means 70%: train, calibrate, explain and monitor them.
+
+    \b
+    Start with:
+      calibrant demo
+      calibrant run loans.csv --target default
+    """
+
+
+def main() -> None:
+    prepare_environment()
+    prepare_terminal()
+    warnings.simplefilter("ignore")
+    warnings.filterwarnings("default", category=UserWarning, module=r"calibrant\.(cli|explanation)")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="calibrant")
+    except Exception as error:
+        if (cause := _users_cause(error)) is None:
+            raise
+        complain(cause)
+        sys.exit(BAD_INPUT)
+
+
+def _users_cause(error: BaseException | None) -> str | None:
+    """What the user can mend, wherever in the chain of errors it lies. None is a fault of ours."""
+    while error is not None:
+        if isinstance(error, InputError):
+            return str(error)
+        if (
+            getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+            or "disk is full" in str(error)
+            or "No space left" in str(error)
+        ):
+            return "The disk is full. Free some space and run this again; finished fits are kept."
+        if isinstance(error, PermissionError) or getattr(error, "errno", None) in (
+            errno.EROFS,
+            errno.EFBIG,
+            errno.ENAMETOOLONG,
+        ):
+            return f"{error}."
+        if type(error).__name__ == "MlflowException" and "Max retries" in str(error):
+            return "The MLflow server stopped answering. Run this again once it is back."
+        error = error.__cause__ or error.__context__
+    return None

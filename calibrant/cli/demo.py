@@ -1,0 +1,48 @@
+from calibrant.cli import options
+from calibrant.cli.jobs import calibrated, checked_dataset, orchestrated, show_comparison
+from calibrant.cli.run import show_next_steps
+from calibrant.cli.terminal import show, show_json, show_links, show_list, working
+from calibrant.workspace import state_folder
+
+
+def demo(settings: options.Settings = None, json: options.Json = False) -> None:
+    """Run the whole job on 4,454 real loans, and two simulated nights.
+
+    \b
+    Example:
+      calibrant demo
+    """
+    with working() as progress:
+        from calibrant.config import make_config, parse_settings
+        from calibrant.demo import NIGHT_ROWS, SETTINGS, simulated_nights
+
+        config = make_config(None, SETTINGS | parse_settings(settings or []))
+        dataset = checked_dataset(config)
+        progress.info("Starting Prefect and MLflow")
+        with orchestrated("calibrant.flows.calibration", "calibrant.flows.reevaluation"):
+            from calibrant.flows.reevaluation import replay
+
+            summary = calibrated(config, dataset)
+            progress.info("Simulating two nights")
+            path = state_folder("demo") / "simulated-nights.csv"
+            simulated_nights(dataset, config).to_csv(path, index=False)
+            watch = {
+                "monitor.path": str(path),
+                "monitor.model": f"{summary['name']}/{summary['model_version']}",
+            }
+            nights = replay(make_config(config, watch), NIGHT_ROWS)
+    if json:
+        show_json(summary | {"simulated_nights": nights})
+        return
+    show_comparison(summary)
+    show("\nTwo simulated nights", "bold")
+    for what, night in zip(
+        ("A quiet night", "Lower incomes and more bad loans"), nights["batches"], strict=True
+    ):
+        show(f"{what}: {night['status']}")
+        show_list(
+            [*(c["detail"] for c in night["checks"] if c["status"] == "alert"), *night["advice"]],
+            "  -",
+        )
+    show_links({"Their report": nights["report"]})
+    show_next_steps(summary)

@@ -1,0 +1,126 @@
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from calibrant.cli import options
+from calibrant.cli.terminal import show, show_json, show_links, show_table, working
+from calibrant.errors import InputError, counted
+
+if TYPE_CHECKING:
+    from calibrant.arrays import Floats
+    from calibrant.config import DataConfig
+    from calibrant.data.schema import Schema
+    from calibrant.explanation.study import Case
+
+
+def explain(
+    data: options.Data,
+    model: options.Model,
+    row: Annotated[
+        int, Option(min=1, metavar="N", help="The row, counted from 1 below the header.")
+    ],
+    settings: options.Settings = None,
+    json: options.Json = False,
+) -> None:
+    """Say why one row gets its probability, with SHAP, LIME and plots.
+
+    \b
+    Examples:
+      calibrant explain new.csv --model loans --row 17
+      calibrant explain new.csv --model loans --row 17 --set explain.lime.features=5
+    """
+    with working():
+        from uuid import uuid4
+
+        from calibrant.explanation.study import explain_case
+        from calibrant.reporting.artifacts import case_files
+        from calibrant.reporting.pages import case_page
+        from calibrant.tracking.registry import load
+        from calibrant.workspace import write_report
+
+        config = options.config_from(None, settings, {"data.path": data})
+        loaded = load(model)
+        values = _read_row(loaded.schema, config.data, row)
+        case = explain_case(loaded, values, "row", f"Row {row}", config)
+        report = write_report(
+            f"row-{row}-{uuid4().hex[:8]}", case_page(loaded.name, case, case_files([case]))
+        )
+    summary = {"row": row} | _summary(case) | {"report": str(report)}
+    if json:
+        show_json(summary)
+    else:
+        _show(summary)
+
+
+def _read_row(schema: "Schema", settings: "DataConfig", row: int) -> "Floats":
+    from dataclasses import replace
+
+    from calibrant.data.reading import read_batches
+
+    for table in read_batches(
+        schema.reading(settings, settings.path, settings.query), schema.names
+    ):
+        if row - 1 in table.frame.index:
+            return (
+                schema.read(replace(table, frame=table.frame.loc[[row - 1]]))
+                .checked(table.origin)
+                .values[0]
+            )
+    raise InputError(
+        f"{table.origin} has {counted(table.frame.index[-1] + 1, 'row')}, so there is no row {row}."
+    )
+
+
+def _summary(case: "Case") -> dict[str, Any]:
+    from calibrant.explanation.surrogate import quality_of
+
+    found, lime = case.contributions, case.lime
+
+    def by_column(cells: list[Any]) -> dict[str, Any]:
+        return dict(zip(found.schema.names, cells, strict=True))
+
+    return {
+        "class": lime.label,
+        "probability": lime.probability,
+        "values": by_column(found.schema.texts_of(found.rows[0])),
+        "shap": {
+            "base": float(found.base[found.subjects[0]]),
+            "values": by_column(found.of_subjects(found.shapley)[0].tolist()),
+            "standard_errors": by_column(found.of_subjects(found.errors)[0].tolist()),
+        },
+        "lime": quality_of(lime)
+        | {"rules": lime.rules.to_dict("records"), "sweep": lime.sweep.to_dict("records")},
+    }
+
+
+def _show(summary: dict[str, Any]) -> None:
+    shap, lime = summary["shap"], summary["lime"]
+    show(
+        f"Row {summary['row']}: {summary['probability']:.1%} for {summary['class']!r}, against {shap['base']:.1%} on average\n",
+        "bold",
+    )
+    largest = sorted(shap["values"], key=lambda name: -abs(shap["values"][name]))[:10]
+    rows = [
+        [
+            name,
+            summary["values"][name],
+            f"{100 * shap['values'][name]:+.1f}",
+            f"{100 * shap['standard_errors'][name]:.2f}",
+        ]
+        for name in largest
+    ]
+    show_table([["SHAP", "Value", "Points", "Standard error"], *rows], [2, 3])
+    show()
+    show_table(
+        [
+            ["LIME", "Points"],
+            *([rule["rule"], f"{100 * rule['weight']:+.1f}"] for rule in lime["rules"]),
+        ],
+        [1],
+    )
+    show(
+        f"These rules are {'reliable' if lime['reliable'] else 'unreliable'}: R2 {lime['fidelity']:.2f}, stability {lime['stability']:.2f}, "
+        f"agreement with SHAP {lime['shap_agreement']:.0%}. They give {lime['local_prediction']:.1%} for this row.\n",
+        "" if lime["reliable"] else "yellow",
+    )
+    show_links({"Plots": summary["report"]})

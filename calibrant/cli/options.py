@@ -1,0 +1,60 @@
+"""The arguments that several commands share, and turning them into a config."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from calibrant.config import Config
+
+Data = Annotated[
+    str,
+    Argument(metavar="DATA", help="A table: text, Excel, Parquet, JSON Lines or a database URL."),
+]
+OptionalData = Annotated[
+    str | None,
+    Argument(metavar="[DATA]", help="A table. By default the one that the config names."),
+]
+ConfigFile = Annotated[
+    Path | None, Option("--config", metavar="FILE", help="A YAML config, which flags override.")
+]
+Target = Annotated[str | None, Option(metavar="COLUMN", help="The outcome column, or 'last'.")]
+Positive = Annotated[
+    list[str] | None, Option(metavar="VALUE", help="An outcome that counts as positive. Repeats.")
+]
+Name = Annotated[
+    str | None, Option("--name", metavar="NAME", help="The MLflow experiment and registered model.")
+]
+Id = Annotated[str | None, Option("--id", metavar="COLUMN", help="The column that names each row.")]
+Group = Annotated[
+    str | None, Option(metavar="COLUMN", help="Rows that share this value belong together.")
+]
+Time = Annotated[
+    str | None, Option(metavar="COLUMN", help="The column that orders the rows in time.")
+]
+Drop = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="A column that is no feature. Repeats.")
+]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Any setting, as in split.folds=10. Repeats."),
+]
+Model = Annotated[
+    str,
+    Option("--model", metavar="MODEL", help="A registered name (its champion) or an MLflow URI."),
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
+
+
+def config_from(file: Path | None, settings: list[str] | None, flags: dict[str, Any]) -> "Config":
+    """The file's settings, under those of ``--set``, under the flags that were given."""
+    from calibrant.config import make_config, parse_settings
+
+    given = {key: value for key, value in flags.items() if value not in (None, [])}
+    config = make_config(file, parse_settings(settings or []) | given)
+    if "data.drop" in given and file:  # The flag adds to the file's list.
+        config = make_config(
+            config, {"data.drop": make_config(file).data.drop + given["data.drop"]}
+        )
+    return config

@@ -1,0 +1,106 @@
+"""What commands print: results on standard output, and all else on standard error."""
+
+import io
+import json
+import logging
+import re
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_WIDEST = 100
+
+
+def prepare_terminal() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace", line_buffering=True)
+
+
+def _console(stderr: bool = False) -> Console:
+    console = Console(file=sys.stderr if stderr else sys.stdout, highlight=False)
+    console.width = min(console.width, _WIDEST) if console.is_terminal else 80
+    return console
+
+
+def _text(text: object, style: str = "") -> Text:
+    """A user's text can hold neither markup nor the terminal's own codes."""
+    return Text(_CONTROL.sub("?", str(text)), style)
+
+
+def show(text: str = "", style: str = "", wrap: bool = True) -> None:
+    """``wrap=False`` keeps a path, link or command on one line."""
+    _console().print(_text(text, style), soft_wrap=not wrap)
+
+
+def show_list(items: Iterable[str], mark: str = "-", style: str = "") -> None:
+    grid = Table.grid(padding=(0, 1))
+    grid.add_column()
+    grid.add_column(overflow="fold")
+    for item in items:
+        grid.add_row(_text(mark, style), _text(item))
+    if grid.row_count:
+        _console().print(grid)
+
+
+def show_table(
+    rows: Sequence[Sequence[object]], numeric: Iterable[int] = (), styles: Sequence[str] = ()
+) -> None:
+    table, right = Table(box=None, pad_edge=False, header_style="bold"), set(numeric)
+    for position, heading in enumerate(rows[0]):
+        table.add_column(
+            _text(heading),
+            justify="right" if position in right else "left",
+            overflow="fold",
+            no_wrap=position in right,
+        )
+    for position, row in enumerate(rows[1:]):
+        table.add_row(*map(_text, row), style=styles[position] if styles else None)
+    _console().print(table)
+
+
+def show_links(links: dict[str, str]) -> None:
+    width = max(map(len, links))
+    for label, link in links.items():
+        show(f"{label:{width}}  {link}", wrap=False)
+
+
+def show_json(document: Any) -> None:
+    print(json.dumps(document, indent=2, allow_nan=False))
+
+
+def tell(message: str) -> None:
+    _console(stderr=True).print(_text(message), soft_wrap=True)
+
+
+def complain(message: str) -> None:
+    _console(stderr=True).print(_text("Error: ", "bold red") + _text(message), soft_wrap=True)
+
+
+class _Progress(logging.Handler):
+    def __init__(self, console: Console) -> None:
+        super().__init__()
+        self._console, self._start = console, time.monotonic()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        line = _text(f"{time.monotonic() - self._start:4.0f} s  ", "dim") + _text(
+            record.getMessage()
+        )
+        self._console.print(line, soft_wrap=True)
+
+
+@contextmanager
+def working() -> Iterator[logging.Logger]:
+    """Show progress with a spinner, and keep whatever a library prints off standard output."""
+    console, logger = _console(stderr=True), logging.getLogger("calibrant.progress")
+    logger.handlers, logger.propagate = [_Progress(console)], False
+    logger.setLevel(logging.INFO)
+    with redirect_stdout(sys.stderr), console.status("Working"):
+        yield logger

@@ -1,0 +1,66 @@
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from calibrant.cli.terminal import show, show_links, tell
+from calibrant.workspace import DEFAULT_CONFIG, MLFLOW_PORT, PREFECT_PORT
+
+
+def up(
+    configs: Annotated[
+        list[Path] | None,
+        Option(
+            "--config",
+            metavar="FILE",
+            help="A config to watch nightly. Repeats. By default calibrant.yaml.",
+        ),
+    ] = None,
+    prefect_port: Annotated[
+        int, Option(min=1, max=65535, metavar="PORT", help="Prefect's port.")
+    ] = PREFECT_PORT,
+    mlflow_port: Annotated[
+        int, Option(min=1, max=65535, metavar="PORT", help="MLflow's port.")
+    ] = MLFLOW_PORT,
+) -> None:
+    """Start Prefect, the deployments and the MLflow UI, until Ctrl-C.
+
+    \b
+    Examples:
+      calibrant up
+      calibrant up --config loans.yaml --config churn.yaml
+    """
+    from calibrant.config import make_config
+    from calibrant.servers.stack import running_stack
+
+    configs = configs or [DEFAULT_CONFIG] * DEFAULT_CONFIG.exists()
+    watched = [config for config in map(make_config, configs) if config.monitor.path]
+    tell("Starting Prefect, the deployments and MLflow on 127.0.0.1 ...")
+    with suppress(KeyboardInterrupt), running_stack(configs, prefect_port, mlflow_port) as stack:
+        show_links({"Prefect": stack.prefect, "MLflow": stack.mlflow})
+        for config in watched:
+            show(
+                f"Watching {config.watched} at '{config.monitor.cron}', {config.monitor.timezone}."
+            )
+        show("\nReady. In another terminal, in this folder:")
+        if not stack.found_by_prefect:
+            show(f"  export PREFECT_API_URL={stack.prefect}/api", wrap=False)
+        example = (
+            configs[0]
+            if configs
+            else "configs/demo.yaml"
+            if Path("configs/demo.yaml").exists()
+            else "YOUR.yaml"
+        )
+        show(
+            f"  prefect deployment run 'calibrate/on-demand' -p config={example} --watch",
+            wrap=False,
+        )
+        show("Ctrl-C stops everything.")
+        while True:
+            time.sleep(1)
+            for server in stack.servers:
+                server.check()
+    tell("Stopped.")

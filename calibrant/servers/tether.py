@@ -1,0 +1,37 @@
+"""Runs a command, and ends it with all of its children once standard input closes.
+
+The pipe closes when the parent goes, however it goes, so not even ``kill -9`` leaves a server.
+"""
+
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+
+import psutil
+
+_GRACE_SECONDS = 8
+
+
+def end_with_children(process: psutil.Process) -> None:
+    family = [process]
+    with suppress(psutil.NoSuchProcess):
+        family += process.children(recursive=True)
+    for member in family:
+        with suppress(psutil.NoSuchProcess):
+            member.terminate()
+    for member in psutil.wait_procs(family, _GRACE_SECONDS)[1]:
+        with suppress(psutil.NoSuchProcess):
+            member.kill()
+
+
+def main() -> None:
+    process, over = psutil.Popen(sys.argv[1:], stdin=subprocess.DEVNULL), threading.Event()
+    for wait in (sys.stdin.buffer.raw.read, process.wait):  # type: ignore[attr-defined]
+        threading.Thread(target=lambda wait=wait: (wait(), over.set()), daemon=True).start()
+    over.wait()
+    end_with_children(process)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,5 @@
+"""Prefect flows and their deployments."""
+
+from calibrant.workspace import prepare_environment
+
+prepare_environment()

@@ -1,0 +1,48 @@
+"""Serves both deployments. `calibrant up` runs this module, with the configs to watch."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from prefect import serve
+from prefect.schedules import Cron, Schedule
+from prefect.types.entrypoint import EntrypointType
+
+from calibrant.config import MonitorConfig, make_config
+from calibrant.flows.calibration import calibrate
+from calibrant.flows.reevaluation import reevaluate
+
+
+def deployments(configs: Sequence[Path]) -> list[Any]:
+    # The default entry point is a file path, which an installed package does not have.
+    by_module = EntrypointType.MODULE_PATH
+    default = {"config": str(configs[0].resolve())} if configs else {}
+    return [
+        calibrate.to_deployment("on-demand", parameters=default, entrypoint_type=by_module),
+        reevaluate.to_deployment(
+            "nightly",
+            parameters=default,
+            schedules=_schedules(configs),  # type: ignore[arg-type]
+            concurrency_limit=1,
+            entrypoint_type=by_module,
+        ),
+    ]
+
+
+def _schedules(configs: Sequence[Path]) -> list[Schedule]:
+    """One for each config that names new data. Without any, one that looks for calibrant.yaml."""
+    settings = {str(path.resolve()): make_config(path).monitor for path in configs}
+    watched: dict[str | None, MonitorConfig] = {
+        path: each for path, each in settings.items() if each.path
+    }
+    return [
+        Cron(each.cron, timezone=each.timezone, parameters={"config": path})
+        for path, each in (
+            watched or {None: next(iter(settings.values()), MonitorConfig())}
+        ).items()
+    ]
+
+
+if __name__ == "__main__":
+    serve(*deployments([Path(argument) for argument in sys.argv[1:]]))
