@@ -2,8 +2,9 @@
 
 python -m benchmarks.explanations
 
-The peers explain the same fitted model: scikit-learn's estimator in a pipeline with Calibrant's
-encoder (which is faster than a ColumnTransformer), and then the same calibrator.
+The peers explain the same fitted model, with the same calibrator, in two forms. "pipeline" is what
+users have: a scikit-learn pipeline on the table's own text, decoded from the codes that shap needs.
+"bare" is the fastest that shap can be made: the estimator alone behind Calibrant's compiled encoder.
 """
 
 from collections.abc import Callable
@@ -14,8 +15,10 @@ import numpy as np
 import pandas as pd
 import shap
 from lime.lime_tabular import LimeTabularExplainer
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.compose import ColumnTransformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from benchmarks.harness import candidates_of, config_of, show, timed
 from calibrant.config import LimeConfig
@@ -24,57 +27,100 @@ from calibrant.data.reading import read_table
 from calibrant.data.splitting import split_rows
 from calibrant.explanation.shapley import contributions
 from calibrant.explanation.surrogate import Lime
+from calibrant.models.encoding import BLANK, EQUALS, SCALED
 from calibrant.models.model import Model
 from calibrant.models.plans import make_plans
 from calibrant.parallel import using_threads
 
-ROWS, PEER_ROWS, LIME_ROWS, SEEDS = 200, 8, 20, 3
+ROWS, PEER_ROWS, LIME_ROWS, SEEDS = 200, 6, 20, 3
 Predict = Callable[[np.ndarray], np.ndarray]
 
 
-def as_pipeline(model: Model, estimator, values: np.ndarray, outcomes: np.ndarray) -> Predict:
-    pipeline = make_pipeline(FunctionTransformer(model.scorer.encoder.transform), estimator)
-    pipeline.fit(values, outcomes)
+def encoder_of(model: Model, frame: pd.DataFrame) -> Pipeline:
+    """scikit-learn's usual encoders, with their outputs arranged and scaled as the model's are."""
+    columns, encoder = model.schema.columns, model.scorer.encoder
+    text = [column.name for column in columns if frame[column.name].dtype.kind == "O"]
+    numbers = [column.name for column in columns if column.name not in text]
+    usual = ColumnTransformer(
+        [
+            ("text", OneHotEncoder(handle_unknown="ignore", sparse_output=False), text),
+            ("numbers", SimpleImputer(strategy="median", add_indicator=True), numbers),
+        ],
+        verbose_feature_names_out=False,
+    )
+    names, wanted = list(usual.fit(frame).get_feature_names_out()), []
+    for position, operation, a in zip(encoder.columns, encoder.operations, encoder.a, strict=True):
+        column = columns[position]
+        if column.name in numbers:
+            wanted.append("missingindicator_" * int(operation == BLANK) + column.name)
+        else:
+            level = "nan" if operation == BLANK else column.text(a if operation == EQUALS else 1)
+            wanted.append(f"{column.name}_{level}")
+    order, scaled = [names.index(name) for name in wanted], encoder.operations == SCALED
+    centre, spread = np.where(scaled, encoder.a, 0), np.where(scaled, encoder.b, 1)
+    return make_pipeline(
+        usual, FunctionTransformer(lambda x: ((x[:, order] - centre) / spread).astype("f"))
+    )
 
-    def predict(rows: np.ndarray) -> np.ndarray:
+
+def peers_of(
+    model: Model, estimator, values: np.ndarray, outcomes: np.ndarray
+) -> tuple[Predict, Predict]:
+    frame_of, bare = model.schema.frame_of, model.scorer.encoder.transform
+    usual = encoder_of(model, frame_of(values)).fit(frame_of(values))
+    estimator.fit(bare(values), outcomes)
+
+    def predict(features: np.ndarray) -> np.ndarray:
         margin = model.scorer.link == "margin"
-        scores = pipeline.decision_function(rows) if margin else pipeline.predict_proba(rows)[:, 1]
+        scores = (
+            estimator.decision_function(features)
+            if margin
+            else estimator.predict_proba(features)[:, 1]
+        )
         return model.calibrator.outputs(scores[:, None])[:, 0]
 
-    assert np.allclose(
-        predict(values[:100]),
-        model.predict_proba(model.schema.frame_of(values[:100]))[:, 1],
-        atol=1e-2,
+    peers = (
+        lambda rows: predict(usual.transform(frame_of(rows))),
+        lambda rows: predict(bare(rows)),
     )
-    return predict
+    for peer in peers:
+        assert np.allclose(peer(values[:300]), model._outputs(values[:300])[:, 0], atol=1e-2)
+    return peers
 
 
-def shap_row(model: Model, predict: Predict, rows: np.ndarray) -> dict:
+def shap_row(model: Model, pipeline: Predict, bare: Predict, rows: np.ndarray) -> dict:
     few, background = rows[:PEER_ROWS], model.background.values
-    reference = contributions(model, few, tolerance=1e-4).shapley[..., 0]
+    reference = contributions(model, few, tolerance=3e-4).shapley[..., 0]
 
     def error(values: np.ndarray) -> float:
         return float(np.sqrt(np.mean((values - reference) ** 2) / np.mean(reference**2)))
 
-    permutation = shap.PermutationExplainer(predict, background, seed=0)
-    permutation(few[:1], max_evals=2 * rows.shape[1] + 1, silent=True)  # Compiles its own kernels.
-    kernel = shap.KernelExplainer(predict, background)
+    def by_permutation(predict: Predict, rows: np.ndarray) -> tuple[float, np.ndarray]:
+        explainer = shap.PermutationExplainer(predict, background, seed=0)
+        explainer(rows[:1], max_evals=2 * rows.shape[1] + 1, silent=True)  # It compiles too.
+        seconds, found = timed(lambda: explainer(rows, silent=True))
+        return seconds / len(rows), found.values
+
+    kernel = shap.KernelExplainer(pipeline, background)
     with using_threads(1):
-        ours, found = timed(lambda: contributions(model, rows), 3)
-        by_permutation, permuted = timed(lambda: permutation(few, silent=True).values)
-        by_kernel, regressed = timed(lambda: kernel.shap_values(few, l1_reg=False, silent=True))
+        seconds, found = timed(lambda: contributions(model, rows), 3)
+        permutation, permuted = by_permutation(pipeline, few)
+        bare_permutation, _ = by_permutation(bare, few[:2])
+        regression, regressed = timed(lambda: kernel.shap_values(few, l1_reg=False, silent=True))
     with using_threads(2):
         two_threads, _ = timed(lambda: contributions(model, rows), 3)
+    ours = seconds / len(rows)
     return {
-        "ms a row": 1000 * ours / len(rows),
+        "ms a row": 1000 * ours,
         "error": error(found.shapley[:PEER_ROWS, :, 0]),
-        "Permutation ms": 1000 * by_permutation / len(few),
-        "Permutation error": error(permuted),
-        "times Permutation": by_permutation / len(few) / (ours / len(rows)),
-        "Kernel ms": 1000 * by_kernel / len(few),
+        "Permutation ms": 1000 * permutation,
+        "its error": error(permuted),
+        "times faster": permutation / ours,
+        "than bare": bare_permutation / ours,
+        "Kernel ms": 1000 * regression / len(few),
         "Kernel error": error(regressed),
-        "times Kernel": by_kernel / len(few) / (ours / len(rows)),
-        "a second thread, times": ours / two_threads,
+        "than Kernel": regression / len(few) / ours,
+        "2 threads": seconds / two_threads,
     }
 
 
@@ -128,10 +174,10 @@ def main() -> None:
         for plan, candidate in zip(
             make_plans(config, dataset), candidates_of(dataset, config), strict=True
         ):
-            predict = as_pipeline(candidate.model, plan.estimator(), *train)
+            pipeline, bare = peers_of(candidate.model, plan.estimator(), *train)
             case = {"table": name, "model": plan.name}
-            shap_rows.append(case | shap_row(candidate.model, predict, rows))
-            lime_rows.append(case | lime_row(candidate.model, predict, rows))
+            shap_rows.append(case | shap_row(candidate.model, pipeline, bare, rows))
+            lime_rows.append(case | lime_row(candidate.model, pipeline, rows))
     show("SHAP, one thread", pd.DataFrame(shap_rows))
     show(
         f"LIME, one thread: the overlap of the top five between {SEEDS} seeds",

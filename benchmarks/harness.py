@@ -1,14 +1,21 @@
 """What the benchmarks share: timing, and printing their tables as Markdown."""
 
+import json
 import os
+import re
+import sys
+import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import psutil
 
-from calibrant.config import Config, make_config
+from calibrant.config import Config, config_text, make_config
 from calibrant.data.dataset import Dataset, make_dataset
 from calibrant.data.splitting import split_rows
 from calibrant.data.table import Table
@@ -80,3 +87,34 @@ def candidates_of(dataset: Dataset, config: Config) -> list[Candidate]:
 def winner_of(table: Table, config: Config) -> Model:
     found = {each.name: each for each in candidates_of(make_dataset(table, config), config)}
     return found[choose({name: each.assessment for name, each in found.items()}).ranked[0]].model
+
+
+@dataclass
+class Job:
+    summary: dict[str, Any]
+    seconds: float
+    steps: dict[str, float]
+    """The second at which each line of progress came."""
+    gigabytes: float
+    """The most memory that the command and its servers held together."""
+
+
+def run_job(config: Config, folder: Path | None = None) -> Job:
+    """`calibrant run` as a user starts it: by default in a new folder, with no server or store."""
+    with tempfile.TemporaryDirectory() as scratch:
+        file, out, err = (Path(scratch, name) for name in ("config.yaml", "out", "err"))
+        file.write_text(config_text(config))
+        command = [sys.executable, "-m", "calibrant", "run", "--config", str(file), "--json"]
+        start, peak = time.perf_counter(), 0
+        with out.open("w") as stdout, err.open("w") as stderr:
+            process = psutil.Popen(command, cwd=folder or scratch, stdout=stdout, stderr=stderr)
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(
+                    peak, sum(each.memory_info().rss for each in [process, *process.children(True)])
+                )
+            time.sleep(0.2)
+        seconds = time.perf_counter() - start
+        assert process.returncode == 0, err.read_text()
+        steps = {line: float(at) for at, line in re.findall(r"(\d+) s  (.*)", err.read_text())}
+        return Job(json.loads(out.read_text()), seconds, steps, peak / 2**30)

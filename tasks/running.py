@@ -1,6 +1,7 @@
 """How tasks run: where, what they tell, and what happens when one fails."""
 
 import logging
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, ParamSpec, TypeVar
@@ -42,6 +43,8 @@ def workers(config: ComputeConfig) -> Iterator[None]:
 @contextmanager
 def _runner(config: ComputeConfig) -> Iterator[TaskRunner[Any]]:
     if config.dask is None:
+        # Short numpy calls would each wait 5 ms to get the GIL back from a thread that draws.
+        sys.setswitchinterval(1e-4)
         with ThreadPoolTaskRunner(config.threads or cores()) as threads:
             yield threads
         return

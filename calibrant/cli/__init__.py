@@ -1,9 +1,10 @@
 """The `calibrant` command. Each command imports what it needs only when it runs."""
 
+import atexit
 import errno
+import gc
 import signal
 import sys
-import warnings
 from importlib.metadata import version
 from typing import Annotated
 
@@ -62,11 +63,15 @@ def _calibrant(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # At the default, a fifth of the imports' time is collecting.
+    atexit.register(gc.freeze)  # And a second more on the way out.
     prepare_environment()
     prepare_terminal()
-    warnings.simplefilter("ignore")
-    warnings.filterwarnings("default", category=UserWarning, module=r"calibrant\.(cli|explanation)")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in (
+        signal.SIGINT,
+        signal.SIGTERM,
+    ):  # Both unwind, so that runs and servers are closed.
+        signal.signal(stop, signal.default_int_handler)
     try:
         app(prog_name="calibrant")
     except Exception as error:

@@ -6,8 +6,10 @@ import logging
 import re
 import sys
 import time
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 from typing import Any
 
 from rich.console import Console
@@ -22,6 +24,15 @@ def prepare_terminal() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace", line_buffering=True)
+    warnings.showwarning = _show_warning
+
+
+def _show_warning(
+    message: Warning | str, category: type[Warning], filename: str, *_: Any, **__: Any
+) -> None:
+    """Only our own. Those of libraries are about code that the user did not write."""
+    if category is UserWarning and Path(filename).is_relative_to(Path(__file__).parents[1]):
+        tell(f"Warning: {message}")
 
 
 def _console(stderr: bool = False) -> Console:

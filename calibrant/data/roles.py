@@ -1,5 +1,7 @@
 """The columns that are no features but shape the analysis: weights, groups, times, subgroups."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 
@@ -81,7 +83,12 @@ def _subgroup(table: Table, name: str) -> pd.Categorical:
     else:
         cuts = np.unique(np.nanquantile(values, [0.25, 0.5, 0.75], method="lower"))
         codes = np.searchsorted(cuts, values)
-        labels = [*(f"up to {column.text(cut)}" for cut in cuts), f"over {column.text(cuts[-1])}"]
+        ends = [column.text(cut) for cut in cuts]
+        labels = [
+            f"up to {ends[0]}",
+            *(f"over {a} to {b}" for a, b in pairwise(ends)),
+            f"over {ends[-1]}",
+        ]
     named = np.array([*labels, "(missing)"], object)
     groups = pd.Categorical(named[np.where(np.isnan(values), -1, codes)], pd.unique(named))
     return groups.remove_unused_categories()

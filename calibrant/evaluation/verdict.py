@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from calibrant.evaluation.assessment import Assessment
 from calibrant.evaluation.candidates import Candidate, Contender
@@ -28,7 +29,7 @@ def describe_error(assessment: Assessment) -> str:
     if error <= floor:
         judgement = "which is within noise"
     elif assessment.calibrated:
-        judgement = f"which is within tolerance of the {points(floor)} that noise explains"
+        judgement = f"which is close to what noise explains ({points(floor)})"
     else:
         judgement = f"more than the {points(floor)} that noise explains"
     return f"off by {points(error)} on average, {judgement}"
@@ -49,9 +50,7 @@ def give_reason(ranked: Sequence[Contender], tied: list[str]) -> str:
 
 
 def describe_confidence(assessment: Assessment) -> str:
-    """In what way and where probabilities are off. Empty for those within noise."""
-    if assessment["calibration_error"] <= assessment.floor:
-        return ""
+    """In what way and where probabilities are off. Empty where nothing is beyond noise."""
     slope, intercept = (
         assessment.estimates[f"calibration_{part}"] for part in ("slope", "intercept")
     )
@@ -66,9 +65,11 @@ def describe_confidence(assessment: Assessment) -> str:
     worst = bins.iloc[(outside * bins["rows"]).argmax()]
     example = f"it says {percent(worst['predicted'])}, {percent(worst['observed'])} happens"
     found = [fault for fault, present in faults.items() if present]
+    if assessment["calibration_error"] <= assessment.floor:
+        return ""
     if found:
         return f"It is {joined(found)}: where {example}."
-    return f"Where {example}." if outside.max() > 0 else ""
+    return f"Where {example}." if not assessment.calibrated else ""
 
 
 def _effects_of_calibration(candidates: Sequence[Candidate]) -> Iterator[str]:
@@ -103,10 +104,10 @@ def warn_of_result(ranked: Sequence[Contender], subgroups: pd.DataFrame) -> Iter
     if not winner.assessment.calibrated:
         which = " that beats the base rate" * any(each.assessment.calibrated for each in ranked)
         yield f"No candidate{which} is calibrated. Do not take {winner.name}'s probabilities at face value."
-    if np.isinf(winner.assessment["log_loss"]) or not isinstance(winner, Candidate):
-        yield from filter(
-            None, map(_certain_and_wrong, ranked[:1] if isinstance(winner, Candidate) else ranked)
-        )
+    # A raw tree among our own candidates is always so, and is no news unless it wins.
+    yield from filter(
+        None, map(_certain_and_wrong, ranked[:1] if isinstance(winner, Candidate) else ranked)
+    )
     yield from _disagreements([each for each in ranked if isinstance(each, Candidate)])
     for group in subgroups[~subgroups["status"].isin(["calibrated", TOO_FEW])].itertuples():
         yield (
@@ -137,7 +138,12 @@ def _disagreements(candidates: Sequence[Candidate]) -> Iterator[str]:
             else "The test set agrees"
         )
         yield f"{opening}: there, {name} is {describe_error(test)}. {describe_confidence(test)}".strip()
-    better = [c.name for c in candidates if c.test and c.test.calibrated and is_ahead(c.test, test)]
+    errors = ndtri(1 - 0.025 / len(candidates))  # One of many will be ahead by luck.
+    better = [
+        c.name
+        for c in candidates
+        if c.test and c.test.calibrated and is_ahead(c.test, test, errors)
+    ]
     if better:
         yield (
             f"The test set disagrees with the choice: there, {better[0]} is calibrated and "

@@ -4,6 +4,9 @@ LIME draws each column from the training table, and weighs a neighbour by ``exp(
 m counts the columns that fall in another range than the row's. That weight is a product over
 columns, so we draw from the weighted distribution itself, and no draw is wasted at a narrow
 width. Sobol points in place of random ones steady the result further.
+
+A column that stays in range keeps the row's own value, where lime would draw another from the
+range. The rules then explain this row, even when it lies at the far end of a wide range.
 """
 
 from dataclasses import dataclass
@@ -47,13 +50,9 @@ class Neighbourhood:
         """A neighbour for each point of the unit cube, and which columns it keeps in range."""
         chance, size = self.keeping(width), len(self.ordered)
         kept = points < chance
-        inside = points * (self.alike / chance)
-        outside = self.alike + (points - chance) * (
-            (size - self.alike) / np.maximum(1 - chance, 1e-9)
-        )
-        positions = (self.first + np.where(kept, inside, outside).astype(int)) % size
-        values = np.take_along_axis(self.ordered, positions, axis=0)
-        return np.where(kept & (self.alike == 0), self.row, values), kept
+        elsewhere = (points - chance) * ((size - self.alike) / np.maximum(1 - chance, 1e-9))
+        positions = (self.first + self.alike + elsewhere.astype(int)) % size
+        return np.where(kept, self.row, np.take_along_axis(self.ordered, positions, axis=0)), kept
 
 
 def _range_of(

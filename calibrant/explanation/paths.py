@@ -157,8 +157,7 @@ def _kernel(scorer: Kernel, rows: Floats, background: Floats, orders: Ints) -> F
         entries[:, column], count = which + count, count + len(firsts)
         blocks.append((firsts, slice(starts[column], starts[column + 1])))
     totals = _zeros(rows, orders, len(scorer.bias))
-    # Single precision errs far less than sampling does, unless huge coefficients cancel.
-    precision = np.float32 if np.linalg.norm(scorer.coefficients) < 1000 else np.float64
+    precision = scorer.rough().precision
     size = _VECTORS_AT_ONCE * max(1, _TABLE_ENTRIES // count // _VECTORS_AT_ONCE)
     for start in range(0, len(scorer.vectors), size):
         vectors = scorer.vectors[start : start + size].astype(float)

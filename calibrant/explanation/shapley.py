@@ -136,7 +136,7 @@ def contributions(
     shapley, errors = _shapley(model, rows, background, weights, tolerance)
     if tolerance and errors.max() > tolerance:
         warnings.warn(
-            f"After {MAX_ROUNDS} rounds a standard error is still {errors.max():.2g}.", stacklevel=3
+            f"After {MAX_ROUNDS} rounds a standard error is still {errors.max():.2g}.", stacklevel=1
         )
     outputs = model.target.classes[-shapley.shape[2] :]
     return Contributions(

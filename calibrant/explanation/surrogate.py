@@ -1,7 +1,7 @@
 """LIME, with a measure of how far to trust it. The only module that imports the lime package."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any
 
@@ -85,6 +85,7 @@ class Lime:
 
     def __init__(self, model: Model, config: LimeConfig) -> None:
         self._model, self._config = model, config
+        self._rough = replace(model, scorer=model.scorer.rough())
         self._ordered = np.sort(model.background.sample, axis=0)
         self._cuts = _cut_points(model, config.discretizer)
 
@@ -95,7 +96,7 @@ class Lime:
         near = Neighbourhood.of(row, model.schema.columns, self._ordered, self._cuts)
         sweep = self._sweep(near, output)
         width = float(sweep["width"][(sweep["fidelity"] * sweep["stability"]).idxmax()])
-        draws = _Draws(model, near, output, width, seed).grown_to(config.samples)
+        draws = _Draws(self._rough, near, output, width, seed).grown_to(config.samples)
         while draws.stability() < 1 and 2 * draws.size <= config.max_samples:
             draws.grown_to(2 * draws.size)
         weights, fidelity, local_prediction = _fit_surrogate(draws, served[output], config)
@@ -118,7 +119,7 @@ class Lime:
         """Its draws do not depend on the seed, so that every seed explains the same neighbourhood."""
         rows = []
         for width in (self._config.width,) if self._config.width else WIDTHS:
-            draws = _Draws(self._model, near, output, width, seed=2**32).grown_to(_SWEEP_SAMPLES)
+            draws = _Draws(self._rough, near, output, width, seed=2**32).grown_to(_SWEEP_SAMPLES)
             rows.append(
                 (width, draws.fidelity(), draws.stability(), 1 - near.keeping(width).mean())
             )

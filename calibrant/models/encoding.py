@@ -20,6 +20,7 @@ EQUALS = 1  # v == a
 BLANK = 2  # v is blank
 WAVE = 3  # sin(2π (v / a + b)): the place in a cycle of a days
 
+_FARTHEST = 1e12  # Sums of its square still fit in float32.
 _YEAR, _WEEK, _DAY = 365.2425, 7.0, 1.0
 
 
@@ -84,7 +85,7 @@ def _encode(values: Floats, columns: Ints, operations: Ints, a: Floats, b: Float
             elif operations[at] == EQUALS:
                 features[row, at] = value == a[at]
             elif operations[at] == SCALED:
-                features[row, at] = min(max((value - a[at]) / b[at], -1e30), 1e30)
+                features[row, at] = min(max((value - a[at]) / b[at], -_FARTHEST), _FARTHEST)
             elif operations[at] == WAVE:
                 features[row, at] = np.sin(2 * np.pi * (value % a[at] / a[at] + b[at]))
     return features

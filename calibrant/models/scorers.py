@@ -1,7 +1,7 @@
 """Fitted base models as plain arrays, which outlive the scikit-learn that fitted them."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import ClassVar, Literal
 
@@ -34,6 +34,10 @@ class Scorer(ABC):
             return totals.clip(0, 1)
         return expit(totals) if totals.shape[-1] == 1 else softmax(totals, axis=-1)
 
+    def rough(self) -> "Scorer":
+        """A faster scorer that may err by about 1e-5, for estimates that are sampled anyway."""
+        return self
+
     @abstractmethod
     def totals(self, values: Floats) -> Floats: ...
 
@@ -62,21 +66,40 @@ class Kernel(Scorer):
     coefficients: Floats
     gamma: float
     block_rows: ClassVar[int] = 1024
+    precision: ClassVar[type] = np.float64
+
+    def rough(self) -> "Kernel":
+        # Single precision would not survive huge coefficients that cancel.
+        return (
+            _RoughKernel(**{f.name: getattr(self, f.name) for f in fields(self)})
+            if np.linalg.norm(self.coefficients) < 1000
+            else self
+        )
 
     @cached_property
-    def _exponents(self) -> Floats:
-        """With this, one product with ``[x, |x|², 1]`` gives every exponent."""
+    def _matrices(self) -> tuple[Floats, Floats]:
+        """The first gives every exponent in one product with ``[x, |x|², 1]``."""
         vectors = self.vectors.astype(float).T
-        return -self.gamma * np.vstack([-2 * vectors, np.ones(len(vectors.T)), (vectors**2).sum(0)])
+        exponents = np.vstack([-2 * vectors, np.ones(len(vectors.T)), (vectors**2).sum(axis=0)])
+        return (-self.gamma * exponents).astype(self.precision), self.coefficients.astype(
+            self.precision
+        )
 
     def totals(self, values: Floats) -> Floats:
         features = self.encoder.transform(values).astype(float)
-        extended = np.column_stack([features, (features**2).sum(1), np.ones(len(features))])
+        extended = np.column_stack(
+            [features, (features**2).sum(axis=1), np.ones(len(features))]
+        ).astype(self.precision)
+        exponents, coefficients = self._matrices
         totals = np.empty((len(values), len(self.bias)))
-        for start in range(0, len(values), 64):  # Few enough rows to stay in the cache.
-            kernel = extended[start : start + 64] @ self._exponents
-            totals[start : start + 64] = np.exp(kernel, out=kernel) @ self.coefficients
+        for start in range(0, len(values), 128):  # Few enough rows to stay in the cache.
+            kernel = extended[start : start + 128] @ exponents
+            totals[start : start + 128] = np.exp(kernel, out=kernel) @ coefficients
         return totals + self.bias
+
+
+class _RoughKernel(Kernel):
+    precision = np.float32
 
 
 @dataclass(frozen=True, eq=False)

@@ -139,7 +139,7 @@ def _column_drift(evidence: Evidence) -> tuple[bool, str]:
     impact = points(drifted["impact"].iloc[0])
     return (
         True,
-        f"Drift in {listing(drifted['column'], 5)}. The first moves a probability by {impact} on average.",
+        f"Drift in {listing(drifted['column'], 5)}. {drifted['column'].iloc[0]} moves a probability by {impact} on average.",
     )
 
 
@@ -152,7 +152,7 @@ def _confidence(evidence: Evidence) -> tuple[bool, str]:
     alarming = (
         fall >= evidence.config.min_loss and ndtr(-fall / max(error, 1e-12)) <= evidence.level
     )
-    return alarming, f"Mean confidence is {now.mean():.1%}, against {then.mean():.1%}."
+    return alarming, f"Mean confidence is {now.mean():.1%}; it was {then.mean():.1%}."
 
 
 def _probability_shift(evidence: Evidence) -> tuple[bool, str]:
@@ -162,8 +162,8 @@ def _probability_shift(evidence: Evidence) -> tuple[bool, str]:
     (shift, p_value), at = max((shift_of(then[:, at], now[:, at]), at) for at in outputs)
     alarming = shift >= evidence.config.min_shift and p_value * len(outputs) <= evidence.level
     return alarming, (
-        f"The probability of {evidence.model.target.classes[at]!r} averages {now[:, at].mean():.1%}, "
-        f"against {then[:, at].mean():.1%}; its distribution moved by {shift:.0%} of the rows."
+        f"The probability of {evidence.model.target.classes[at]!r} averages {now[:, at].mean():.1%}; "
+        f"it was {then[:, at].mean():.1%}. Its distribution moved by {shift:.0%} of the rows."
     )
 
 
@@ -199,7 +199,7 @@ def _calibration(evidence: Evidence) -> tuple[bool, str]:
         percent(forecast.mean(each)) for each in (forecast.probabilities, forecast.outcomes)
     )
     return alarming, (
-        f"On {len(now):,} outcomes the error is {points(after)}, against {points(before)}. "
+        f"On {len(now):,} outcomes the calibration error is {points(after)}; it was {points(before)}. "
         f"The model said {said} on average and {seen} happened."
     )
 
@@ -217,7 +217,7 @@ def _discrimination(evidence: Evidence) -> tuple[bool, str]:
     (before, spread), (after, other_spread) = map(_auc, evidence.then_and_now)
     fall, error = before - after, max(np.sqrt(spread + other_spread), 1e-12)
     alarming = fall >= evidence.config.min_loss and ndtr(-fall / error) <= evidence.level
-    return alarming, f"AUC is {after:.3f}, against {before:.3f}."
+    return alarming, f"AUC is {after:.3f}; it was {before:.3f}."
 
 
 CHECKS = {

@@ -1,5 +1,6 @@
 """Figures of SHAP values and LIME's rules."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -7,7 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, to_rgb
 from matplotlib.figure import Figure
+from matplotlib.patches import FancyArrow
 
 from calibrant.explanation.shapley import Contributions
 from calibrant.explanation.study import Case
@@ -15,6 +18,7 @@ from calibrant.reporting.style import GREY, INK, LOWERS, RAISES, as_percent, dra
 
 _MOST_COLUMNS = 12
 _MOST_LEVELS = 8
+_LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", [LOWERS, "#c9b8c4", RAISES])
 
 
 def _room_for(labels: list[str]) -> float:
@@ -92,9 +96,15 @@ def beeswarm_figure(found: Contributions) -> Figure:
     import shap
 
     explanation = _in_points(found, output := _most_moved(found))
+    warnings.filterwarnings("ignore", "All-NaN slice")  # That is how categories are made grey.
     with _shap_figure() as figure:
         shap.plots.beeswarm(
-            explanation, _MOST_COLUMNS, show=False, s=9, group_remaining_features=False
+            explanation,
+            _MOST_COLUMNS,
+            show=False,
+            s=9,
+            color=_LOW_TO_HIGH,
+            group_remaining_features=False,
         )
     figure.axes[0].set_xlabel(
         f"Effect on the probability of {plain(found.outputs[output])}, in points"
@@ -151,6 +161,12 @@ def waterfall_figure(case: Case) -> Figure:
     main, *marks = figure.axes
     for ax in marks:  # shap's own marks for the two ends are formulas, which overlap at our size.
         ax.remove()
+    for bar in main.patches:
+        if isinstance(bar, FancyArrow):
+            bar.set_color(_ours(bar.get_facecolor()))
+    for text in main.texts:
+        if to_rgb(text.get_color()) != (1, 1, 1):
+            text.set_color(_ours(text.get_color()))
     ends = f"from {found.base[output]:.1%} on average to {found.probabilities[0, output]:.1%}"
     main.set(
         title=plain(case.title, 60),
@@ -158,6 +174,12 @@ def waterfall_figure(case: Case) -> Figure:
     )
     shown = [label.get_text() for label in main.get_yticklabels()]
     return _restyled(figure, shown, 1.1 + 0.3 * min(9, len(labels)), 0.35, 0.55)
+
+
+def _ours(colour: Any) -> str:
+    """Our colour for shap's red or blue."""
+    red, _, blue = to_rgb(colour)
+    return RAISES if red > blue else LOWERS
 
 
 def force_data(case: Case) -> dict[str, Any]:
@@ -171,9 +193,9 @@ def force_data(case: Case) -> dict[str, Any]:
         found.shapley[0, :, output],
         texts,
         found.schema.names,
-        found.outputs[output],
+        " ",
     )
-    return plot.data | {"labelMargin": 20}
+    return plot.data | {"plot_cmap": [RAISES, LOWERS], "labelMargin": 20}
 
 
 @drawn

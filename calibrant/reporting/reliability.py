@@ -166,7 +166,7 @@ def before_and_after_figure(
         margins = {"left": 0.17, "right": 0.94, "top": 0.92, "bottom": 0.12, "hspace": 0.09}
         top, bottom = panel.subplots(2, height_ratios=(3, 1), gridspec_kw=margins)
         own = {name: each for name, each in assessments.items() if base_of(name) == base}
-        # Before calibration is grey, so that the model's colour shows what ships.
+        # Before calibration is black, so that the model's colour shows what ships.
         shades = {name: INK if name.endswith("+raw") else colours[name] for name in own}
         _overlay(top, bottom, own, shades, plain(base))
         top.legend(loc="upper left", handlelength=3)

@@ -10,7 +10,11 @@ from calibrant.errors import InputError
 from calibrant.servers.processes import HOST, Server, answers, claim_port, running
 from calibrant.workspace import locked, served_addresses, state_folder
 
-_TEMPORARY = {"PREFECT_UI_ENABLED": "0", "PREFECT__SERVER_EPHEMERAL": "1"}
+_TEMPORARY = {
+    "PREFECT_UI_ENABLED": "0",
+    "PREFECT__SERVER_EPHEMERAL": "1",
+    "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+}
 
 
 @contextmanager
@@ -37,8 +41,7 @@ def prefect_server(
         with locked("prefect"):  # Two servers that make the database at once both fail.
             chosen = port or claim_port()
             api = os.environ["PREFECT_API_URL"] = f"http://{HOST}:{chosen}/api"
-            arguments = ["uvicorn", "--factory", "prefect.server.api.server:create_app"]
-            arguments += ["--host", HOST, "--port", str(chosen), "--no-access-log"]
+            arguments = ["calibrant.servers.prefect_api", str(chosen)]
             settings = {"PREFECT__SERVER_FINAL": "1"} | (_with_ui(api) if port else _TEMPORARY)
             server = stack.enter_context(
                 running("prefect" if port else "prefect-temporary", arguments, settings)

@@ -12,11 +12,20 @@ from calibrant.config import Config, config_text
 from calibrant.data.dataset import Dataset
 from calibrant.evaluation.candidates import Candidate, Contender, metrics_of
 from calibrant.evaluation.comparison import Comparison
+from calibrant.reporting.style import colours_of
 from calibrant.reporting.text import Summary, comparison_markdown, model_card
 from calibrant.tracking.registry import log_model
 from calibrant.tracking.runs import DESCRIPTION, PARENT, Run
 
-_COLUMNS = ("rank", "calibration_error", "brier_discrimination", "brier", "roc_auc")
+# With their widths. The three to choose by come first, so that a small window shows them.
+_COLUMNS = {
+    "metrics.`calibration_error`": 135,
+    "metrics.`brier_discrimination`": 150,
+    "metrics.`brier`": 90,
+    "metrics.`roc_auc`": 90,
+    "metrics.`rank`": 90,
+    "tags.`calibrated`": 100,
+}
 
 
 def log_settings(run: Run, config: Config) -> None:
@@ -53,6 +62,7 @@ def log_contender(
         tags: dict[str, Any] = {
             "calibrated": contender.assessment.calibrated,
             "winner": contender is comparison.winner,
+            "mlflow.runColor": colours_of(each.name for each in comparison.ranked)[contender.name],
             "tied": contender.name in comparison.tied,
         }
         params = {}
@@ -88,14 +98,13 @@ def log_verdict(run: Run, summary: Summary, children: Mapping[str, Run]) -> Summ
 
 def save_view(parent: Run) -> str:
     """A link to the run's children, best first. Without a saved view, the UI hides all metrics."""
-    columns = [f"metrics.`{name}`" for name in _COLUMNS] + ["tags.`calibrated`"]
     view = {
         "searchFilter": f"tags.`{PARENT}` = '{parent.id}'",
         "orderByKey": "metrics.`rank`",
         "orderByAsc": True,
-        "selectedColumns": columns,
-        "columnOrder": columns,
-        "columnWidths": dict.fromkeys(columns, 140),
+        "selectedColumns": list(_COLUMNS),
+        "columnOrder": ["attributes.`Run Name`", *_COLUMNS, "attributes.`Created`"],
+        "columnWidths": _COLUMNS,
     }
     parent.store.client.set_experiment_tag(
         parent.experiment, f"mlflow.sharedViewState.{parent.id}", json.dumps(view)

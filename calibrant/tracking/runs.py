@@ -29,7 +29,7 @@ class Run:
 
     @property
     def link(self) -> str:
-        return f"{self.store.address}/#/experiments/{self.experiment}/runs/{self.id}"
+        return f"{self.store.address}/#/experiments/{self.experiment}/runs/{self.id}?workflowType=machine_learning"
 
     def log(
         self,

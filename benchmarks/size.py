@@ -1,0 +1,87 @@
+"""The whole job on long and wide tables, and what the SVM's approximation costs.
+
+python -m benchmarks.size [rows] [shapes] [approximation]
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.harness import candidates_of, config_of, run_job, show, timed
+from benchmarks.simulation import PROBLEMS
+from calibrant.config import make_config
+from calibrant.data.dataset import load_dataset
+
+STEPS = {
+    "reading": "Starting",
+    "training and choosing": "Compared",
+    "explaining and logging": "Drew",
+}
+
+
+def job_on(rows: int, numbers: int, levels: list[int]) -> dict:
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(rows, numbers))
+    frame = (
+        pd.DataFrame(x.round(4))
+        .add_prefix("x")
+        .mask(rng.random(x.shape) < 0.01 * (np.arange(numbers) < 3))
+    )
+    for at, count in enumerate(levels):
+        frame[f"c{at}"] = "v" + pd.Series(rng.integers(count, size=rows)).astype("str")
+    frame["y"] = np.where(rng.random(rows) < PROBLEMS["curved"](x), "yes", "no")
+    with tempfile.TemporaryDirectory() as folder:
+        frame.to_csv(path := Path(folder, "table.csv"), index=False)
+        del frame, x
+        job = run_job(make_config(None, {"data.path": str(path), "data.target": "y"}))
+    ends = [
+        next(at for line, at in job.steps.items() if line.startswith(start))
+        for start in STEPS.values()
+    ]
+    shape = {
+        "rows": f"{rows:,}",
+        "columns": f"{numbers + len(levels):,}",
+        "most levels": f"{max(levels):,}",
+    }
+    return (
+        shape
+        | dict(zip(STEPS, np.diff([0, *ends]), strict=True))
+        | {"seconds": job.seconds, "GB": job.gigabytes}
+    )
+
+
+def rows() -> None:
+    show(
+        "Long tables",
+        pd.DataFrame(job_on(count, 24, [3, 4, 5, 8, 10, 20]) for count in (10**4, 10**5, 10**6)),
+    )
+
+
+def shapes() -> None:
+    show("Wide tables", pd.DataFrame([job_on(2000, 990, [5] * 10), job_on(200_000, 9, [50_000])]))
+
+
+def approximation() -> None:
+    found = []
+    for name in ("adult", "taiwan"):
+        config = config_of(name, {"models": "svm", "calibrators": "isotonic"})
+        dataset = load_dataset(config)
+        for kernel, limit in (("approximate", 0), ("exact", len(dataset))):
+            with patch("calibrant.models.recipes.EXACT_SVM_ROWS", limit):
+                seconds, (candidate,) = timed(lambda: candidates_of(dataset, config))  # noqa: B023
+            metrics = {
+                f"test {key}": candidate.test[key]
+                for key in ("brier", "roc_auc", "calibration_error")
+            }
+            found.append({"table": name, "kernel": kernel, "seconds": seconds} | metrics)
+    show("svm+isotonic", pd.DataFrame(found))
+
+
+if __name__ == "__main__":
+    studies = {study.__name__: study for study in (rows, shapes, approximation)}
+    for name in sys.argv[1:] or studies:
+        studies[name]()
