@@ -4,7 +4,7 @@ python -m benchmarks.explanations
 
 The peers explain the same fitted model, with the same calibrator, in two forms. "pipeline" is what
 users have: a scikit-learn pipeline on the table's own text, decoded from the codes that shap needs.
-"bare" is the fastest that shap can be made: the estimator alone behind Calibrant's compiled encoder.
+"bare" is the fastest that shap can be made: the estimator alone behind Calibrant's encoder.
 """
 
 from collections.abc import Callable

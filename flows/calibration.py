@@ -8,13 +8,13 @@ from prefect.futures import PrefectFuture
 from calibrant.config import Config, make_config
 from calibrant.data.dataset import Dataset
 from calibrant.data.splitting import Split
-from calibrant.explanation.study import candidates_to_explain
 from calibrant.models.plans import Plan, calibrators_for
 from calibrant.tasks.modelling import (
     calibrate_model,
     choose_winner,
     explain,
     gather_fits,
+    pick_for_explaining,
     train_fold,
     train_full,
 )
@@ -55,10 +55,8 @@ def calibrate(config: str | Config = "calibrant.yaml") -> dict[str, Any]:
         comparison = choose_winner(candidates, failures, plans, dataset, split, config)
 
         explaining = {
-            candidate.name: [
-                explain.submit(candidate.model, dataset, split, config, wait_for=[comparison])
-            ]
-            for candidate in candidates_to_explain(comparison.ranked, config.explain)
+            model.name: [explain.submit(model, dataset, split, config)]
+            for model in pick_for_explaining(comparison, config)
         }
         logged = log_candidates(run, comparison, failures, dataset, config)
         studies, unexplained = survivors(explaining, {})

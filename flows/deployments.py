@@ -23,7 +23,7 @@ def deployments(configs: Sequence[Path]) -> list[Any]:
         reevaluate.to_deployment(
             "nightly",
             parameters=default,
-            schedules=_schedules(configs),  # type: ignore[arg-type]
+            schedules=_schedules(configs),
             concurrency_limit=1,
             entrypoint_type=by_module,
         ),

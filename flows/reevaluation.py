@@ -31,9 +31,7 @@ def reevaluate(config: str | Config | None = None) -> dict[str, Any] | None:
     if config is None and not (
         DEFAULT_CONFIG.exists() and make_config(DEFAULT_CONFIG).monitor.path
     ):
-        say(
-            f"Nothing is watched. Set monitor.path in {DEFAULT_CONFIG}, or use `calibrant up --config`."
-        )
+        say(f"Nothing is watched. Set monitor.path in {DEFAULT_CONFIG}.")
         return None
     config = make_config(config or DEFAULT_CONFIG)
     with exclusively(config):

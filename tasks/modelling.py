@@ -9,7 +9,7 @@ from calibrant.data.splitting import Split
 from calibrant.errors import InputError
 from calibrant.evaluation.candidates import Candidate, make_candidate
 from calibrant.evaluation.comparison import Comparison, compare_candidates
-from calibrant.explanation.study import Study, study_model
+from calibrant.explanation.study import Study, candidates_to_explain, study_model
 from calibrant.models import training
 from calibrant.models.foreign import check_storable
 from calibrant.models.model import Background, Model
@@ -71,6 +71,11 @@ def choose_winner(
     comparison = compare_candidates(candidates, dataset, split, config, [*problems, *notes])
     say(f"Compared {len(candidates)} candidates: {comparison.winner.name} wins")
     return comparison
+
+
+@step("pick the models to explain")
+def pick_for_explaining(comparison: Comparison[Candidate], config: Config) -> list[Model]:
+    return [each.model for each in candidates_to_explain(comparison.ranked, config.explain)]
 
 
 @step("explain {model.name}")

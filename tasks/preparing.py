@@ -7,6 +7,7 @@ from calibrant.data import dataset as datasets
 from calibrant.data import splitting
 from calibrant.data.dataset import Dataset
 from calibrant.data.splitting import Split
+from calibrant.errors import counted
 from calibrant.models.background import make_background
 from calibrant.models.model import Background
 from calibrant.models.plans import Plan, make_plans
@@ -20,9 +21,8 @@ already_read: ContextVar[Dataset | None] = ContextVar("already_read", default=No
 def load_dataset(config: Config) -> Dataset:
     dataset = already_read.get() or datasets.load_dataset(config)
     dataset.find_rows(config.explain.ids)
-    say(
-        f"Read {len(dataset):,} rows and {len(dataset.schema.columns):,} features from {dataset.origin}"
-    )
+    features = counted(len(dataset.schema.columns), "feature")
+    say(f"Read {len(dataset):,} rows and {features} from {dataset.origin}")
     return dataset
 
 

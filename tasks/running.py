@@ -33,7 +33,7 @@ def say(message: str) -> None:
 
 @contextmanager
 def workers(config: ComputeConfig) -> Iterator[None]:
-    """Send submitted tasks where the config says. A flow's own runner is fixed before it is read."""
+    """Send submitted tasks where the config says. A flow's runner is set before that is read."""
     context = FlowRunContext.get()
     assert context is not None
     with _runner(config) as runner, context.model_copy(update={"task_runner": runner}):
@@ -45,13 +45,13 @@ def _runner(config: ComputeConfig) -> Iterator[TaskRunner[Any]]:
     if config.dask is None:
         # Short numpy calls would each wait 5 ms to get the GIL back from a thread that draws.
         sys.setswitchinterval(1e-4)
-        with ThreadPoolTaskRunner(config.threads or cores()) as threads:
+        with ThreadPoolTaskRunner[Any](config.threads or cores()) as threads:
             yield threads
         return
     try:
-        from prefect_dask import DaskTaskRunner
+        from prefect_dask.task_runners import DaskTaskRunner
     except ImportError:
-        raise InputError("compute.dask needs the extra: pip install 'calibrant[dask]'.") from None
+        raise InputError("compute.dask needs Calibrant's extra 'dask'. Install it.") from None
     with DaskTaskRunner(address=config.dask, client_kwargs={"timeout": 15}) as cluster:
         try:
             cluster.client  # noqa: B018  # Connects.

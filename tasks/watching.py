@@ -58,7 +58,8 @@ def read_arrivals(watched: Watched, config: Config) -> Arrivals:
     model, settings = watched.champion.model, config.monitor
     if not settings.path and not settings.outcomes:
         raise InputError("Name the new data, or set monitor.path in the config.")
-    expected, unreadable = [*model.schema.names, model.schema.id or "", model.target.name], []
+    expected = [*model.schema.names, model.schema.id or "", model.target.name]
+    unreadable: list[str] = []
     rows, outcomes = (
         read_tables(model.schema.reading(config.data, path, query), expected, unreadable)
         if path

@@ -72,7 +72,7 @@ def audit(
         return
     show_comparison(summary)
     if links := {
-        label: summary[key]
+        label: str(summary[key])
         for label, key in (("Report", "report"), ("MLflow", "mlflow_url"))
         if summary.get(key)
     }:

@@ -34,15 +34,13 @@ def demo(settings: options.Settings = None, json: options.Json = False) -> None:
     if json:
         show_json(summary | {"simulated_nights": nights})
         return
+    from calibrant.reporting.text import alerts_of
+
     show_comparison(summary)
     show("\nTwo simulated nights", "bold")
-    for what, night in zip(
-        ("A quiet night", "Lower incomes and more bad loans"), nights["batches"], strict=True
-    ):
-        show(f"{what}: {night['status']}")
-        show_list(
-            [*(c["detail"] for c in night["checks"] if c["status"] == "alert"), *night["advice"]],
-            "  -",
-        )
+    titles = ("A quiet night", "Lower incomes and more bad loans")
+    for title, night in zip(titles, nights["batches"], strict=True):
+        show(f"{title}: {night['status']}")
+        show_list([*alerts_of(night).values(), *night["advice"]], "  -")
     show_links({"Their report": nights["report"]})
     show_next_steps(summary)

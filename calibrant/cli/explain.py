@@ -94,33 +94,19 @@ def _summary(case: "Case") -> dict[str, Any]:
 
 
 def _show(summary: dict[str, Any]) -> None:
+    from calibrant.reporting.text import describe_lime
+
     shap, lime = summary["shap"], summary["lime"]
-    show(
-        f"Row {summary['row']}: {summary['probability']:.1%} for {summary['class']!r}, against {shap['base']:.1%} on average\n",
-        "bold",
-    )
-    largest = sorted(shap["values"], key=lambda name: -abs(shap["values"][name]))[:10]
+    said = f"{summary['probability']:.1%} for {summary['class']!r}"
+    show(f"Row {summary['row']}: {said}, against {shap['base']:.1%} on average\n", "bold")
+    parts, errors = shap["values"], shap["standard_errors"]
     rows = [
-        [
-            name,
-            summary["values"][name],
-            f"{100 * shap['values'][name]:+.1f}",
-            f"{100 * shap['standard_errors'][name]:.2f}",
-        ]
-        for name in largest
+        [name, summary["values"][name], f"{100 * parts[name]:+.1f}", f"{100 * errors[name]:.2f}"]
+        for name in sorted(parts, key=lambda name: -abs(parts[name]))[:10]
     ]
     show_table([["SHAP", "Value", "Points", "Standard error"], *rows], [2, 3])
     show()
-    show_table(
-        [
-            ["LIME", "Points"],
-            *([rule["rule"], f"{100 * rule['weight']:+.1f}"] for rule in lime["rules"]),
-        ],
-        [1],
-    )
-    show(
-        f"These rules are {'reliable' if lime['reliable'] else 'unreliable'}: R2 {lime['fidelity']:.2f}, stability {lime['stability']:.2f}, "
-        f"agreement with SHAP {lime['shap_agreement']:.0%}. They give {lime['local_prediction']:.1%} for this row.\n",
-        "" if lime["reliable"] else "yellow",
-    )
+    rules = [[rule["rule"], f"{100 * rule['weight']:+.1f}"] for rule in lime["rules"]]
+    show_table([["LIME", "Points"], *rules], [1])
+    show(f"{describe_lime(lime)}.\n", "" if lime["reliable"] else "yellow")
     show_links({"Plots": summary["report"]})

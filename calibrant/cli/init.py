@@ -80,15 +80,16 @@ def _commented(config: "Config", found: dict[str, Any], output: Path) -> str:
         data.setdefault("positive", found["positive"])
     if ids := [column["name"] for column in found["columns"] if column["kind"] == "id"]:
         data.setdefault("id", ids[0])
-    kinds = [
-        f"  #   {quoted(column['name'])}: {column['kind']}\n"
-        if column["role"] == "feature"
-        else f"  #   # {quoted(column['name'])}: {column['reason'] or 'it is the ' + column['role']}\n"
-        for column in found["columns"]
-    ]
+
+    def kind_line(column: dict[str, Any]) -> str:
+        name = quoted(column["name"])
+        if column["role"] == "feature":
+            return f"  #   {name}: {column['kind']}\n"
+        return f"  #   # {name}: {column['reason'] or 'it is the ' + column['role']}\n"
+
     return _TEMPLATE.format(
         file=output.name,
         name=quoted(config.experiment),
         data="\n".join(f"  {key}: {quoted(value)}" for key, value in data.items()),
-        kinds="".join(kinds),
+        kinds="".join(map(kind_line, found["columns"])),
     )

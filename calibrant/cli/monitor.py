@@ -80,46 +80,48 @@ def monitor(
 
 
 def _show(summary: dict[str, Any]) -> None:
-    from calibrant.reporting.text import number
-
+    title = f"{summary['name']}, version {summary['model_version']}"
     if batches := summary.get("batches"):
-        rows = [
-            [
-                b["batch"],
-                b["model_version"],
-                b["status"],
-                number(b["metrics"].get("calibration_error"), 3),
-                ", ".join(c["name"] for c in b["checks"] if c["status"] == "alert"),
-            ]
-            for b in batches
-        ]
-        show_table([["Batch", "Version", "Status", "Error", "Alerts"], *rows], [0, 3])
-    which = f", batch {summary['batch']}" if batches else ""
-    show(
-        f"\n{summary['name']}, version {summary['model_version']}{which}: {summary['status'].replace('_', ' ')}",
-        "bold",
-    )
+        _show_batches(batches)
+        title += f", batch {summary['batch']}"
+    show(f"\n{title}: {summary['status'].replace('_', ' ')}", "bold")
     checks = summary["checks"]
     rows = [
         [check["name"], check["status"].replace("not_enough_data", "waiting"), check["detail"]]
         for check in checks
     ]
-    show_table(
-        [["Check", "Status", "Finding"], *rows],
-        styles=[_STYLES.get(check["status"], "dim") for check in checks],
-    )
+    styles = [_STYLES.get(check["status"], "dim") for check in checks]
+    show_table([["Check", "Status", "Finding"], *rows], styles=styles)
     show()
-    metrics = summary["metrics"]
-    if "estimated_brier" in metrics:
-        implied = (
-            f"{label} {number(metrics[key], 3)} ({number(metrics[f'{key}_low'], 3)} to {number(metrics[f'{key}_high'], 3)})"
-            for label, key in (
-                ("accuracy", "estimated_accuracy"),
-                ("AUC", "estimated_roc_auc"),
-                ("Brier", "estimated_brier"),
-            )
-        )
-        show(f"Estimated without outcomes: {', '.join(implied)}.")
+    if "estimated_brier" in summary["metrics"]:
+        _show_estimates(summary["metrics"])
     show_list(summary["notes"], "Note:", "dim")
     show_list(summary["advice"], "Advice:", "bold")
     show_links({"Report": summary["report"], "MLflow": summary["mlflow_url"]})
+
+
+def _show_batches(batches: list[dict[str, Any]]) -> None:
+    from calibrant.reporting.text import alerts_of, number
+
+    rows = [
+        [
+            batch["batch"],
+            batch["model_version"],
+            batch["status"],
+            number(batch["metrics"].get("calibration_error"), 3),
+            ", ".join(alerts_of(batch)),
+        ]
+        for batch in batches
+    ]
+    show_table([["Batch", "Version", "Status", "Error", "Alerts"], *rows], [0, 3])
+
+
+def _show_estimates(metrics: dict[str, float | None]) -> None:
+    from calibrant.reporting.text import number
+
+    parts = []
+    for label, name in {"accuracy": "accuracy", "AUC": "roc_auc", "Brier": "brier"}.items():
+        ends = ("", "_low", "_high")
+        value, low, high = (number(metrics[f"estimated_{name}{end}"], 3) for end in ends)
+        parts.append(f"{label} {value} ({low} to {high})")
+    show(f"Estimated without outcomes: {', '.join(parts)}.")

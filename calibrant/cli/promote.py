@@ -49,6 +49,5 @@ def _show(change: dict[str, str | None], json: bool) -> None:
     if json:
         show_json(change)
     else:
-        show(
-            f"The champion of {change['name']} is version {change['champion']}. It was {change['previous'] or 'none'}."
-        )
+        name, previous = change["name"], change["previous"] or "none"
+        show(f"The champion of {name} is version {change['champion']}. It was {previous}.")

@@ -28,7 +28,7 @@ def cell_text(value: Any) -> str:
         return value
     if value is None or value is pd.NA or value != value:
         return ""
-    if isinstance(value, float | np.floating) and value.is_integer() and abs(value) < 1e16:
+    if isinstance(value, float | np.floating) and value.is_integer() and -1e16 < value < 1e16:
         return str(int(value))
     if isinstance(value, datetime | date):
         return value.isoformat().removesuffix("T00:00:00")

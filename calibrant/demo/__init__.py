@@ -22,7 +22,7 @@ SETTINGS: dict[str, Any] = {
 
 
 def simulated_nights(dataset: Dataset, config: Config) -> pd.DataFrame:
-    """Test rows drawn again: as they are, and then with lower incomes and thrice the odds of bad."""
+    """Test rows drawn again: as they are, then with lower incomes and thrice the odds of bad."""
     test, rng = (
         split_rows(dataset, config.split, config.seed).test,
         np.random.default_rng(config.seed),

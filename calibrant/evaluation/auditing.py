@@ -163,5 +163,6 @@ def _inverted(contenders: Sequence[Contender], target: Target) -> Iterator[str]:
         if len(target.classes) == 2 and contender.assessment.estimates["roc_auc"].high < 0.5:
             yield (
                 f"{contender.name} is higher where the outcome is {target.classes[0]!r}. "
-                f"If it is the probability of that, and not of {target.classes[1]!r}, set --positive."
+                f"If it is that class's probability, not that of {target.classes[1]!r}, "
+                "set --positive."
             )

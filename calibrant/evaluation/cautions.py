@@ -81,16 +81,17 @@ def _duplicates(dataset: Dataset, split: Split) -> Iterator[str]:
     if copies > _DUPLICATE_SHARE * len(unseen):
         yield (
             f"{copies:,} of {len(unseen):,} held-out rows are duplicates of training rows in every "
-            "feature. If they are copies of one case, scores are too good: remove them or use --group."
+            "feature. If they are copies of one case, scores are too good: "
+            "remove them or use --group."
         )
 
 
 def _scarcity(dataset: Dataset, split: Split, config: Config) -> Iterator[str]:
     sizes = np.bincount(dataset.outcomes[split.scored], minlength=len(dataset.target.classes))
+    rarest = dataset.target.classes[sizes.argmin()]
     for name in config.calibrators:
         if sizes.min() < METHODS[name].fewest_positives:
             yield (
-                f"Class {dataset.target.classes[sizes.argmin()]!r} has {counted(sizes.min(), 'row')} "
-                f"to calibrate on, too few for {name}, which overfits below "
-                f"{METHODS[name].fewest_positives}."
+                f"Class {rarest!r} has {counted(sizes.min(), 'row')} to calibrate on, too few "
+                f"for {name}, which overfits below {METHODS[name].fewest_positives}."
             )

@@ -90,7 +90,7 @@ class Cells:
 
     @cached_property
     def bin_shares(self) -> Floats:
-        return np.bincount(self.bins, self.shares)
+        return np.bincount(self.bins, self.shares).astype(float)
 
     def binned_error(self, frequencies: Floats) -> Floats:
         return np.abs(self.by_bin(frequencies - self.probabilities)) @ self.bin_shares

@@ -34,7 +34,7 @@ def decide(forecast: Forecast, costs: Costs, bootstrap: Bootstrap) -> Decision:
 
 
 def net_benefit(forecast: Forecast, thresholds: Floats) -> pd.DataFrame:
-    """True positives a row, less false ones weighted by the threshold's odds (Vickers and Elkin)."""
+    """True positives a row, less false ones weighted by the threshold's odds."""
     passed = np.searchsorted(thresholds, forecast.probabilities, side="right")
 
     def acted_on(rows: Floats) -> Floats:

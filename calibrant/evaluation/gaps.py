@@ -47,7 +47,7 @@ class Ladder:
         sizes = np.maximum.accumulate(measure(self.truths))
         simulated = [measure(draws) for draws in self.draws]
         # With no gap there is only one way to be wrong, and it gets the whole 5%.
-        ranges = [(0, np.quantile(simulated[0], 0.95))]
+        ranges = [np.array([0, np.quantile(simulated[0], 0.95)])]
         ranges += [
             np.quantile(values, [0.025, 0.975], method="weibull") for values in simulated[1:]
         ]

@@ -78,16 +78,12 @@ def _effects_of_calibration(candidates: Sequence[Candidate]) -> Iterator[str]:
         best = next((c for c in candidates if c.base == raw.base and c is not raw), None)
         if best is None:
             continue
-        before, after = raw.assessment, best.assessment
-        if (
-            before.calibrated
-            or after.estimates["calibration_error"].high >= before["calibration_error"]
-        ):
+        before = raw.assessment["calibration_error"]
+        after = best.assessment.estimates["calibration_error"]
+        if raw.assessment.calibrated or after.high >= before:
             unhelped.append(raw.base)
         else:
-            helped.append(
-                f"{raw.base} from {100 * before['calibration_error']:.1f} to {points(after['calibration_error'])}"
-            )
+            helped.append(f"{raw.base} from {100 * before:.1f} to {points(after.value)}")
     if helped:
         yield f"Calibration cut the error of {joined(helped)}."
     if unhelped:
@@ -103,7 +99,10 @@ def warn_of_result(ranked: Sequence[Contender], subgroups: pd.DataFrame) -> Iter
         )
     if not winner.assessment.calibrated:
         which = " that beats the base rate" * any(each.assessment.calibrated for each in ranked)
-        yield f"No candidate{which} is calibrated. Do not take {winner.name}'s probabilities at face value."
+        yield (
+            f"No candidate{which} is calibrated. "
+            f"Do not take {winner.name}'s probabilities at face value."
+        )
     # A raw tree among our own candidates is always so, and is no news unless it wins.
     yield from filter(
         None, map(_certain_and_wrong, ranked[:1] if isinstance(winner, Candidate) else ranked)
@@ -132,12 +131,9 @@ def _disagreements(candidates: Sequence[Candidate]) -> Iterator[str]:
         return
     name = candidates[0].name
     if not test.calibrated:
-        opening = (
-            "The test set disagrees"
-            if candidates[0].assessment.calibrated
-            else "The test set agrees"
-        )
-        yield f"{opening}: there, {name} is {describe_error(test)}. {describe_confidence(test)}".strip()
+        stance = "disagrees" if candidates[0].assessment.calibrated else "agrees"
+        finding = f"The test set {stance}: there, {name} is {describe_error(test)}."
+        yield f"{finding} {describe_confidence(test)}".strip()
     errors = ndtri(1 - 0.025 / len(candidates))  # One of many will be ahead by luck.
     better = [
         c.name

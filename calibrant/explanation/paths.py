@@ -89,8 +89,8 @@ def _walk_trees(
     waiting = np.empty((depth + 2, 2), np.int64)  # node, spans
     for row in range(len(rows)):
         for root in roots:
-            for path in range(paths):
-                spans[0, path] = path << 32 | steps
+            for at in range(paths):
+                spans[0, at] = at << 32 | steps
             level, node, count = 0, root, paths
             while level >= 0:
                 feature = features[node]
@@ -134,11 +134,11 @@ def _split(
     Both halves are always written and only counted if not empty, so nothing here branches.
     """
     along = aside = np.uint64(0)
-    here, below, feature = np.uint64(level), np.uint64(level + 1), np.uint64(feature)
+    here, below, of = np.uint64(level), np.uint64(level + 1), np.uint64(feature)
     for at in range(count):
         span = spans[here, np.uint64(at)]
         path, first, end = np.uint32(span >> 32), np.uint16(span >> 16), np.uint16(span)
-        cut = np.uint16(switches[feature, path] * ((others[feature, path] > threshold) != mine))
+        cut = np.uint16(switches[of, path] * ((others[of, path] > threshold) != mine))
         spans[here, along] = np.uint64(path) << 32 | np.uint64(max(first, cut)) << 16 | end
         spans[below, aside] = span >> 16 << 16 | min(end, cut)
         along += np.uint64(cut < end)
@@ -165,7 +165,7 @@ def _kernel(scorer: Kernel, rows: Floats, background: Floats, orders: Ints) -> F
             cdist(features[firsts, of], vectors[:, of], "sqeuclidean") for firsts, of in blocks
         ]
         factors = np.exp(np.maximum(-scorer.gamma * np.vstack(distances), -1000), dtype=precision)
-        part = scorer.coefficients[start : start + size].T.astype(precision, order="C")
+        part: Floats = scorer.coefficients[start : start + size].T.astype(precision, order="C")
         for output, coefficients in enumerate(part):
             _walk_kernel(
                 entries[: len(rows)],
@@ -179,7 +179,7 @@ def _kernel(scorer: Kernel, rows: Floats, background: Floats, orders: Ints) -> F
 
 
 @vectorized
-def _walk_kernel(
+def _walk_kernel(  # noqa: C901  # As calls, its loops would lose their SIMD.
     rows: Ints, others: Ints, orders: Ints, factors: Floats, coefficients: Floats, totals: Floats
 ) -> None:
     """A step is the product of the row's factors so far and the other's still to come.

@@ -1,4 +1,4 @@
-"""Interventional Shapley values of the calibrated probability, one for each of the user's columns."""
+"""Interventional Shapley values of the calibrated probability, one a column of the user's."""
 
 import warnings
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ import pandas as pd
 from calibrant.arrays import Floats, Ints
 from calibrant.data.schema import Schema
 from calibrant.errors import InputError
+from calibrant.evaluation.verdict import points
 from calibrant.explanation.exact import tree_shapley
 from calibrant.explanation.paths import has_paths
 from calibrant.explanation.sampling import MAX_ROUNDS, path_sampler, sample_shapley, shap_sampler
@@ -75,8 +76,8 @@ class Contributions:
         if abs(shapley) < 0.0005:
             return ""
         column = self.schema.columns[position]
-        effect = f"{'raises' if shapley > 0 else 'lowers'} the probability by {100 * abs(shapley):.1f} points"
-        return f"{column.name} is {column.text(self.rows[row, position])}, which {effect}"
+        value, verb = column.text(self.rows[row, position]), "raises" if shapley > 0 else "lowers"
+        return f"{column.name} is {value}, which {verb} the probability by {points(abs(shapley))}"
 
     def explanation(self) -> "shap.Explanation":
         """In shap's own form, which has no axis of outputs for two classes."""

@@ -116,7 +116,7 @@ class Lime:
         )
 
     def _sweep(self, near: Neighbourhood, output: int) -> pd.DataFrame:
-        """Its draws do not depend on the seed, so that every seed explains the same neighbourhood."""
+        """Its draws ignore the seed, so that every seed explains the same neighbourhood."""
         rows = []
         for width in (self._config.width,) if self._config.width else WIDTHS:
             draws = _Draws(self._rough, near, output, width, seed=2**32).grown_to(_SWEEP_SAMPLES)

@@ -58,7 +58,8 @@ def _coefficients(model: Model, scorer: Additive) -> pd.DataFrame:
         column = model.schema.columns[position]
         term = _sides(model, encoder, feature, 0)[1].removesuffix(" > 0.00")
         if encoder.operations[feature] == SCALED and not column.is_discrete:
-            term = f"{column.name}, each {encoder.b[feature]:.4g}{' days' * (column.kind == 'date')} more"
+            unit = " days" if column.kind == "date" else ""
+            term = f"{column.name}, each {encoder.b[feature]:.4g}{unit} more"
         terms.append(term)
     names = [f"log_odds_{label}" for label in model.target.classes[-len(scorer.bias) :]]
     table = pd.DataFrame(scorer.linear, columns=names)

@@ -74,7 +74,7 @@ def fit_calibrator(
         smoothing = float(min(rates.min(), 1 - rates.max()) / 100)
     scores = _logits(scores, smoothing)
     parts = [(scores, hits)] if method.joint else zip(scores.T, hits.T, strict=True)
-    parameters = tuple(tuple(method.fit(*part, weights).tolist()) for part in parts)
+    parameters = tuple(tuple(method.fit(x, y, weights).tolist()) for x, y in parts)
     return Calibrator(name, parameters, smoothing)
 
 
@@ -127,7 +127,8 @@ def _fit_isotonic(scores: Floats, hits: Floats, weights: Floats) -> Floats:
 
 def _isotonic(parameters: Floats, scores: Floats) -> Floats:
     # scikit-learn merges scores closer than 1e-15, so no slope here can overflow.
-    return np.interp(scores, *np.split(parameters, 2))
+    corners, probabilities = np.split(parameters, 2)
+    return np.interp(scores, corners, probabilities)
 
 
 def _class_logits(scores: Floats) -> Floats:

@@ -87,7 +87,7 @@ class Kernel(Scorer):
 
     def totals(self, values: Floats) -> Floats:
         features = self.encoder.transform(values).astype(float)
-        extended = np.column_stack(
+        extended: Floats = np.column_stack(
             [features, (features**2).sum(axis=1), np.ones(len(features))]
         ).astype(self.precision)
         exponents, coefficients = self._matrices

@@ -95,9 +95,8 @@ def load_model(folder: Path) -> Model:
     except (OSError, ValueError, LookupError, TypeError, BadZipFile) as error:
         raise _damaged(str(error).splitlines()[0]) from None
     if not unchanged:
-        raise _damaged(
-            f"it no longer gives the probabilities that it gave with {', '.join(manifest.requirements)}"
-        )
+        versions = ", ".join(manifest.requirements)
+        raise _damaged(f"it no longer gives the probabilities that it gave with {versions}")
     return model
 
 
@@ -123,12 +122,11 @@ def _assemble(manifest: Manifest, arrays: dict[str, Any], folder: Path) -> Model
     def under(prefix: str) -> dict[str, Any]:
         return {k.removeprefix(f"{prefix}."): a for k, a in arrays.items() if k.startswith(prefix)}
 
-    parts = under("scorer") | manifest.scorer_settings
-    parts |= (
-        {"encoder": Encoder(**under("encoder"))}
-        if under("encoder")
-        else {"schema": manifest.columns}
-    )
+    parts: dict[str, Any] = under("scorer") | manifest.scorer_settings
+    if encoder := under("encoder"):
+        parts["encoder"] = Encoder(**encoder)
+    else:
+        parts["schema"] = manifest.columns
     if _ESTIMATOR in manifest.sha256:
         parts["estimator"] = read_estimator(folder / _ESTIMATOR)
     return Model(

@@ -56,7 +56,8 @@ def judge(
     detail = (
         f"On {len(rows):,} rows that neither has seen, the challenger {challenger.name} is "
         f"{'' if better else 'not '}clearly better: Brier {squared_errors(new).mean():.4f} against "
-        f"{squared_errors(old).mean():.4f}, calibration error {points(errors[0])} against {points(errors[1])}."
+        f"{squared_errors(old).mean():.4f}, "
+        f"calibration error {points(errors[0])} against {points(errors[1])}."
     )
     return Duel(challenger, version, better, detail)
 

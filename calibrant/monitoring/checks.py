@@ -136,10 +136,10 @@ def _column_drift(evidence: Evidence) -> tuple[bool, str]:
     drifted = evidence.drift[evidence.drift["drifted"]]
     if drifted.empty:
         return False, "No column has drifted."
-    impact = points(drifted["impact"].iloc[0])
-    return (
-        True,
-        f"Drift in {listing(drifted['column'], 5)}. {drifted['column'].iloc[0]} moves a probability by {impact} on average.",
+    worst = drifted.iloc[0]
+    return True, (
+        f"Drift in {listing(drifted['column'], 5)}. "
+        f"{worst['column']} moves a probability by {points(worst['impact'])} on average."
     )
 
 
@@ -161,8 +161,9 @@ def _probability_shift(evidence: Evidence) -> tuple[bool, str]:
     outputs = modelled_classes(now.shape[1])
     (shift, p_value), at = max((shift_of(then[:, at], now[:, at]), at) for at in outputs)
     alarming = shift >= evidence.config.min_shift and p_value * len(outputs) <= evidence.level
+    label = evidence.model.target.classes[at]
     return alarming, (
-        f"The probability of {evidence.model.target.classes[at]!r} averages {now[:, at].mean():.1%}; "
+        f"The probability of {label!r} averages {now[:, at].mean():.1%}; "
         f"it was {then[:, at].mean():.1%}. Its distribution moved by {shift:.0%} of the rows."
     )
 
@@ -199,8 +200,8 @@ def _calibration(evidence: Evidence) -> tuple[bool, str]:
         percent(forecast.mean(each)) for each in (forecast.probabilities, forecast.outcomes)
     )
     return alarming, (
-        f"On {len(now):,} outcomes the calibration error is {points(after)}; it was {points(before)}. "
-        f"The model said {said} on average and {seen} happened."
+        f"On {len(now):,} outcomes the calibration error is {points(after)}; "
+        f"it was {points(before)}. The model said {said} on average and {seen} happened."
     )
 
 

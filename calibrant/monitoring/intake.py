@@ -67,9 +67,8 @@ class Intake:
             rows = _matches(_hashes(keys[by]), _hashes(self.history.rows[by]))
             rows[keys["id"] == ""] = _UNSEEN
             if unmatched := int((rows == _UNSEEN).sum()):
-                self.notes.append(
-                    f"{table.origin} has {counted(unmatched, 'outcome')} with no scored row of that id."
-                )
+                strays = counted(unmatched, "outcome")
+                self.notes.append(f"{table.origin} has {strays} with no scored row of that id.")
             self._add_outcomes(table, rows, fresh=False)
 
     def _add_outcomes(self, table: Table, rows: Ints, fresh: bool) -> None:
@@ -132,7 +131,7 @@ def _earlier_rows(prints: Ints, known: Ints, named: bool) -> Ints:
         return np.full(len(prints), _UNSEEN)
     if not named and len(np.unique(known)) < 0.99 * len(known):
         mixer = np.random.default_rng(0).integers(2**63, size=run, dtype=np.uint64) * 2 + 1
-        runs = [sliding_window_view(hashes, run) @ mixer for hashes in (prints, known)]
-        if not np.isin(*runs).any():
+        new, old = (sliding_window_view(hashes, run) @ mixer for hashes in (prints, known))
+        if not np.isin(new, old).any():
             return np.full(len(prints), _UNSEEN)
     return _matches(prints, known)

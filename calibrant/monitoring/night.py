@@ -158,10 +158,9 @@ def _is_enough(labelled: Predictions, config: Config) -> bool:
 
 def _arrival(added: History, progress: Progress, config: Config) -> Result:
     if not progress.empty_nights:
+        rows = counted(len(added.rows), "new row")
         return Result(
-            "new_data",
-            "ok",
-            f"{counted(len(added.rows), 'new row')} and {counted(len(added.outcomes), 'new outcome')}.",
+            "new_data", "ok", f"{rows} and {counted(len(added.outcomes), 'new outcome')}."
         )
     detail = f"Nothing new has arrived for {counted(progress.empty_nights, 'night')}."
     if progress.empty_nights < config.monitor.max_empty_nights:

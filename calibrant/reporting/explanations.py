@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,14 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrow
+from matplotlib.ticker import FuncFormatter
 
+from calibrant.data.schema import Column
 from calibrant.explanation.shapley import Contributions
 from calibrant.explanation.study import Case
+from calibrant.explanation.surrogate import quality_of
 from calibrant.reporting.style import GREY, INK, LOWERS, RAISES, as_percent, drawn, plain
+from calibrant.reporting.text import describe_lime
 
 _MOST_COLUMNS = 12
 _MOST_LEVELS = 8
@@ -140,9 +145,13 @@ def dependence_figure(found: Contributions) -> Figure:
             ax.scatter(values, effects, s=9, color=LOWERS, alpha=0.6)
             ax.axhline(0, color=GREY, linewidth=0.8)
             ax.locator_params(axis="x", nbins=3 if column.kind == "date" else 5)
-            ax.xaxis.set_major_formatter(lambda value, _, column=column: column.text(value)[:11])
+            ax.xaxis.set_major_formatter(FuncFormatter(partial(_tick_label, column)))
             ax.set_ylabel(label)
     return figure
+
+
+def _tick_label(column: Column, value: float, _: int) -> str:
+    return column.text(value)[:11]
 
 
 @drawn
@@ -212,10 +221,7 @@ def lime_figure(case: Case) -> Figure:
     _bars(ax, labels, rules["weight"], np.where(rules["weight"] > 0, RAISES, LOWERS))
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.set_xlabel(f"Effect on {plain(lime.label, 14)}, in points")
-    trust = (
-        f"LIME{'' if lime.reliable else ', UNRELIABLE'}: R² {lime.fidelity:.2f}, stability {lime.stability:.2f}, "
-        f"agreement with SHAP {lime.shap_agreement:.0%}; it gives {lime.local_prediction:.0%} for {lime.probability:.0%}"
-    )
+    trust = describe_lime(quality_of(lime))
     figure.text(0.015, 1 - 0.25 / height, trust, color=INK if lime.reliable else RAISES)
     sweep.plot(lime.sweep["width"], lime.sweep["fidelity"], color=INK, marker="o", label="R²")
     sweep.plot(

@@ -78,14 +78,24 @@ def night_markdown(summary: Summary) -> str:
     )
 
 
+def alerts_of(night: Summary) -> dict[str, str]:
+    """What each check that alerted found."""
+    return {each["name"]: each["detail"] for each in night["checks"] if each["status"] == "alert"}
+
+
 def alert_text(name: str, summary: Summary) -> str:
-    found = [
-        f"{check['name']}: {check['detail']}"
-        for check in summary["checks"]
-        if check["status"] == "alert"
-    ]
+    found = [f"{check}: {detail}" for check, detail in alerts_of(summary).items()]
     opening = f"Calibrant alert for {name}, version {summary['model_version']}"
     return "\n".join([opening, *found, *summary["advice"]])
+
+
+def describe_lime(quality: dict[str, Any]) -> str:
+    return (
+        f"LIME is {'reliable' if quality['reliable'] else 'UNRELIABLE'}: "
+        f"R² {quality['fidelity']:.2f}, stability {quality['stability']:.2f}, "
+        f"agreement with SHAP {quality['shap_agreement']:.0%}; "
+        f"it gives {quality['local_prediction']:.0%} for {quality['probability']:.0%}"
+    )
 
 
 def model_card(candidate: Candidate) -> str:
@@ -93,8 +103,10 @@ def model_card(candidate: Candidate) -> str:
     classes = model.target.classes
     event = f"is {classes[1]!r}" if len(classes) == 2 else f"is each of {len(classes)} classes"
     facts = [
-        f"Trained on {model.provenance['training_rows']:,} rows and {len(model.schema.columns)} columns of {model.provenance['data']}.",
-        f"Out of fold it is {describe_error(assessment)}. Brier {number(assessment['brier'])}, AUC {number(assessment['roc_auc'], 3)}.",
+        f"Trained on {model.provenance['training_rows']:,} rows and "
+        f"{len(model.schema.columns)} columns of {model.provenance['data']}.",
+        f"Out of fold it is {describe_error(assessment)}. "
+        f"Brier {number(assessment['brier'])}, AUC {number(assessment['roc_auc'], 3)}.",
     ]
     if candidate.test:
         facts.append(

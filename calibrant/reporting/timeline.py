@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from calibrant.reporting.style import GREY, INK, LOWERS, RAISES, as_percent, drawn
+from calibrant.reporting.text import alerts_of
 
 _PANELS = {
     "Probability": {
@@ -31,7 +32,7 @@ def timeline_table(nights: Sequence[dict[str, Any]]) -> pd.DataFrame:
             "night": number,
             "status": night["status"],
             "version": night["model_version"],
-            "alerts": ", ".join(c["name"] for c in night["checks"] if c["status"] == "alert"),
+            "alerts": ", ".join(alerts_of(night)),
         }
         | night["metrics"]
         for number, night in enumerate(nights, 1)

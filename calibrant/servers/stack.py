@@ -95,7 +95,11 @@ def _prefect_settings(api: str) -> Iterator[bool]:
     if path.exists() and not path.read_text(errors="replace").startswith(_OUR_MARK):
         yield False
         return
-    settings = f'api.url = "{api}"\ncloud.enable_orchestration_telemetry = false\nserver.analytics_enabled = false\n'
+    settings = (
+        f'api.url = "{api}"\n'
+        "cloud.enable_orchestration_telemetry = false\n"
+        "server.analytics_enabled = false\n"
+    )
     with _written(path, _OUR_MARK + settings):
         yield True
 

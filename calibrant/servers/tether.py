@@ -3,10 +3,13 @@
 The pipe closes when the parent goes, however it goes, so not even ``kill -9`` leaves a server.
 """
 
+import os
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import psutil
 
@@ -27,8 +30,13 @@ def end_with_children(process: psutil.Process) -> None:
 
 def main() -> None:
     process, over = psutil.Popen(sys.argv[1:], stdin=subprocess.DEVNULL), threading.Event()
-    for wait in (sys.stdin.buffer.raw.read, process.wait):  # type: ignore[attr-defined]
-        threading.Thread(target=lambda wait=wait: (wait(), over.set()), daemon=True).start()
+
+    def end_after(wait: Callable[[], object]) -> None:
+        wait()
+        over.set()
+
+    for wait in (partial(os.read, sys.stdin.fileno(), 1), process.wait):
+        threading.Thread(target=end_after, args=[wait], daemon=True).start()
     over.wait()
     end_with_children(process)
 

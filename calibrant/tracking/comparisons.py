@@ -35,7 +35,7 @@ def log_settings(run: Run, config: Config) -> None:
 
 
 def _flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         # The keys of data.kinds are the user's column names, which MLflow would refuse.
         nested = isinstance(value, dict) and value and key != "kinds"
@@ -109,5 +109,4 @@ def save_view(parent: Run) -> str:
     parent.store.client.set_experiment_tag(
         parent.experiment, f"mlflow.sharedViewState.{parent.id}", json.dumps(view)
     )
-    page = f"{parent.store.address}/#/experiments/{parent.experiment}/runs"
-    return f"{page}?workflowType=machine_learning&viewStateShareKey={parent.id}"
+    return f"{parent.page()}&viewStateShareKey={parent.id}"

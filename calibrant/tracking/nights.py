@@ -148,7 +148,7 @@ def _read_nights(store: Store, name: str, key: str) -> Iterator[tuple[int, Histo
                 ) from None
         if record.night != number:
             raise InputError(
-                f"Night {number} of {name} is missing from MLflow or is there twice. Restore the store."
+                f"Night {number} of {name} is not in MLflow exactly once. Restore the store."
             )
         yield run.info.start_time, added, record.summary
 
@@ -192,7 +192,8 @@ def log_rivals(run: Run, night: Night) -> None:
 def log_challenger(run: Run, watched: Watched, model: Model, verdict: str) -> str:
     """Register a challenger that was built tonight, and give its version."""
     with run.child(model.name, "challenger") as child:
-        card = f"{model.name}: version {watched.champion.number}, made to {model.provenance['origin']}. {verdict}"
+        origin = f"version {watched.champion.number}, made to {model.provenance['origin']}"
+        card = f"{model.name}: {origin}. {verdict}"
         child.log(tags={DESCRIPTION: escaped(card), _COMPARISON: watched.comparison})
         registry.log_model(child, model)
     return registry.register(watched.store, watched.name, child.id)

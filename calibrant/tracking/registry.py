@@ -29,7 +29,7 @@ ModelVersion = Any
 
 
 def log_model(run: Run, model: Model) -> None:
-    """With no signature: MLflow's would refuse blanks and whole numbers that `Schema` reads well."""
+    """With no signature: MLflow's would refuse blanks and whole numbers that we read well."""
     with tempfile.TemporaryDirectory() as folder:
         requirements = save_model(model, Path(folder, _FOLDER))
         mlflow.pyfunc.save_model(
@@ -84,7 +84,7 @@ def download(store: Store, uri: str) -> Model:
 
 
 def find_version(store: Store, reference: str) -> ModelVersion | None:
-    """The version that ``name``, ``name@alias`` or ``name/3`` means. None for another kind of URI."""
+    """The version that ``name``, ``name@alias`` or ``name/3`` means. None for other URIs."""
     match = _REGISTERED.fullmatch(reference)
     if match is None:
         return None
@@ -127,7 +127,7 @@ def aliases(store: Store, name: str) -> dict[str, str]:
 
 
 def register(store: Store, name: str, run_id: str) -> str:
-    """Register a run's model, once it is whole: as the champion if there is none, else to challenge."""
+    """Register a run's whole model: as the champion if there is none, else as the challenger."""
     with locked("registry"):
         version = _new_version(store, name, run_id)
         if CHAMPION in aliases(store, name):

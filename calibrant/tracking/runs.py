@@ -29,7 +29,12 @@ class Run:
 
     @property
     def link(self) -> str:
-        return f"{self.store.address}/#/experiments/{self.experiment}/runs/{self.id}?workflowType=machine_learning"
+        return self.page(f"/{self.id}")
+
+    def page(self, below: str = "") -> str:
+        """The experiment's runs in the UI. Without the workflow type, it opens its GenAI view."""
+        runs = f"{self.store.address}/#/experiments/{self.experiment}/runs"
+        return f"{runs}{below}?workflowType=machine_learning"
 
     def log(
         self,

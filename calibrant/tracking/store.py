@@ -44,7 +44,7 @@ class Store:
     def experiment(self, name: str) -> str:
         """The id of the experiment, which is made or restored if need be."""
         if self.client.get_experiment_by_name(name) is None:
-            location = self.artifacts and (self.artifacts / name).as_uri()
+            location = (self.artifacts / name).as_uri() if self.artifacts else None
             try:
                 self.client.create_experiment(
                     name, location, {"mlflow.experimentKind": "custom_model_development"}

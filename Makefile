@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo up test lint install
+
+demo: install
+	@$(BIN)/calibrant demo
+
+up: install
+	@$(BIN)/calibrant up
+
+test: $(VENV)/.dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(VENV)/.base
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Calibrant needs Python 3.11 or later. Name one: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+# Bytecode makes every import three times faster. pip would compile it on one core.
+$(VENV)/.base $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing into $(VENV). The first time takes a few minutes."
+	@$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.$(if $(filter %.dev,$@),[dev])'
+	@$(BIN)/python -W ignore -m compileall -qq -j 0 -x '/tests/' $(VENV)/lib || true
+	@touch $(VENV)/.base $@
