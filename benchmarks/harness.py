@@ -26,7 +26,7 @@ from calibrant.models.model import Model
 from calibrant.models.plans import calibrators_for, make_plans
 from calibrant.models.training import fit_base
 
-DATA = Path(os.environ.get("CALIBRANT_TABLES", "../shared/data")).resolve()
+DATA = Path(os.environ.get("CALIBRANT_TABLES", Path(__file__).parents[2] / "shared/data")).resolve()
 TABLES: dict[str, tuple[str, dict[str, Any]]] = {
     "telco": ("Telco-Customer-Churn.csv", {"data.target": "Churn", "data.id": "customerID"}),
     "adult": ("adult.data", {"data.target": "last", "data.test_path": str(DATA / "adult.test")}),

@@ -38,9 +38,7 @@ def split_rows(dataset: Dataset, config: SplitConfig, seed: int) -> Split:
     else:
         held_out = _deal(dataset, rows, [1 - config.test_size, config.test_size], seed) == 1
         train, test = rows[~held_out], rows[held_out]
-    split = Split(train, test, make_folds(dataset, train, config.folds, seed))
-    _refuse_absent_classes(dataset, split)
-    return split
+    return checked_split(dataset, Split(train, test, make_folds(dataset, train, config.folds, seed)))
 
 
 def make_folds(dataset: Dataset, rows: Ints, folds: int, seed: int) -> tuple[Fold, ...]:
@@ -82,7 +80,8 @@ def _refuse_shared_groups(dataset: Dataset, train: Ints, test: Ints) -> None:
             )
 
 
-def _refuse_absent_classes(dataset: Dataset, split: Split) -> None:
+def checked_split(dataset: Dataset, split: Split) -> Split:
+    """Refuse folds that are empty, or that lack a class to train on."""
     units = "groups" if dataset.times is None else "times"
     classes = dataset.target.classes
     for number, (fitted, scored) in enumerate(split.folds, 1):
@@ -97,3 +96,4 @@ def _refuse_absent_classes(dataset: Dataset, split: Split) -> None:
                 f"Class {classes[sizes.argmin()]!r} occurs in so few {units} that fold {number} "
                 "cannot train on it. Lower split.folds, or merge the class with another."
             )
+    return split

@@ -1,13 +1,15 @@
 """The flow's training, calibration and choice as a scikit-learn estimator."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.model_selection import check_cv
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
     _check_sample_weight,
@@ -17,13 +19,13 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from calibrant.arrays import Floats, Ints
+from calibrant.arrays import Flags, Floats, Ints
 from calibrant.config import Config, make_config
 from calibrant.data.cells import cell_text
 from calibrant.data.dataset import Dataset
 from calibrant.data.profile import survey
 from calibrant.data.schema import Column, Schema
-from calibrant.data.splitting import split_rows
+from calibrant.data.splitting import Fold, Split, checked_split, split_rows
 from calibrant.data.table import Table
 from calibrant.data.target import Target
 from calibrant.errors import InputError, counted
@@ -42,7 +44,8 @@ class CalibratedSearchCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ----------
     models : names, or a dict of names and settings, as in a config. By default its four.
     calibrators : names, by default raw, platt and isotonic.
-    cv : the number of folds. It is lowered, with a warning, to the rows of the rarest class.
+    cv : a number of stratified folds, which is lowered with a warning to the rows of the rarest
+        class; or a splitter or list of splits, in which no row is held out twice.
     random_state : the seed.
 
     Attributes
@@ -57,7 +60,7 @@ class CalibratedSearchCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self,
         models: Sequence[str] | Mapping[str, Any] | None = None,
         calibrators: Sequence[str] | None = None,
-        cv: int = 5,
+        cv: Any = 5,
         random_state: int | None = 0,
     ) -> None:
         self.models = models
@@ -73,9 +76,13 @@ class CalibratedSearchCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         groups: ArrayLike | None = None,
     ) -> Self:
         """``X`` may be a frame with text and blanks. Rows of one group stay in one fold."""
-        dataset = self._dataset(X, y, sample_weight, groups)
-        config = self._config(dataset)
-        split = split_rows(dataset, config.split, config.seed)
+        dataset, used = self._dataset(X, y, sample_weight, groups)
+        given = {"models": self.models, "calibrators": self.calibrators, "seed": self.random_state}
+        config = make_config(None, {key: each for key, each in given.items() if each is not None})
+        if isinstance(self.cv, Integral):
+            split = _stratified_split(dataset, int(self.cv), config.seed)
+        else:
+            split = _given_split(dataset, check_cv(self.cv).split(X, y, groups), used)
         background = make_background(dataset, split.train, config.explain, config.seed)
         plans = make_plans(config, dataset)
 
@@ -113,7 +120,8 @@ class CalibratedSearchCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = True
         return tags
 
-    def _dataset(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Dataset:
+    def _dataset(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> tuple[Dataset, Flags]:
+        """With the rows of X that it holds, which are those of some weight."""
         if _has_names(X):
             validate_data(self, X, y, skip_check_array=True)
             y = column_or_1d(y, warn=True)
@@ -132,31 +140,41 @@ class CalibratedSearchCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         used = weights > 0
         self.classes_, outcomes = np.unique(y[used], return_inverse=True)
         labels = tuple(map(cell_text, self.classes_))
+        if len(labels) < 2:
+            raise InputError(f"y has only one class, {labels[0]!r}. There must be at least two.")
         target = Target("outcome", labels, tuple((label, at) for at, label in enumerate(labels)))
         kept = None if sample_weight is None else weights[used]
-        return Dataset(schema, target, values[used], outcomes, kept, _codes(groups, used))
+        return Dataset(schema, target, values[used], outcomes, kept, _codes(groups, used)), used
 
-    def _config(self, dataset: Dataset) -> Config:
-        sizes, classes = np.bincount(dataset.outcomes), dataset.target.classes
-        if len(sizes) < 2:
-            raise InputError(f"y has only one class, {classes[0]!r}. There must be at least two.")
-        settings: dict[str, Any] = {"split.folds": self.cv, "split.test_size": 0}
-        given = {"models": self.models, "calibrators": self.calibrators, "seed": self.random_state}
-        config = make_config(None, settings | {k: v for k, v in given.items() if v is not None})
-        if sizes.min() >= self.cv:
-            return config
-        shortage = f"Class {classes[sizes.argmin()]!r} has {counted(sizes.min(), 'row')}"
+
+def _stratified_split(dataset: Dataset, folds: int, seed: int) -> Split:
+    sizes = np.bincount(dataset.outcomes)
+    if sizes.min() < folds:
+        rarest = dataset.target.classes[sizes.argmin()]
+        shortage = f"Class {rarest!r} has {counted(sizes.min(), 'row')}"
         if sizes.min() < 2:
             raise InputError(f"{shortage}. Merge it with another class or remove it.")
         warnings.warn(f"{shortage}, so there are only that many folds.", stacklevel=3)
-        return make_config(config, {"split.folds": int(sizes.min())})
+    settings = {"split.folds": int(min(folds, sizes.min())), "split.test_size": 0}
+    return split_rows(dataset, make_config(None, settings).split, seed)
+
+
+def _given_split(dataset: Dataset, splits: Iterable[Fold], used: Flags) -> Split:
+    places = np.cumsum(used) - 1
+    folds = tuple(
+        (places[fitted][used[fitted]], places[scored][used[scored]]) for fitted, scored in splits
+    )
+    split = Split(np.arange(len(dataset)), np.arange(0), folds)
+    if len(folds) < 2 or np.bincount(split.scored).max() > 1:
+        raise InputError("cv must give at least two splits, and hold no row out twice.")
+    return checked_split(dataset, split)
 
 
 def _has_names(X: Any) -> bool:
     return isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns)
 
 
-def _codes(groups: Any, used: Any) -> Ints | None:
+def _codes(groups: Any, used: Flags) -> Ints | None:
     return (
         None if groups is None else pd.factorize(np.asarray(groups)[used], use_na_sentinel=False)[0]
     )

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from sklearn.model_selection import GroupKFold, ShuffleSplit, TimeSeriesSplit
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import samples
+from calibrant import CalibratedSearchCV, Model
+from calibrant.errors import InputError
+
+FRAME = samples.loans(600)
+X, Y = FRAME.drop(columns="default"), FRAME["default"]
+CANNOT_APPLY = {
+    "check_sample_weight_equivalence_on_dense_data": (
+        "a weight is importance, not a count of rows: it leaves a penalty's strength as it is"
+    )
+}
+
+
+@pytest.mark.filterwarnings("ignore:Class .* has")
+@parametrize_with_checks(
+    [CalibratedSearchCV(["logistic"], ["platt"], cv=2)], expected_failed_checks=lambda _: CANNOT_APPLY
+)
+def test_scikit_learns_estimator_checks_pass(estimator, check):
+    check(estimator)
+
+
+def test_a_search_gives_the_model_that_the_flow_would():
+    search = CalibratedSearchCV(["tree", "logistic"], ["platt"], cv=3).fit(X, Y)
+    ours = samples.trained(FRAME, {"split.test_size": 0})[search.best_name_]
+    assert isinstance(search.best_model_, Model)
+    assert search.leaderboard_["name"].tolist() == ["logistic+platt", "tree+platt"]
+    np.testing.assert_array_equal(search.predict_proba(X), ours.model.predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    ("cv", "groups"), [(GroupKFold(3), np.arange(600) // 4), (TimeSeriesSplit(3), None)]
+)
+def test_a_splitter_can_give_the_folds(cv, groups):
+    weights = np.arange(600) % 5  # Rows of weight 0 are left out, and the folds follow.
+    search = CalibratedSearchCV(["logistic"], cv=cv).fit(X, Y, weights, groups)
+    assert search.leaderboard_["roc_auc"][0] > 0.75
+
+
+def test_folds_that_overlap_are_refused():
+    with pytest.raises(InputError, match="hold no row out twice"):
+        CalibratedSearchCV(["logistic"], cv=ShuffleSplit(random_state=0)).fit(X, Y)

@@ -1,0 +1,81 @@
+"""Tables and models that many tests share."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit, softmax
+
+from benchmarks.harness import DATA, candidates_of
+from calibrant.config import make_config
+from calibrant.data.dataset import make_dataset
+from calibrant.data.table import Table
+
+ROOT = Path(__file__).parents[1]
+BUILT_IN = ["tree", "svm", "forest", "logistic", "boosting", "naive_bayes"]
+SMALL = {name: {} for name in BUILT_IN} | {
+    "forest": {"n_estimators": 15},
+    "boosting": {"max_iter": 15},
+}
+QUICK = {
+    "models": ["tree", "logistic"],
+    "calibrators": ["platt"],
+    "split.folds": 3,
+    "evaluation.resamples": 100,
+    "explain.candidates": "none",
+}
+"""Settings for a job whose point is not the models."""
+
+
+def public_file(path):
+    """A published table, from the folder that CALIBRANT_TABLES names or from beside it."""
+    if not (DATA / path).exists():
+        pytest.skip(f"the public table {Path(path).name} is not here")
+    return DATA / path
+
+
+def loans(rows=1200, seed=0, odds=1.0):
+    """Numbers, a category, a boolean and blanks. ``odds`` multiplies those of a default."""
+    rng = np.random.default_rng(seed)
+    income, age = rng.normal(50, 15, rows).round(2), rng.integers(18, 80, rows)
+    region = rng.choice(["north", "south", "east", "west"], rows)
+    owner = rng.choice(["yes", "no"], rows)
+    logit = (50 - income) / 12 + (45 - age) / 30 + (region == "south") - (owner == "yes") - 0.6
+    frame = pd.DataFrame({"id": [f"L{seed}-{row:05}" for row in range(rows)]})
+    return frame.assign(
+        income=np.where(rng.random(rows) < 0.02, np.nan, income),
+        age=age,
+        region=region,
+        owner=owner,
+        default=np.where(rng.random(rows) < expit(logit + np.log(odds)), "yes", "no"),
+    )
+
+
+def graded(rows=1200, seed=0):
+    """The same features, with an outcome of three classes."""
+    frame, rng = loans(rows, seed), np.random.default_rng([seed, 1])
+    logits = [(frame["income"].fillna(50) - 50) / 10, (frame["age"] - 45) / 15, frame["age"] * 0]
+    chances = softmax(np.column_stack(logits), axis=1).cumsum(axis=1)
+    return frame.assign(default=np.array([*"abc"])[(rng.random((rows, 1)) > chances).sum(axis=1)])
+
+
+def config_for(settings=None):
+    return make_config(None, {"data.target": "default", "data.id": "id"} | QUICK | (settings or {}))
+
+
+def dataset_of(frame, settings=None):
+    return make_dataset(Table(frame), config_for(settings))
+
+
+def trained(frame, settings=None):
+    """Every candidate, by name."""
+    found = candidates_of(dataset_of(frame, settings), config_for(settings))
+    return {candidate.name: candidate for candidate in found}
+
+
+@cache
+def model(base="logistic", method="platt", table=loans):
+    settings = {"models": {base: SMALL[base]}, "calibrators": method, "explain.background_rows": 20}
+    return trained(table(), settings)[f"{base}+{method}"].model
