@@ -63,6 +63,7 @@ class _SerialBlas:
         with self._lock:
             if not self._callers:
                 self._limit = _native_pools().limit(limits=1, user_api="blas")
+                _release_blas()
             self._callers += 1
 
     def __exit__(self, *_: object) -> None:
@@ -70,6 +71,13 @@ class _SerialBlas:
             self._callers -= 1
             if not self._callers:
                 self._limit.restore_original_limits()
+                _release_blas()
+
+
+def _release_blas() -> None:
+    """threadpoolctl obeys only the thread that last set a limit, until that one ends a block."""
+    with _native_pools().limit(limits=None):
+        pass
 
 
 @cache

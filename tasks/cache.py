@@ -35,22 +35,16 @@ def remembered(
         config.seed,
     )
     key = repr((part, settings, dataset.digest, dataset.test_rows, _code_version()))
-    fetch = _memory().cache(_call, ignore=["work"])
-    reused = fetch.check_call_in_cache(key, work)
-    return fetch(key, work), reused
-
-
-def trim_cache(config: Config) -> None:
-    """Remove the fits that were used longest ago, until the rest are within the limit."""
-    _memory().reduce_size(bytes_limit=config.compute.cache_mb * 2**20)
+    memory = Memory(state_folder("cache"), verbose=0)
+    fetch = memory.cache(_call, ignore=["work"])
+    reused, result = fetch.check_call_in_cache(key, work), fetch(key, work)
+    if not reused:  # The fits that were used longest ago make room.
+        memory.reduce_size(bytes_limit=config.compute.cache_mb * 2**20)
+    return result, reused
 
 
 def _call(key: str, work: Callable[[], Result]) -> Result:
     return work()
-
-
-def _memory() -> Memory:
-    return Memory(state_folder("cache"), verbose=0)
 
 
 @cache

@@ -1,5 +1,7 @@
 """From a config to rows that are ready to train on."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 from calibrant.config import Config
@@ -13,13 +15,27 @@ from calibrant.models.model import Background
 from calibrant.models.plans import Plan, make_plans
 from calibrant.tasks.running import say, step
 
-already_read: ContextVar[Dataset | None] = ContextVar("already_read", default=None)
-"""The command line reads the table before it starts a server, and no parameter can carry that."""
+_already_read: ContextVar[Dataset | None] = ContextVar("already_read", default=None)
+
+
+@contextmanager
+def already_read(dataset: Dataset) -> Iterator[None]:
+    """A command reads the table before it starts a server, and no flow parameter can carry it."""
+    token = _already_read.set(dataset)
+    try:
+        yield
+    finally:
+        _already_read.reset(token)
+
+
+def _dataset_of(config: Config) -> Dataset:
+    """Apart from its task, which Dask pickles with every global that it names."""
+    return _already_read.get() or datasets.load_dataset(config)
 
 
 @step("read the table")
 def load_dataset(config: Config) -> Dataset:
-    dataset = already_read.get() or datasets.load_dataset(config)
+    dataset = _dataset_of(config)
     dataset.find_rows(config.explain.ids)
     features = counted(len(dataset.schema.columns), "feature")
     say(f"Read {len(dataset):,} rows and {features} from {dataset.origin}")

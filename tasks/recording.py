@@ -15,7 +15,6 @@ from calibrant.reporting import artifacts
 from calibrant.reporting.pages import comparison_page
 from calibrant.reporting.style import colours_of
 from calibrant.reporting.text import Summary, comparison_markdown
-from calibrant.tasks.cache import trim_cache
 from calibrant.tasks.running import say, step
 from calibrant.tracking import comparisons, registry
 from calibrant.tracking.runs import Run, open_run
@@ -36,10 +35,7 @@ class Logged:
 def comparison_run(config: Config) -> Iterator[Run]:
     with open_run(open_store(), config.experiment, "comparison") as run:
         comparisons.log_settings(run, config)
-        try:
-            yield run
-        finally:
-            trim_cache(config)
+        yield run
 
 
 @step("log the candidates")

@@ -79,3 +79,7 @@ def trained(frame, settings=None):
 def model(base="logistic", method="platt", table=loans):
     settings = {"models": {base: SMALL[base]}, "calibrators": method, "explain.background_rows": 20}
     return trained(table(), settings)[f"{base}+{method}"].model
+
+
+def metrics_of(summary):
+    return {candidate["name"]: candidate["metrics"] for candidate in summary["candidates"]}

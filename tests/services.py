@@ -1,14 +1,18 @@
 """Real servers and processes for tests, all on 127.0.0.1."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import httpx
 import psutil
 import pytest
 
@@ -54,7 +58,9 @@ def started(command, log, **options):
 @contextmanager
 def postgres_server():
     """The port of a new server, whose user ``postgres`` has `PASSWORD`."""
-    found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default="")
+    found = shutil.which("initdb") or max(
+        Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=""
+    )
     programs = Path(found or missing("PostgreSQL")).resolve().parent
     user = "postgres" if os.geteuid() == 0 else None  # It refuses to run as root.
     with tempfile.TemporaryDirectory() as folder:
@@ -85,3 +91,51 @@ def chromium():
         browser = playwright.chromium.launch(executable_path=program, args=quiet)
         yield browser
         browser.close()
+
+
+@contextmanager
+def webhook_server(*statuses):
+    """Its address, and the bodies that came. It answers with each status in turn, None never."""
+    received, over = [], threading.Event()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+            if (status := statuses[len(received) - 1]) is None:
+                over.wait()
+            else:
+                self.send_response_only(status)
+                self.end_headers()
+
+    with ThreadingHTTPServer((HOST, 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield f"http://{HOST}:{server.server_port}/secret", received
+        finally:
+            over.set()
+            server.shutdown()
+
+
+@contextmanager
+def mlflow_server(store, folder, port):
+    """A tracking server that keeps the artifacts itself. It is not waited for."""
+    command = [BIN / "mlflow", "server", "--host", HOST, "--port", port, "--workers", 1]
+    environment = os.environ | {
+        "MLFLOW_BACKEND_STORE_URI": store,
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    }
+    with started(command, folder / "mlflow.log", cwd=folder, env=environment):
+        yield
+
+
+def watched_page(browser):
+    """A new page, with the lists that its errors and its requests go into."""
+    page, errors, requests = browser.new_page(viewport={"width": 1280, "height": 800}), [], []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("console", lambda line: line.type == "error" and errors.append(line.text))
+    page.on("request", lambda request: requests.append(request.url))
+    return page, errors, requests
+
+
+def ask_prefect(api, things, wanted=None):
+    return httpx.post(f"{api}/{things}/filter", json=wanted or {}, timeout=60).json()

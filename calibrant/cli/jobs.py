@@ -48,8 +48,8 @@ def calibrated(config: "Config", dataset: "Dataset") -> dict[str, Any]:
     from calibrant.flows.calibration import calibrate
     from calibrant.tasks.preparing import already_read
 
-    already_read.set(dataset)
-    return calibrate(config)
+    with already_read(dataset):
+        return calibrate(config)
 
 
 def show_comparison(summary: dict[str, Any]) -> None:

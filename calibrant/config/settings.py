@@ -262,7 +262,7 @@ class MonitorConfig(Section):
     challenger: Literal["recalibrate", "retrain", "none"] = "recalibrate"
     """What to build when outcomes show that the champion has gone wrong."""
     challenger_rows: Annotated[int, Field(ge=100)] | None = None
-    """The latest outcomes that it is built from: 1,000 to recalibrate, 50,000 to retrain."""
+    """The outcomes to build it from. By default the night's, topped up to 500 (retrain: 50,000)."""
     promotion: Literal["manual", "automatic"] = "manual"
     """Whether a clearly better challenger becomes the champion by itself."""
     webhook_env: str = "CALIBRANT_WEBHOOK_URL"

@@ -101,7 +101,9 @@ def _only_member(archive: zipfile.ZipFile, path: Path) -> str:
 def find_encoding(path: Path) -> str:
     with open_bytes(path) as stream:
         sample = stream.read(_SAMPLE_BYTES)
-    encoding = chardet.detect(sample, max_bytes=_SAMPLE_BYTES)["encoding"]
+    # A table has too few words to tell today's code pages from those of DOS.
+    era = chardet.EncodingEra.MODERN_WEB
+    encoding = chardet.detect(sample, encoding_era=era, max_bytes=_SAMPLE_BYTES)["encoding"]
     if encoding is None:
         raise InputError(f"{path} is not a table: it is neither text, Excel nor Parquet.")
     return "utf-8" if encoding == "ascii" else encoding.lower()

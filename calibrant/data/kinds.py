@@ -60,10 +60,8 @@ def examine(table: Table, name: str, kind: Kind | None = None) -> Finding:
             distinct(cells[values == truth].head(1))[1] or [str(truth)] for truth in (0, 1)
         ]
         column = Column(name, "boolean", tuple(tidy(texts[0]) for texts in spellings))
-    unfit = _unvarying(values) or (
-        "id" if kind is None and _is_serial(name, found, values) else None
-    )
-    return Finding(column, values, unfit)
+    is_id = kind is None and guess == "number" and _is_serial(name, found, values)
+    return Finding(column, values, _unvarying(values) or ("id" if is_id else None))
 
 
 def _guess(cells: pd.Series, notation: Notation) -> tuple[Kind, str]:

@@ -44,7 +44,9 @@ def parse_number(text: str, decimal: str) -> float:
 
 
 def is_number(text: str) -> bool:
-    return any(not np.isnan(parse_number(text, mark)) for mark in ".,")
+    return text.lower() in _INFINITIES or any(
+        not np.isnan(parse_number(text, mark)) for mark in ".,"
+    )
 
 
 def read_numbers(cells: pd.Series, notation: Notation, unit: str = "") -> tuple[Floats, Flags]:

@@ -38,7 +38,9 @@ def split_rows(dataset: Dataset, config: SplitConfig, seed: int) -> Split:
     else:
         held_out = _deal(dataset, rows, [1 - config.test_size, config.test_size], seed) == 1
         train, test = rows[~held_out], rows[held_out]
-    return checked_split(dataset, Split(train, test, make_folds(dataset, train, config.folds, seed)))
+    return checked_split(
+        dataset, Split(train, test, make_folds(dataset, train, config.folds, seed))
+    )
 
 
 def make_folds(dataset: Dataset, rows: Ints, folds: int, seed: int) -> tuple[Fold, ...]:

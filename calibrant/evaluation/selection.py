@@ -4,6 +4,8 @@ The lowest calibration error is no rule, since a constant has it. So calibration
 candidates that pass it, the most informative leads, and of those within one standard error of the
 leader, the best calibrated wins. Trading more discrimination than that for a lower estimate of the
 error buys noise: in simulation it lands farther from the truth and is no better calibrated.
+
+Where none passes, the gate takes those whose error is within the interval of the lowest.
 """
 
 from collections.abc import Mapping
@@ -28,6 +30,10 @@ def choose(assessments: Mapping[str, Assessment]) -> Choice:
     eligible = {
         name: assessments[name] for name in ordered if standing(name) == standing(ordered[0])
     }
+    best = min(eligible.values(), key=lambda each: each["calibration_error"])
+    if not best.calibrated:
+        gate = best.estimates["calibration_error"].high
+        eligible = {n: each for n, each in eligible.items() if each["calibration_error"] <= gate}
     leader = max(eligible.values(), key=lambda each: each["brier_discrimination"])
     close = [name for name, each in eligible.items() if not is_ahead(leader, each, errors=1)]
     winner = min(close, key=lambda name: eligible[name]["calibration_error"])

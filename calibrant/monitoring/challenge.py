@@ -106,6 +106,6 @@ def _retrain(champion: Model, values: Floats, outcomes: Ints, config: Config) ->
 
 
 _BUILDERS: dict[str, tuple[Callable[[Model, Floats, Ints, Config], Model], int]] = {
-    "recalibrate": (_recalibrate, 1000),
+    "recalibrate": (_recalibrate, 500),
     "retrain": (_retrain, 50_000),
 }

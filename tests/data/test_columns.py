@@ -58,7 +58,12 @@ def test_a_slip_among_numbers_is_named_with_its_row():
 
 
 def test_codes_keep_their_leading_zeros():
-    assert texts(surveyed(["01234", "1234", "01234", "99999"])) == ["01234", "1234", "01234", "99999"]
+    assert texts(surveyed(["01234", "1234", "01234", "99999"])) == [
+        "01234",
+        "1234",
+        "01234",
+        "99999",
+    ]
     frame = samples.loans(50).assign(id=[f"{n:05}" for n in range(50)])
     assert samples.dataset_of(frame).ids[7] == "00007"
 

@@ -126,7 +126,9 @@ def test_a_query_on_sqlite_gives_the_same_data_set(clean):
     assert digest("sqlite:///bank.db", query=query) == digest("bank.db", query=query) == clean
 
 
-def test_a_query_on_postgresql_takes_its_password_from_the_environment(postgres, clean, monkeypatch):
+def test_a_query_on_postgresql_takes_its_password_from_the_environment(
+    postgres, clean, monkeypatch
+):
     url = f"postgresql+psycopg://postgres@127.0.0.1:{postgres}/postgres"
     engine = sqlalchemy.create_engine(sqlalchemy.make_url(url).set(password=services.PASSWORD))
     FRAME.to_sql("loans", engine, index=False)
@@ -151,7 +153,9 @@ def test_a_query_changes_nothing():
 
 def test_a_big_file_is_read_in_bounded_batches():
     rows = tables.BATCH_CELLS // 50 + 10
-    Path("t.csv").write_text("\n".join([",".join(f"c{n}" for n in range(50))] + ["1," * 49 + "1"] * rows))
+    Path("t.csv").write_text(
+        "\n".join([",".join(f"c{n}" for n in range(50))] + ["1," * 49 + "1"] * rows)
+    )
     batches = list(read_batches(make_config(None, {"data.path": "t.csv"}).data))
     assert [len(batch) for batch in batches] == [rows - 10, 10]
     assert batches[1].frame.index[-1] == rows - 1
@@ -199,7 +203,7 @@ def test_a_misspelt_file_gets_a_suggestion(clean):
         ("hpc", 4331, 7, 4),
         ("ecoli", 336, 7, 6),
         ("mammography", 11_183, 6, 2),
-        ("elec", 45_312, 8, 2),
+        ("elec", 45_312, 6, 2),
         ("pbcseq", 1945, 16, 2),
         ("heart", 920, 14, 2),
     ],

@@ -103,7 +103,9 @@ def test_a_lower_brier_score_can_be_the_worse_calibrated():
 
 
 def test_auc_is_that_of_the_probabilities_served():
-    fitted = fit_calibrator("isotonic", "margin", np.c_[[0.1, 0.2, 0.3, 0.4]], np.array([0, 1, 0, 1]))
+    fitted = fit_calibrator(
+        "isotonic", "margin", np.c_[[0.1, 0.2, 0.3, 0.4]], np.array([0, 1, 0, 1])
+    )
     assert assessed([0, 1], fitted.probabilities(np.c_[[0.22, 0.28]])[:, 1])["roc_auc"] == 0.5
 
 
@@ -114,7 +116,9 @@ ROWS = st.lists(st.tuples(st.integers(0, 1), st.integers(0, 100)), min_size=2, m
 def test_the_parts_add_up_and_each_interval_holds_its_value(rows):
     outcomes, percents = np.array(rows).T
     found = assessed(outcomes, percents / 100)
-    parts = found["brier_miscalibration"] - found["brier_discrimination"] + found["brier_uncertainty"]
+    parts = (
+        found["brier_miscalibration"] - found["brier_discrimination"] + found["brier_uncertainty"]
+    )
     assert parts == pytest.approx(found["brier"], abs=1e-9)
     assert min(found["brier_miscalibration"], found["brier_discrimination"]) >= 0
     assert 0 <= found["calibration_error"] <= 1 + 1e-6

@@ -18,7 +18,8 @@ CANNOT_APPLY = {
 
 @pytest.mark.filterwarnings("ignore:Class .* has")
 @parametrize_with_checks(
-    [CalibratedSearchCV(["logistic"], ["platt"], cv=2)], expected_failed_checks=lambda _: CANNOT_APPLY
+    [CalibratedSearchCV(["logistic"], ["platt"], cv=2)],
+    expected_failed_checks=lambda _: CANNOT_APPLY,
 )
 def test_scikit_learns_estimator_checks_pass(estimator, check):
     check(estimator)

@@ -72,7 +72,9 @@ def test_audit_takes_what_predict_proba_gives_and_any_labels():
     labels, expected = np.array(["bad", "good"])[OUTCOMES], audit(OUTCOMES, TRUTH).metrics
     assert audit(labels, np.c_[1 - TRUTH, TRUTH]).metrics == expected
     assert audit(pd.Series(OUTCOMES == 1), pd.Series(TRUTH)).metrics == expected
-    assert audit(labels, 1 - TRUTH, positive="bad").metrics["brier"] == pytest.approx(expected["brier"])
+    assert audit(labels, 1 - TRUTH, positive="bad").metrics["brier"] == pytest.approx(
+        expected["brier"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -93,7 +95,9 @@ def test_the_example_in_audits_docstring_holds():
 
 
 def test_the_reason_says_where_calibration_helped():
-    reason = compared(loans(), {"models": ["tree", "logistic"], "calibrators": ["raw", "platt"]}).reason
+    reason = compared(
+        loans(), {"models": ["tree", "logistic"], "calibrators": ["raw", "platt"]}
+    ).reason
     assert "Calibration cut the error of tree from" in reason
     assert "Calibration did not help logistic." in reason
 
@@ -118,7 +122,11 @@ def test_subgroups_need_not_be_features_and_small_ones_are_not_judged():
 @pytest.mark.parametrize(
     ("frame", "settings", "words"),
     [
-        (loans().assign(letter=lambda f: f["default"] == "yes"), {}, "'letter' gives the outcome away"),
+        (
+            loans().assign(letter=lambda f: f["default"] == "yes"),
+            {},
+            "'letter' gives the outcome away",
+        ),
         (loans().assign(branch_id=np.arange(1200) % 300), {}, "'branch_id' looks like an id"),
         (pd.concat([loans(600)] * 2, ignore_index=True), {}, "duplicates of training rows"),
         (loans(300), {"calibrators": "isotonic"}, "too few for isotonic"),
@@ -131,3 +139,9 @@ def test_what_would_mislead_is_warned_of(frame, settings, words):
 
 def test_a_sound_table_gets_no_warning():
     assert compared(loans(2000)).warnings == []
+
+
+def test_where_none_is_calibrated_the_nearest_to_it_wins_with_a_warning():
+    found = audit(OUTCOMES, {"far": expit(MAIN + REST + 1.5), "near": expit(0.83 * MAIN + 0.25)})
+    assert found.winner == "near"
+    assert found.warnings[0].startswith("No candidate is calibrated")

@@ -65,7 +65,9 @@ def test_a_path_scores_each_step_as_the_model_does(name):
 
 def test_any_other_model_goes_through_shap():
     own = {"own": {"estimator": "lightgbm.LGBMClassifier", "n_estimators": 20}}
-    model = samples.trained(loans(), {"models": own, "explain.background_rows": 10})["own+platt"].model
+    model = samples.trained(loans(), {"models": own, "explain.background_rows": 10})[
+        "own+platt"
+    ].model
     rows = model.schema.values_of(ODD[:2])
     found = contributions(model, rows, tolerance=2e-3)
     np.testing.assert_allclose(found.shapley, [brute_force(model, row) for row in rows], atol=8e-3)
@@ -103,8 +105,12 @@ def test_a_column_that_changes_nothing_gets_nothing(name, column, row):
 @given(st.floats(-3, 3))
 def test_columns_that_play_one_part_get_one_value(value):
     model = samples.model("logistic")
-    encoder = replace(model.scorer.encoder, a=model.scorer.encoder.a * 0, b=model.scorer.encoder.b**0)
-    twins = replace(model, scorer=replace(model.scorer, encoder=encoder, linear=model.scorer.linear**0))
+    encoder = replace(
+        model.scorer.encoder, a=model.scorer.encoder.a * 0, b=model.scorer.encoder.b**0
+    )
+    twins = replace(
+        model, scorer=replace(model.scorer, encoder=encoder, linear=model.scorer.linear**0)
+    )
     row, background = ROWS[:1].assign(income=value, age=value), ROWS.assign(income=0.5, age=0.5)
     found = explain_shap(twins, row, background, tolerance=1e-3).values[0]
     assert found[0] == pytest.approx(found[1], abs=6e-3)
@@ -116,7 +122,9 @@ def test_the_values_of_a_mixture_are_the_mixture_of_the_values(row, share):
     leaves, rows = model.scorer.leaves, ROWS[row : row + 1]
 
     def values(leaves):
-        return explain_shap(replace(model, scorer=replace(model.scorer, leaves=leaves)), rows).values
+        return explain_shap(
+            replace(model, scorer=replace(model.scorer, leaves=leaves)), rows
+        ).values
 
     mixed = values(share * leaves + (1 - share) * leaves[::-1])
     expected = share * values(leaves) + (1 - share) * values(leaves[::-1].copy())
@@ -143,7 +151,9 @@ def test_standard_errors_are_as_large_as_the_real_errors():
 
 
 def test_a_random_column_gains_no_importance_from_having_many_levels():
-    frame = loans(2000).assign(noise=[f"v{n}" for n in np.random.default_rng(1).integers(200, size=2000)])
+    frame = loans(2000).assign(
+        noise=[f"v{n}" for n in np.random.default_rng(1).integers(200, size=2000)]
+    )
     model = samples.trained(frame, {"models.forest.n_estimators": 30})["forest+platt"].model
     importance = contributions(model, model.schema.values_of(frame[:50])).importance()
     assert importance["column"].tolist()[4:] == ["noise"]
@@ -154,7 +164,9 @@ def test_a_kmeans_background_is_a_weighted_summary_of_real_rows():
     model = samples.trained(loans(), settings)["tree+platt"].model
     assert len(set(model.background.weights)) > 1 == pytest.approx(model.background.weights.sum())
     rows = model.schema.values_of(ROWS[:1])
-    np.testing.assert_allclose(contributions(model, rows).shapley[0], brute_force(model, rows[0]), atol=1e-12)
+    np.testing.assert_allclose(
+        contributions(model, rows).shapley[0], brute_force(model, rows[0]), atol=1e-12
+    )
 
 
 def test_shaps_own_plots_take_the_explanation():

@@ -49,7 +49,9 @@ def test_the_width_is_the_best_of_a_sweep_that_stays_near_the_row():
 def test_everything_can_be_set(discretizer, selection):
     settings = {"samples": 256, "max_samples": 256, "width": 0.7, "features": 2}
     model = samples.model()
-    found = explain_lime(model, ROW, discretizer=discretizer, feature_selection=selection, **settings)
+    found = explain_lime(
+        model, ROW, discretizer=discretizer, feature_selection=selection, **settings
+    )
     assert (found.samples, found.width, len(found.as_list())) == (256, 0.7, 2)
     assert found.as_list()[0][0] != explain_lime(model, ROW).as_list()[0][0]
 

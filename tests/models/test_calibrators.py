@@ -82,7 +82,9 @@ def test_platt_does_not_depend_on_the_scale_of_the_scores():
 @given(st.lists(st.tuples(st.floats(0, 1), st.booleans()), min_size=2, max_size=30))
 def test_a_calibrated_probability_is_never_certain(method, rows):
     scores, outcomes = zip(*rows, strict=True)
-    found = calibrated(method, scores, np.array(outcomes, int), np.linspace(0, 1, 9), "probability")
+    found = calibrated(
+        method, [*scores], np.array(outcomes, int), np.linspace(0, 1, 9), "probability"
+    )
     assert ((found > 0) & (found < 1)).all()
 
 
@@ -91,7 +93,9 @@ def test_each_calibrator_undoes_over_confidence(method):
     rng = np.random.default_rng(0)
     truth, at = rng.uniform(0.1, 0.9, 30_000), np.array([0.2, 0.5, 0.8])
     outcomes = (rng.random(len(truth)) < truth).astype(int)
-    found = calibrated(method, expit(2 * logit(truth)), outcomes, expit(2 * logit(at)), "probability")
+    found = calibrated(
+        method, expit(2 * logit(truth)), outcomes, expit(2 * logit(at)), "probability"
+    )
     np.testing.assert_allclose(found, at, atol=0.035)
 
 

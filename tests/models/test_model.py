@@ -63,7 +63,9 @@ def test_a_stored_model_gives_the_same_probabilities_without_pickle(name, table)
     model = samples.model(name, "isotonic", table)
     save_model(model, Path("m"))
     assert sorted(file.name for file in Path("m").iterdir()) == ["arrays.npz", "model.json"]
-    np.testing.assert_array_equal(load_model(Path("m")).predict_proba(ROWS), model.predict_proba(ROWS))
+    np.testing.assert_array_equal(
+        load_model(Path("m")).predict_proba(ROWS), model.predict_proba(ROWS)
+    )
 
 
 def test_a_users_estimator_is_stored_with_pinned_versions():
@@ -71,7 +73,9 @@ def test_a_users_estimator_is_stored_with_pinned_versions():
     model = samples.trained(loans(300), settings)["own+platt"].model
     requirements = save_model(model, Path("m"))
     assert {"lightgbm", "scikit-learn"} <= {each.split("==")[0] for each in requirements}
-    np.testing.assert_array_equal(load_model(Path("m")).predict_proba(ROWS), model.predict_proba(ROWS))
+    np.testing.assert_array_equal(
+        load_model(Path("m")).predict_proba(ROWS), model.predict_proba(ROWS)
+    )
 
 
 def edit_manifest(**changes):

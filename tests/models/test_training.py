@@ -32,7 +32,11 @@ def test_the_compiled_scorer_gives_what_scikit_learn_gives(name, table):
     plan, dataset, split = prepared(table(600), {"models": {name: SMALL[name]}})
     fit = fit_base(plan, dataset, split).full
     features = fit.scorer.encoder.transform(dataset.values).astype(float)
-    train, test, outcomes = features[split.train], features[split.test], dataset.outcomes[split.train]
+    train, test, outcomes = (
+        features[split.train],
+        features[split.test],
+        dataset.outcomes[split.train],
+    )
     outputs = [1] if table is loans else [0, 1, 2]
     if name == "svm":
         machines = [plan.estimator().fit(train, outcomes == output) for output in outputs]
@@ -73,7 +77,9 @@ def test_weights_reach_the_base_model_the_calibrator_and_the_metrics():
     for candidate in trained(frame, settings).values():
         served = candidate.model.predict_proba(frame)[:, 1]
         assert np.average(served, weights=frame["w"]) == pytest.approx(rate, abs=0.01)
-        assert candidate.assessment["brier_uncertainty"] == pytest.approx(rate * (1 - rate), abs=1e-3)
+        assert candidate.assessment["brier_uncertainty"] == pytest.approx(
+            rate * (1 - rate), abs=1e-3
+        )
 
 
 def test_a_big_svm_is_approximated_and_says_so(monkeypatch):

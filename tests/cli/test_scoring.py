@@ -1,0 +1,61 @@
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from calibrant import load
+from samples import loans
+from services import BIN
+
+ROWS = loans(50, seed=1).assign(id=[f"{number:03}" for number in range(50)])
+PREDICT = ["predict", "new.csv", "--model", "loans", "--output", "out.csv"]
+
+
+@pytest.fixture(autouse=True)
+def new_rows(project):
+    ROWS.drop(columns="default").to_csv("new.csv", index=False)
+
+
+def test_a_new_process_gives_the_champions_probabilities_and_its_threshold():
+    subprocess.run([BIN / "calibrant", *PREDICT], check=True)
+    scores = pd.read_csv("out.csv", dtype={"id": str})
+    assert list(scores) == ["id", "probability_no", "probability_yes", "prediction"]
+    assert scores["id"].tolist() == ROWS["id"].tolist()
+    assert np.allclose(scores.iloc[:, 1:3], load("loans").predict_proba(ROWS), atol=1e-12)
+    assert (scores["prediction"] == "yes").equals(scores["probability_yes"] >= 0.25)
+
+
+def test_explanations_add_up_and_come_in_words(calibrant):
+    assert calibrant(*PREDICT, "--explain").code == 0
+    scores = pd.read_csv("out.csv")
+    parts = scores.filter(like="shap_")
+    assert list(parts) == ["shap_base", "shap_income", "shap_age", "shap_region", "shap_owner"]
+    assert np.allclose(parts.sum(axis=1), scores["probability_yes"], atol=1e-9)
+    assert scores["reason_1"].str.fullmatch(r"\w+ is .+, which (raises|lowers) .+ points").all()
+
+
+def test_a_bad_row_in_a_late_batch_leaves_the_old_output(calibrant, monkeypatch):
+    monkeypatch.setattr("calibrant.data.grid.BATCH_CELLS", 50)
+    ROWS.assign(age=[*[40] * 49, "forty"]).to_csv("new.csv", index=False)
+    Path("out.csv").write_text("old")
+    assert "row 50: column 'age' has 'forty'" in calibrant(*PREDICT).refusal
+    assert Path("out.csv").read_text() == "old"
+
+
+def test_new_categories_are_counted(calibrant):
+    ROWS.assign(region=["mars", *ROWS["region"][1:]]).to_csv("new.csv", index=False)
+    assert calibrant(*PREDICT, "--json").json["unknown_categories"] == {"region": 1}
+
+
+def test_one_row_is_explained_both_ways_with_plots(calibrant):
+    explain = ["explain", "new.csv", "--model", "loans", "--row"]
+    found = calibrant(*explain, 3, "--json").json
+    assert found["probability"] == pytest.approx(load("loans").predict_proba(ROWS)[2, 1])
+    shap = found["shap"]
+    assert shap["base"] + sum(shap["values"].values()) == pytest.approx(found["probability"])
+    assert len(found["lime"]["rules"]) == 4
+    assert Path(found["report"]).read_text().count("<img") == 2
+    assert "LIME is reliable" in calibrant(*explain, 3).out
+    assert "no row 51" in calibrant(*explain, 51).refusal

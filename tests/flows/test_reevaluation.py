@@ -1,0 +1,91 @@
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import httpx
+import pandas as pd
+import pytest
+
+from calibrant import load
+from calibrant.flows.reevaluation import reevaluate
+from calibrant.tracking import registry
+from calibrant.tracking.store import open_store
+from samples import loans
+from services import wait_for, webhook_server
+
+
+@pytest.fixture
+def monitor(calibrant, project):
+    Path("incoming").mkdir()
+
+    def run(*flags, source="incoming", **arrivals):
+        for name, frame in arrivals.items():
+            frame.to_csv(f"incoming/{name}.csv", index=False)
+        return calibrant("monitor", source, "--model", "loans", *flags, "--json")
+
+    return run
+
+
+def test_missed_nights_are_caught_up_and_nothing_counts_twice(monitor, runs):
+    first = monitor(monday=loans(300, seed=1), tuesday=loans(300, seed=2))
+    assert (first.code, first.json["status"], first.json["metrics"]["rows"]) == (0, "ok", 600)
+    assert monitor().json["status"] == "no_new_data"
+
+    nights = runs("night")
+    assert [night.data.tags["status"] for night in nights] == ["ok", "no_new_data"]
+    assert nights[0].data.metrics["brier"] == first.json["metrics"]["brier"]
+    assert len(runs("rescored")) == len(first.json["candidates"]) == 4
+    timeline = next(Path("mlruns").glob(f"**/{nights[-1].info.run_id}/**/timeline.csv"))
+    assert pd.read_csv(timeline)["rows"].tolist() == [600, 0]
+
+
+def test_an_alert_reaches_people_and_leaves_a_challenger(monitor, prefect, monkeypatch):
+    rows = loans(1500, seed=1, odds=4)
+    assert monitor(monday=rows.drop(columns="default")).json["status"] == "ok"
+    rows[["id", "default"]].to_csv("repaid.csv", index=False)
+    with webhook_server(200) as (address, received):
+        monkeypatch.setenv("CALIBRANT_WEBHOOK_URL", address)
+        done = monitor("--outcomes", "repaid.csv")
+
+    assert (done.code, done.json["advice"][0].split(":")[0]) == (3, "Recalibrate")
+    assert done.json["advice"][0] in received[0]["text"]
+    assert registry.aliases(open_store(), "loans") == {"champion": "1", "challenger": "2"}
+    stored = (path.read_bytes() for path in Path().rglob("*") if path.is_file())
+    assert not any(address.encode() in content for content in stored)
+    alerts = {"filter": {"event": {"name": ["calibrant.alert"]}}}
+    wait_for(
+        lambda: done.json["run_id"] in httpx.post(f"{prefect}/events/filter", json=alerts).text
+    )
+
+
+def test_automatic_promotion_mends_the_next_night(monitor, project):
+    automatic = ("--set", "monitor.promotion=automatic")
+    assert monitor(*automatic, monday=loans(1500, seed=1, odds=4)).json["challenger"]["promoted"]
+    after = monitor(*automatic, tuesday=loans(1000, seed=2, odds=4)).json
+    assert (after["status"], after["model_version"]) == ("ok", "2")
+    assert load("loans").name == "logistic+platt"
+
+
+def test_new_rows_can_come_from_a_query(monitor):
+    with closing(sqlite3.connect("bank.db")) as connection:
+        loans(100, seed=1).to_sql("loans", connection, index=False)
+    found = monitor("--set", "monitor.query=SELECT * FROM loans", source="sqlite:///bank.db").json
+    assert (found["status"], found["metrics"]["rows"]) == ("ok", 100)
+
+
+def test_one_broken_file_is_an_alert_and_does_not_block_the_others(monitor):
+    Path("incoming/broken.csv").write_text('income,age,region\n1,2,"east')
+    found = monitor(monday=loans(100, seed=1)).json
+    assert (found["status"], found["metrics"]["rows"]) == ("alert", 100)
+    assert "broken.csv" in found["checks"][1]["detail"]
+
+
+def test_a_replay_shows_each_batch_and_changes_nothing(monitor, runs):
+    history = pd.concat([loans(600, seed=1), loans(600, seed=2, odds=4)])
+    done = monitor("--replay", 600, "--set", "monitor.promotion=automatic", year=history)
+    assert (done.code, [batch["status"] for batch in done.json["batches"]]) == (3, ["ok", "alert"])
+    assert (runs("night"), registry.aliases(open_store(), "loans")) == ([], {"champion": "1"})
+
+
+def test_the_nightly_run_with_nothing_to_watch_is_no_failure(prefect):
+    assert reevaluate(return_state=True).is_completed()

@@ -1,0 +1,94 @@
+import json
+import shutil
+from contextlib import chdir
+from pathlib import Path
+
+import httpx
+import mlflow.pyfunc
+import numpy as np
+import pandas as pd
+import pytest
+
+from calibrant import load
+from calibrant.servers.processes import HOST, answers, claim_port
+from calibrant.tracking.store import open_store
+from samples import loans
+from services import BIN, fresh_environment, started, wait_for
+
+ROWS = loans(20, seed=1).drop(columns="default")
+
+
+def test_any_candidate_can_be_promoted_and_rolled_back_with_a_record(calibrant, project):
+    last = project["candidates"][-1]
+    promoted = calibrant("promote", "loans", last["run_id"], "--reason", "A trial.", "--json").json
+    assert (promoted["champion"], load("loans").name) == ("2", last["name"])
+    assert (
+        calibrant("rollback", "loans", "--reason", "It failed.", "--json").json["champion"] == "1"
+    )
+    assert load("loans").name == project["winner"]
+
+    tags = open_store().client.get_model_version("loans", "2").tags
+    reasons = {key.split(".")[0]: why for key, why in tags.items() if key.endswith("Z")}
+    assert reasons == {"promoted": "A trial.", "rolled_back": "It failed."}
+    assert "no champion before" in calibrant("rollback", "loans").refusal
+    assert "no version 7" in calibrant("promote", "loans", 7).refusal
+
+
+def test_an_alias_moved_in_mlflow_is_honoured_and_can_be_rolled_back(calibrant, project):
+    client, last = open_store().client, project["candidates"][-1]
+    made = client.create_model_version("loans", f"runs:/{last['run_id']}/model", last["run_id"])
+    client.set_registered_model_alias("loans", "champion", made.version)
+    assert load("loans").name == last["name"]
+    assert calibrant("rollback", "loans", "--json").json["champion"] == "1"
+
+
+def test_a_damaged_model_is_neither_loaded_nor_promoted(calibrant, project):
+    run = project["candidates"][-1]["run_id"]
+    next(Path("mlruns").glob(f"**/{run}/**/arrays.npz")).write_bytes(b"half")
+    assert "damaged" in calibrant("promote", "loans", run).refusal
+    assert load("loans").name == project["winner"]
+
+
+def test_a_moved_folder_opens_its_models_and_never_writes_into_the_old_place(
+    calibrant, project, tmp_path
+):
+    expected, old, new = load("loans").predict_proba(ROWS), tmp_path / "old", tmp_path / "né w #1"
+    shutil.copytree("mlruns", old / "mlruns")
+    with chdir(old):
+        open_store()
+    old.rename(new)
+    with chdir(new):
+        assert np.array_equal(load("loans").predict_proba(ROWS), expected)
+        assert open_store().client.list_artifacts(project["run_id"])
+        loans(300).assign(p=0.3).to_csv("scored.csv", index=False)
+        flags = ["--target=default", "--probability=p", "--name=loans", "--log", "--json"]
+        logged = calibrant("audit", "scored.csv", *flags).json
+    assert list(new.glob(f"mlruns/**/{logged['run_id']}/**/report.html"))
+    assert not old.exists()
+
+
+@pytest.mark.xdist_group("serving")
+def test_mlflow_serves_the_same_probabilities_for_whatever_a_client_sends(project, tmp_path):
+    odd = ROWS.assign(age=[None, *ROWS["age"][1:]], income=50, region=None, owner="YES")
+    model, port, uri = load("loans"), claim_port(), open_store().uri
+    serve = [BIN / "mlflow", "models", "serve", "-m", "models:/loans@champion", "-p", port]
+    environment = fresh_environment() | {"MLFLOW_TRACKING_URI": uri}
+    with started([*serve, "--env-manager", "local"], tmp_path / "log", env=environment):
+        folder = open_store().client.get_model_version("loans", "1").source
+        categories = ROWS.astype({"region": "category"})
+        loaded = mlflow.pyfunc.load_model(folder).predict(categories)
+        assert np.allclose(loaded["probability_yes"], model.predict_proba(ROWS)[:, 1])
+
+        wait_for(lambda: answers(f"http://{HOST}:{port}/ping"))
+        for rows in (ROWS, odd, odd[:1]):
+            records = json.loads(rows.to_json(orient="records"))
+            for request in (
+                {"json": {"dataframe_records": records}},
+                {"json": {"dataframe_split": json.loads(rows.to_json(orient="split"))}},
+                {"json": {"inputs": records}},
+                {"content": rows.to_csv(index=False), "headers": {"content-type": "text/csv"}},
+            ):
+                answer = httpx.post(f"http://{HOST}:{port}/invocations", timeout=60, **request)
+                served = pd.DataFrame(answer.raise_for_status().json()["predictions"])
+                assert np.allclose(served["probability_yes"], model.predict_proba(rows)[:, 1])
+                assert served["prediction"].tolist() == model.predict(rows).tolist()

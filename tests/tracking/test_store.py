@@ -1,0 +1,36 @@
+from pathlib import Path
+
+import pytest
+
+from calibrant.servers.processes import HOST, claim_port
+from calibrant.tracking.store import open_store
+from samples import loans
+
+
+def test_an_absent_server_is_named_without_its_password(calibrant, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:secret@{HOST}:{claim_port()}")
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    message = calibrant("rollback", "loans").refusal
+    assert "nothing answers there" in message and "secret" not in message
+
+
+def test_an_unknown_model_gets_a_suggestion(calibrant, project):
+    assert "Did you mean 'loans'?" in calibrant("rollback", "loan").refusal
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no device that is always full")
+def test_a_full_disk_gets_a_clear_error_and_no_half_file(calibrant, project, monkeypatch):
+    """The draft is led to the device on which every write fails for lack of space."""
+    monkeypatch.setattr("calibrant.workspace.uuid4", lambda: type("Draft", (), {"hex": "full"}))
+    loans(100).to_csv("new.csv", index=False)
+    Path(".full.out.csv").symlink_to("/dev/full")
+    refused = calibrant("predict", "new.csv", "--model", "loans", "--output", "out.csv")
+    assert "The disk is full" in refused.refusal
+    assert not list(Path().glob("*out.csv"))
+
+
+def test_a_deleted_experiment_is_restored_when_it_is_needed(project):
+    store = open_store()
+    store.client.delete_experiment(number := store.experiment("loans"))
+    assert store.experiment("loans") == number
+    assert store.client.get_run(project["run_id"]).info.lifecycle_stage == "active"
