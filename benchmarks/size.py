@@ -19,7 +19,7 @@ from calibrant.data.dataset import load_dataset
 STEPS = {
     "reading": "Starting",
     "training and choosing": "Compared",
-    "explaining and logging": "Drew",
+    "explaining and logging": "Writing",
 }
 
 

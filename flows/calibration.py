@@ -21,12 +21,14 @@ from calibrant.tasks.modelling import (
 from calibrant.tasks.preparing import choose_background, load_dataset, plan_models, split_rows
 from calibrant.tasks.recording import (
     comparison_run,
+    draw_comparison,
+    draw_study,
     log_candidates,
-    log_studies,
+    log_study,
     register_winner,
     write_comparison,
 )
-from calibrant.tasks.running import survivors, workers
+from calibrant.tasks.running import as_they_finish, survivors, workers
 
 
 @flow(name="calibrate")
@@ -55,17 +57,16 @@ def calibrate(config: str | Config = "calibrant.yaml") -> dict[str, Any]:
         comparison = choose_winner(candidates, failures, plans, dataset, split, config)
 
         explaining = {
-            model.name: [explain.submit(model, dataset, split, config)]
+            f"{model.name} was not explained.": explain.submit(model, dataset, split, config)
             for model in pick_for_explaining(comparison, config)
         }
         logged = log_candidates(run, comparison, failures, dataset, config)
-        studies, unexplained = survivors(explaining, {})
-        comparison.warnings.extend(
-            f"{name} was not explained. {why}" for name, why in unexplained.items()
-        )
-        drawn = log_studies(studies, logged)
-
-        summary = write_comparison(run, comparison, logged, studies, drawn, dataset, config)
+        studies = as_they_finish(explaining, comparison.warnings)
+        drawing = {study: draw_study(study, logged) for study in studies}
+        figures = draw_comparison(comparison, dataset)
+        for study, files in drawing.items():
+            logged[study.candidate] = log_study(study, files.result(), logged[study.candidate])
+        summary = write_comparison(run, comparison, figures, logged, dataset, config)
         return register_winner(run, summary | {"failures": failures})
 
 

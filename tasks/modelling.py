@@ -1,6 +1,7 @@
 """Training, calibrating, choosing and explaining. These need no files, so they can run anywhere."""
 
 from collections.abc import Mapping
+from timeit import timeit
 
 from calibrant.arrays import Floats
 from calibrant.config import Config
@@ -75,7 +76,13 @@ def choose_winner(
 
 @step("pick the models to explain")
 def pick_for_explaining(comparison: Comparison[Candidate], config: Config) -> list[Model]:
-    return [each.model for each in candidates_to_explain(comparison.ranked, config.explain)]
+    """The slowest first, so that no core is left alone with it at the end."""
+    models = [each.model for each in candidates_to_explain(comparison.ranked, config.explain)]
+    return sorted(models, key=_seconds_to_score, reverse=True)
+
+
+def _seconds_to_score(model: Model) -> float:
+    return timeit(lambda: model.scorer.scores(model.background.sample), number=1)
 
 
 @step("explain {model.name}")

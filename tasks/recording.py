@@ -1,6 +1,7 @@
 """Drawing a comparison's results, and putting them where people look."""
 
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ from calibrant.evaluation.comparison import Comparison
 from calibrant.explanation.study import Study
 from calibrant.reporting import artifacts
 from calibrant.reporting.pages import comparison_page
+from calibrant.reporting.studio import open_studio, start_drawing
 from calibrant.reporting.style import colours_of
 from calibrant.reporting.text import Summary, comparison_markdown
 from calibrant.tasks.running import say, step
@@ -29,12 +31,14 @@ class Logged:
     run: Run
     colour: str
     files: artifacts.Files
+    study: Study | None = None
 
 
 @contextmanager
 def comparison_run(config: Config) -> Iterator[Run]:
     with open_run(open_store(), config.experiment, "comparison") as run:
         comparisons.log_settings(run, config)
+        open_studio()
         yield run
 
 
@@ -50,51 +54,54 @@ def log_candidates(
     for name, cause in failures.items():
         run.log_failed_child(name, cause)
     colours, logged = colours_of(each.name for each in comparison.ranked), {}
-    # MLflow lists the newest run first, so the winner goes in last.
-    for candidate in reversed(comparison.ranked):
-        colour = colours[candidate.name]
-        files = artifacts.contender_files(candidate, colour)
-        child = comparisons.log_contender(run, candidate, comparison, files)
-        logged[candidate.name] = Logged(child, colour, files)
+    drawing = {
+        each: start_drawing(
+            artifacts.contender_files, each.name, colours[each.name], each.assessment, each.test
+        )
+        for each in reversed(comparison.ranked)  # MLflow lists the newest run first.
+    }
+    for candidate, files in drawing.items():
+        child = comparisons.log_contender(run, candidate, comparison, files.result())
+        logged[candidate.name] = Logged(child, colours[candidate.name], files.result())
     say("Logged each candidate's metrics, curves and model to MLflow")
     return logged
 
 
-@step("log the explanations")
-def log_studies(studies: list[Study], logged: dict[str, Logged]) -> dict[str, artifacts.Files]:
-    drawn = {
-        study.candidate: artifacts.study_files(study, logged[study.candidate].colour)
-        for study in studies
-    }
-    for study in studies:
-        logged[study.candidate].run.log(study.metrics)
-        logged[study.candidate].run.log_files(drawn[study.candidate])
-    say("Drew the explanations")
-    return drawn
+def draw_study(study: Study, logged: Mapping[str, Logged]) -> Future[artifacts.Files]:
+    return start_drawing(artifacts.study_files, study, logged[study.candidate].colour)
+
+
+@step("draw the comparison")
+def draw_comparison(comparison: Comparison[Candidate], dataset: Dataset) -> artifacts.Files:
+    return artifacts.comparison_files(comparison) | artifacts.data_files(dataset)
+
+
+@step("log the explanations of {study.candidate}")
+def log_study(study: Study, files: artifacts.Files, logged: Logged) -> Logged:
+    logged.run.log(study.metrics)
+    logged.run.log_files(files)
+    return Logged(logged.run, logged.colour, logged.files | files, study)
 
 
 @step("write the report")
 def write_comparison(
     run: Run,
     comparison: Comparison[Candidate],
+    files: artifacts.Files,
     logged: dict[str, Logged],
-    studies: list[Study],
-    drawn: dict[str, artifacts.Files],
     dataset: Dataset,
     config: Config,
 ) -> Summary:
-    winner = comparison.winner.name
-    files = artifacts.comparison_files(comparison) | artifacts.data_files(dataset)
-    figures = files | logged[winner].files | drawn.get(winner, {})
+    say("Writing the report")
     page = comparison_page(
         config.experiment,
         comparison,
         dataset.target,
-        figures,
+        files | logged[comparison.winner.name].files,
         config,
         notes=dataset.notes,
         dataset=dataset,
-        studies=studies,
+        studies=[study for each in comparison.ranked if (study := logged[each.name].study)],
     )
     run.log_files(files | {"report.html": page.encode()})
     summary = comparisons.log_verdict(

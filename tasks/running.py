@@ -9,7 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 from prefect import Task, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext
-from prefect.futures import PrefectFuture
+from prefect.futures import PrefectFuture, as_completed
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
 from calibrant.config import ComputeConfig
@@ -43,7 +43,7 @@ def workers(config: ComputeConfig) -> Iterator[None]:
 @contextmanager
 def _runner(config: ComputeConfig) -> Iterator[TaskRunner[Any]]:
     if config.dask is None:
-        # Short numpy calls would each wait 5 ms to get the GIL back from a thread that draws.
+        # Short numpy calls would each wait 5 ms to get the GIL back from a thread that logs.
         sys.setswitchinterval(1e-4)
         with ThreadPoolTaskRunner[Any](config.threads or cores()) as threads:
             yield threads
@@ -71,9 +71,25 @@ def survivors(
     results, failures = [], {}
     for name, own in futures.items():
         try:
-            for source in sources.get(name, ()):
+            for source in sources[name]:
                 source.result()
             results += [future.result() for future in own]
         except Exception as error:
-            failures[name] = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+            failures[name] = _cause(error)
     return results, failures
+
+
+def as_they_finish(
+    futures: Mapping[str, PrefectFuture[Result]], problems: list[str]
+) -> Iterator[Result]:
+    """Each result as soon as it is there. A failure adds to ``problems``, under its key."""
+    keys = {future: key for key, future in futures.items()}
+    for future in as_completed(list(keys)):
+        try:
+            yield future.result()
+        except Exception as error:
+            problems.append(f"{keys[future]} {_cause(error)}")
+
+
+def _cause(error: Exception) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"

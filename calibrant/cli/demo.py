@@ -19,7 +19,7 @@ def demo(settings: options.Settings = None, json: options.Json = False) -> None:
         config = make_config(None, SETTINGS | parse_settings(settings or []))
         dataset = checked_dataset(config)
         progress.info("Starting Prefect and MLflow")
-        with orchestrated("calibrant.flows.calibration", "calibrant.flows.reevaluation", "shap"):
+        with orchestrated("calibrant.flows.calibration", "calibrant.flows.reevaluation"):
             from calibrant.flows.reevaluation import replay
 
             summary = calibrated(config, dataset)

@@ -47,7 +47,7 @@ def run(
         )
         dataset = checked_dataset(chosen)
         progress.info("Starting Prefect and MLflow")
-        with orchestrated("calibrant.flows.calibration", "shap"):
+        with orchestrated("calibrant.flows.calibration"):
             summary = calibrated(chosen, dataset)
     if json:
         show_json(summary)

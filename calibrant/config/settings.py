@@ -198,7 +198,7 @@ class LimeConfig(Section):
     """How many of the rows that get SHAP values also get LIME's rules."""
     samples: Annotated[int, Field(ge=64)] = 2048
     """Neighbours to start with."""
-    max_samples: Annotated[int, Field(ge=64)] = 32_768
+    max_samples: Annotated[int, Field(ge=64)] = 16_384
     """The budget: neighbours are doubled up to here until the top five settle."""
     width: Annotated[float, Field(ge=0.2)] | None = None
     """The kernel width. By default it is chosen for each row from a sweep."""

@@ -16,6 +16,7 @@ import numpy as np
 
 from calibrant.arrays import Flags, Floats, Ints
 from calibrant.data.schema import Column
+from calibrant.parallel import compiled
 
 _BITS = 30
 _RAREST = 0.05
@@ -48,11 +49,25 @@ class Neighbourhood:
 
     def draw(self, width: float, points: Floats) -> tuple[Floats, Flags]:
         """A neighbour for each point of the unit cube, and which columns it keeps in range."""
-        chance, size = self.keeping(width), len(self.ordered)
-        kept = points < chance
-        elsewhere = (points - chance) * ((size - self.alike) / np.maximum(1 - chance, 1e-9))
-        positions = (self.first + self.alike + elsewhere.astype(int)) % size
-        return np.where(kept, self.row, np.take_along_axis(self.ordered, positions, axis=0)), kept
+        chances = self.keeping(width)
+        values = _draw(points, chances, self.row, self.ordered, self.first, self.alike)
+        return values, points < chances
+
+
+@compiled
+def _draw(
+    points: Floats, chances: Floats, row: Floats, ordered: Floats, first: Ints, alike: Ints
+) -> Floats:
+    """A coordinate below the chance keeps the row's value. The rest span those out of its range."""
+    values, size = np.empty_like(points), len(ordered)
+    for column in range(len(row)):
+        scale = (size - alike[column]) / max(1 - chances[column], 1e-9)
+        for at in range(len(points)):
+            excess = points[at, column] - chances[column]
+            place = first[column] + alike[column] + int(max(excess, 0) * scale)
+            other = ordered[place - size * (place >= size), column]
+            values[at, column] = row[column] if excess < 0 else other
+    return values
 
 
 def _range_of(

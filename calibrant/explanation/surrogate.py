@@ -19,7 +19,7 @@ WIDTHS = (0.5, 0.65, 0.85, 1.2)
 """lime's default, 0.75 √columns, weighs nearly the whole table alike. These stay near the row."""
 TOP = 5
 _DRAWS = 4
-_SWEEP_SAMPLES = 1024
+_SWEEP_SAMPLES = 512
 _LEAST_FIDELITY, _LEAST_STABILITY, _MOST_MISS = 0.5, 0.6, 0.2
 
 
@@ -97,7 +97,7 @@ class Lime:
         sweep = self._sweep(near, output)
         width = float(sweep["width"][(sweep["fidelity"] * sweep["stability"]).idxmax()])
         draws = _Draws(self._rough, near, output, width, seed).grown_to(config.samples)
-        while draws.stability() < 1 and 2 * draws.size <= config.max_samples:
+        while (stability := draws.stability()) < 1 and 2 * draws.size <= config.max_samples:
             draws.grown_to(2 * draws.size)
         weights, fidelity, local_prediction = _fit_surrogate(draws, served[output], config)
         rules = [(model.schema.names[at], near.rules[at], float(weight)) for at, weight in weights]
@@ -107,7 +107,7 @@ class Lime:
             float(served[output]),
             local_prediction,
             fidelity,
-            draws.stability(),
+            stability,
             len(top & _top(shapley)) / len(top),
             width,
             draws.size,

@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import ClassVar, Literal
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit, factorial, softmax
 
 from calibrant.arrays import Floats, Ints
 from calibrant.models.encoding import Encoder
-from calibrant.parallel import compiled, map_blocks
+from calibrant.parallel import compiled, map_blocks, vectorized
 
 Link = Literal["probability", "logit", "margin"]
 """What a scorer's totals are. A margin cannot be read as a probability."""
@@ -67,6 +67,7 @@ class Kernel(Scorer):
     gamma: float
     block_rows: ClassVar[int] = 1024
     precision: ClassVar[type] = np.float64
+    series: ClassVar[tuple[float, ...]] = tuple(1 / factorial(range(10, 0, -1)))
 
     def rough(self) -> "Kernel":
         # Single precision would not survive huge coefficients that cancel.
@@ -92,14 +93,33 @@ class Kernel(Scorer):
         ).astype(self.precision)
         exponents, coefficients = self._matrices
         totals = np.empty((len(values), len(self.bias)))
-        for start in range(0, len(values), 128):  # Few enough rows to stay in the cache.
-            kernel = extended[start : start + 128] @ exponents
-            totals[start : start + 128] = np.exp(kernel, out=kernel) @ coefficients
+        for start in range(0, len(values), 256):  # Few enough rows to stay in the cache.
+            kernel = extended[start : start + 256] @ exponents
+            _exponentiate(kernel.ravel(), self.series)
+            totals[start : start + 256] = kernel @ coefficients
         return totals + self.bias
 
 
 class _RoughKernel(Kernel):
     precision = np.float32
+    series = tuple(np.array(Kernel.series[-5:], np.float32))
+
+
+@vectorized
+def _exponentiate(exponents: Floats, series: tuple[float, ...]) -> None:
+    """``exp`` in place, of numbers up to 0, to within rounding of 1. Few CPUs have it in SIMD.
+
+    Taylor's series gives ``exp(x / 32) - 1``, and ``e (e + 2)`` doubles the exponent of that.
+    """
+    real = exponents.dtype.type
+    for at in range(len(exponents)):
+        small, excess = max(exponents[at], real(-40)) / real(32), real(0)
+        for term in series:
+            excess = excess * small + term
+        excess *= small
+        for _ in range(5):
+            excess *= excess + real(2)
+        exponents[at] = excess + real(1)
 
 
 @dataclass(frozen=True, eq=False)

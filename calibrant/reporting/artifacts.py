@@ -9,7 +9,7 @@ import pandas as pd
 from calibrant.data.dataset import Dataset
 from calibrant.data.writing import csv_text
 from calibrant.evaluation.assessment import Assessment
-from calibrant.evaluation.candidates import Candidate, Contender
+from calibrant.evaluation.candidates import Contender
 from calibrant.evaluation.comparison import Comparison
 from calibrant.evaluation.decisions import net_benefit
 from calibrant.evaluation.subgroups import TOO_FEW
@@ -46,11 +46,9 @@ def assessment_files(name: str, assessment: Assessment, colour: str, folder: str
     return _tables(tables, folder) | {f"{folder}{key}.png": png for key, png in figures.items()}
 
 
-def contender_files(contender: Contender, colour: str) -> Files:
-    files = assessment_files(contender.name, contender.assessment, colour)
-    if isinstance(contender, Candidate) and contender.test:
-        files |= assessment_files(contender.name, contender.test, colour, "test_")
-    return files
+def contender_files(name: str, colour: str, found: Assessment, test: Assessment | None) -> Files:
+    tested = assessment_files(name, test, colour, "test_") if test else {}
+    return assessment_files(name, found, colour) | tested
 
 
 def comparison_files(comparison: Comparison[Contender]) -> Files:

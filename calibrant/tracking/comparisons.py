@@ -103,7 +103,7 @@ def save_view(parent: Run) -> str:
         "orderByKey": "metrics.`rank`",
         "orderByAsc": True,
         "selectedColumns": list(_COLUMNS),
-        "columnOrder": ["attributes.`Run Name`", *_COLUMNS, "attributes.`Created`"],
+        "columnOrder": ["attributes.`Run Name`", *_COLUMNS, "runDateAndNestInfo"],
         "columnWidths": _COLUMNS,
     }
     parent.store.client.set_experiment_tag(

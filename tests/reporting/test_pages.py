@@ -18,10 +18,11 @@ def odd(frame):
     return frame.replace(VALUES).assign(default=outcomes).rename(columns=NAMES)
 
 
-def text_of(browser, report):
+def text_of(browser, report, showing="body"):
     """A page's text, once it has proved to load whole, with no error and no request."""
     page, errors, requests = watched_page(browser)
     page.goto(address := Path(report).resolve().as_uri())
+    page.wait_for_selector(showing)
     assert (errors, [url for url in requests if not url.startswith("data:")]) == ([], [address])
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth && !window.ran")
@@ -45,7 +46,8 @@ def test_users_text_stays_text_everywhere(calibrant, project, write_config, brow
     summary = calibrant("run", "--json").json
     text = text_of(browser, summary["report"])
     assert all(each in text for each in (*NAMES.values(), *VALUES.values(), "<b>$_$"))
-    assert SCRIPT in text_of(browser, next(Path("mlruns/artifacts").glob("Vay*/**/force.html")))
+    force = next(Path("mlruns/artifacts").glob("Vay*/**/force.html"))
+    assert SCRIPT in text_of(browser, force, showing="svg >> text=window.ran")
 
     rows, model = loans(600, seed=1), ["--model", "Vay 贷款"]
     odd(rows.assign(income=rows["income"] - 20)).to_csv("new.csv", index=False)

@@ -69,7 +69,7 @@ def check_the_link_ranks_the_candidates(browser, link):
     first = page.locator('[row-index="0"]')
     assert winner.info.run_name in " ".join(first.all_inner_texts())
     for metric in ("calibration_error", "brier_discrimination", "brier"):
-        cell = first.locator(f'[col-id$="-{metric}"]')
+        cell = first.locator(f'[col-id="metrics.`{metric}`"]')
         assert cell.bounding_box()["x"] + 50 < 1280
         assert float(cell.inner_text()) == pytest.approx(winner.data.metrics[metric], abs=1e-3)
 

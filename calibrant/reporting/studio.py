@@ -1,0 +1,54 @@
+"""Processes that draw. On a thread, matplotlib would hold the GIL and stall every task."""
+
+import atexit
+import gc
+import os
+import signal
+import threading
+import warnings
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from importlib import import_module
+from typing import ParamSpec, TypeVar
+
+import psutil
+from joblib.externals.loky import get_reusable_executor
+
+from calibrant.parallel import cores
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+_MOST_PROCESSES = 4
+_IDLE_SECONDS = 3600
+
+
+def start_drawing(
+    draw: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+) -> Future[Result]:
+    processes = get_reusable_executor(
+        min(max(cores() - 1, 1), _MOST_PROCESSES),
+        timeout=_IDLE_SECONDS,
+        initializer=_settle_in,
+        initargs=(os.getpid(),),
+    )
+    return processes.submit(draw, *args, **kwargs)
+
+
+def open_studio() -> None:
+    """Start the processes now, so that their imports are done when the first figure is due."""
+    start_drawing(bool)
+
+
+def _settle_in(parent: int) -> None:
+    def leave_with_parent() -> None:
+        with suppress(psutil.NoSuchProcess):
+            psutil.Process(parent).wait()
+        os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    threading.Thread(target=leave_with_parent, daemon=True).start()
+    warnings.simplefilter("ignore")
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    import_module("calibrant.reporting.artifacts")
