@@ -21,6 +21,8 @@ _DATE = re.compile(
     re.IGNORECASE,
 )
 _COMPACT = re.compile(r"(19|20)\d{6}")
+# What a spreadsheet leaves of a date that has lost its format: days since 1900.
+_SERIAL, _SERIAL_OF_EPOCH = r"[1-6][0-9]{4}(?:\.[0-9]+)?", 25_569
 
 
 def is_date(text: str) -> bool:
@@ -45,6 +47,8 @@ def read_dates(cells: pd.Series, notation: Notation) -> tuple[Floats, Flags]:
         year_first = texts[rest].str.match(r"\d{4}").to_numpy()
         for rows, first in ((rest[year_first], False), (rest[~year_first], day_first)):
             days[rows] = _parse(texts[rows], format="mixed", dayfirst=first)
+    serial = texts.str.fullmatch(_SERIAL).to_numpy(bool)
+    days[serial] = texts[serial].astype(float) - _SERIAL_OF_EPOCH
     unreadable = np.isnan(days)
     unreadable[unreadable] = [not notation.is_blank(text) for text in texts[unreadable]]
     return days[codes], unreadable[codes]

@@ -185,6 +185,8 @@ def _is_header(rows: list[Row], known: set[str]) -> bool:
 
 def _is_units_row(rows: list[Row], bracketed: bool = False) -> bool:
     """Whether the first row has units where the others have numbers, and nothing elsewhere."""
+    if len(rows) > 1 and not "".join(rows[0]).strip("-= "):  # No units, or a ruled line.
+        return True
     if len(rows) < 3 or not _words_above_values(rows):
         return False
     cells = [cell for cell in rows[0] if cell]

@@ -61,7 +61,10 @@ def examine(table: Table, name: str, kind: Kind | None = None) -> Finding:
         ]
         column = Column(name, "boolean", tuple(tidy(texts[0]) for texts in spellings))
     is_id = kind is None and guess == "number" and _is_serial(name, found, values)
-    return Finding(column, values, _unvarying(values) or ("id" if is_id else None))
+    note = None
+    if kind is None and guess == "number" and _may_be_days(found):
+        note = f"Column {name!r} may hold a spreadsheet's dates as numbers (data.kinds decides)."
+    return Finding(column, values, _unvarying(values) or ("id" if is_id else None), note)
 
 
 def _guess(cells: pd.Series, notation: Notation) -> tuple[Kind, str]:
@@ -100,6 +103,11 @@ def _unvarying(values: Floats) -> str | None:
     if np.isnan(values).all():
         return "empty"
     return "constant" if (values == values[0]).all() else None
+
+
+def _may_be_days(found: Floats) -> bool:
+    """Whether all lie between the years 2000 and 2050, as a spreadsheet counts days."""
+    return len(found) > 1 and found[0] >= 36_526 and found[-1] <= 54_789
 
 
 def _is_serial(name: str, found: Floats, values: Floats) -> bool:

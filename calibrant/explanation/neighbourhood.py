@@ -82,7 +82,8 @@ def _range_of(
     if place == len(cuts):
         rule = f"{column.name} > {column.text(low)}"
     else:
-        rule = f"{column.text(low)} < " * (place > 0) + f"{column.name} <= {column.text(high)}"
+        lower = f"{column.text(low)} < " if place else ""
+        rule = f"{lower}{column.name} <= {column.text(high)}"
     return rule, (sample > low) & (sample <= high)
 
 

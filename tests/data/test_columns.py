@@ -33,6 +33,7 @@ def texts(found):
         (["1e3", "inf", "NULL", " ", "2"], [1000, np.nan, np.nan, np.nan, 2]),
         (["Yes", "NO", "y", "false", "1"], [1, 0, 1, 0, 1]),
         (["1970-01-02", "3 Jan 1970", "1970-01-04T12:00:00+12:00"], [1, 2, 3]),
+        (["1970-01-02", "1970-01-03", "1970-01-04", "25573.5"], [1, 2, 3, 4.5]),
     ],
 )
 def test_values_are_read_however_they_are_spelled(cells, numbers):
@@ -110,3 +111,10 @@ def test_rows_to_score_are_read_by_the_training_schema():
     reading = schema.read(read_table(make_config(None, {"data.path": "new.csv"}).data))
     assert [schema.texts_of(row) for row in reading.values] == [["1", "02"], ["2", "(other)"]]
     assert "in 1 row: '77'" in reading.notes[0]
+
+
+def test_a_spreadsheets_day_numbers_are_pointed_out_and_can_be_read_as_dates():
+    days = ["45658", "45700", "45658"]
+    found = surveyed(days)
+    assert "may hold a spreadsheet's dates" in found.notes[-1]
+    assert texts(surveyed(days, kinds={found.schema.names[-1]: "date"}))[0] == "2025-01-01"

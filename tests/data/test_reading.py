@@ -68,6 +68,7 @@ SAVED = {
     "mac.csv": lambda path: path.write_bytes(TEXT.replace("\n", "\r").encode()),
     "declared.csv": lambda path: path.write_text("sep=|\n" + TEXT.replace(",", "|")),
     "footer.csv": lambda path: path.write_text(f"Loans\n\n{TEXT}\n,,,,,\nTotal,5000,,,,\n"),
+    "ruled.csv": lambda path: path.write_text(TEXT.replace("\n", "\n,-,--,,,\n", 1)),
     "index.csv": lambda path: FRAME.to_csv(path),
 }
 
