@@ -23,7 +23,6 @@ def result_of(name: str, folder: Path | None = None) -> dict:
         "test error": metrics["test_calibration_error"],
         "test floor": metrics["test_calibration_error_floor"],
         "test AUC": metrics["test_roc_auc"],
-        "seconds": job.seconds,
     }
 
 

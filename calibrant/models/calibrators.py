@@ -87,7 +87,7 @@ def _regress(terms: Floats, hits: Floats, weights: Floats) -> Floats:
     positives, negatives = weights @ hits, weights @ (1 - hits)
     targets = np.where(hits, (positives + 1) / (positives + 2), 1 / (negatives + 2))
     centre, spread = terms.mean(axis=0), terms.std(axis=0)
-    spread[np.ptp(terms, axis=0) == 0] = np.inf
+    spread[spread <= 1e-10 * np.abs(centre)] = np.inf  # Constant, but for rounding.
     design = np.column_stack([(terms - centre) / spread, np.ones(len(hits))])
     fitted = fit_logistic(design, targets, weights)
     slopes = fitted[:-1] / spread

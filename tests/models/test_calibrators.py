@@ -105,3 +105,9 @@ def test_temperature_is_shared_by_all_classes():
     outcomes = (rng.random((20_000, 1)) > softmax(logits, axis=1).cumsum(axis=1)).sum(axis=1)
     fitted = fit_calibrator("temperature", "logit", softmax(2 * logits, axis=1), outcomes)
     assert fitted.parameters == ((pytest.approx(2, abs=0.15),),)
+
+
+@pytest.mark.parametrize("method", ["platt", "beta"])
+def test_rounding_in_a_constant_score_is_not_taken_for_signal(method):
+    scores = np.repeat([-1, -1 + 1e-14], 20)
+    assert np.ptp(calibrated(method, scores, scores > -1, scores)) == 0
