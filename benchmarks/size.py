@@ -62,23 +62,20 @@ def rows() -> None:
 
 
 def shapes() -> None:
-    show("Wide tables", pd.DataFrame([job_on(2000, 990, [5] * 10), job_on(200_000, 9, [50_000])]))
+    show("Wide tables", pd.DataFrame([job_on(2000, 990, [5] * 10), job_on(150_000, 4, [50_000])]))
 
 
 def approximation() -> None:
-    found = []
-    for name in ("adult", "taiwan"):
-        config = config_of(name, {"models": "svm", "calibrators": "isotonic"})
-        dataset = load_dataset(config)
-        for kernel, limit in (("approximate", 0), ("exact", len(dataset))):
-            with patch("calibrant.models.recipes.EXACT_SVM_ROWS", limit):
-                seconds, (candidate,) = timed(lambda: candidates_of(dataset, config))  # noqa: B023
-            metrics = {
-                f"test {key}": candidate.test[key]
-                for key in ("brier", "roc_auc", "calibration_error")
-            }
-            found.append({"table": name, "kernel": kernel, "seconds": seconds} | metrics)
-    show("svm+isotonic", pd.DataFrame(found))
+    found, config = [], config_of("adult", {"models": "svm", "calibrators": "isotonic"})
+    dataset = load_dataset(config)
+    for kernel, limit in (("approximate", 0), ("exact", len(dataset))):
+        with patch("calibrant.models.recipes.EXACT_SVM_ROWS", limit):
+            seconds, (candidate,) = timed(lambda: candidates_of(dataset, config))
+        metrics = {
+            f"test {key}": candidate.test[key] for key in ("brier", "roc_auc", "calibration_error")
+        }
+        found.append({"kernel": kernel, "seconds": seconds} | metrics)
+    show("svm+isotonic on Adult", pd.DataFrame(found))
 
 
 if __name__ == "__main__":

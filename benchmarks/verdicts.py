@@ -23,7 +23,7 @@ from calibrant.evaluation.predictions import Predictions
 from calibrant.evaluation.selection import choose
 
 SIZES = (500, 2000, 20_000)
-TRIALS = 100
+TRIALS = 60
 in_parallel = Parallel(n_jobs=-1)
 
 
@@ -78,7 +78,7 @@ def power_trials(shape: str, seed: int) -> dict:
         return lambda p: distort(p, size)
 
     def alarms(rows: int, true) -> float:
-        forecasts = (draw(rng, rows) for _ in range(3 * TRIALS))
+        forecasts = (draw(rng, rows) for _ in range(2 * TRIALS))
         return 100 * float(np.mean([not sampled(p, true(p), rng).calibrated for p in forecasts]))
 
     shifted = off_by_five(lambda p, size: special.expit(special.logit(p) + 2 * size))
@@ -95,7 +95,7 @@ def power_trials(shape: str, seed: int) -> dict:
 
 def power() -> None:
     rows = in_parallel(delayed(power_trials)(shape, seed) for seed, shape in enumerate(FORECASTS))
-    show(f"Called miscalibrated, in % of {3 * TRIALS} trials", pd.DataFrame(rows))
+    show(f"Called miscalibrated, in % of {2 * TRIALS} trials", pd.DataFrame(rows))
 
 
 def trained_candidates(problem: str, rows: int, seed: int) -> tuple[dict, dict]:

@@ -40,12 +40,21 @@ def workers(config: ComputeConfig) -> Iterator[None]:
         yield
 
 
+class _Threads(ThreadPoolTaskRunner[Any]):
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
+        """An interrupt does not wait for the running fits, which can take minutes."""
+        if error is not None and not isinstance(error, Exception) and self._executor:
+            self._executor.shutdown(wait=False, cancel_futures=True)
+            self._executor = None
+        super().__exit__(kind, error, traceback)
+
+
 @contextmanager
 def _runner(config: ComputeConfig) -> Iterator[TaskRunner[Any]]:
     if config.dask is None:
         # Short numpy calls would each wait 5 ms to get the GIL back from a thread that logs.
         sys.setswitchinterval(1e-4)
-        with ThreadPoolTaskRunner[Any](config.threads or cores()) as threads:
+        with _Threads(config.threads or cores()) as threads:
             yield threads
         return
     try:

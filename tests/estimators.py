@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +12,12 @@ from sklearn.linear_model import LogisticRegression
 class Failing(LogisticRegression):
     def fit(self, X, y):
         raise FloatingPointError("it diverged")
+
+
+class Endless(LogisticRegression):
+    def fit(self, X, y):
+        Path("fitting").touch()
+        time.sleep(3600)
 
 
 class Fatal(LogisticRegression):

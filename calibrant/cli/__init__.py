@@ -3,6 +3,7 @@
 import atexit
 import errno
 import gc
+import os
 import signal
 import sys
 from importlib.metadata import version
@@ -15,7 +16,7 @@ from calibrant.cli.terminal import complain, prepare_terminal
 from calibrant.errors import InputError
 from calibrant.workspace import prepare_environment
 
-BAD_INPUT = 2
+BAD_INPUT, INTERRUPTED = 2, 130
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -67,13 +68,15 @@ def main() -> None:
     atexit.register(gc.freeze)  # And a second more on the way out.
     prepare_environment()
     prepare_terminal()
-    for stop in (
-        signal.SIGINT,
-        signal.SIGTERM,
-    ):  # Both unwind, so that runs and servers are closed.
+    # Both unwind, so that runs and servers are closed.
+    for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
     try:
         app(prog_name="calibrant")
+    except SystemExit as end:
+        if end.code == INTERRUPTED:  # A normal exit would wait for every thread that is fitting.
+            os._exit(INTERRUPTED)
+        raise
     except Exception as error:
         if (cause := _users_cause(error)) is None:
             raise

@@ -1,6 +1,7 @@
 """Running a flow for a command, and showing what it found."""
 
 import os
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -27,6 +28,8 @@ def orchestrated(*modules: str) -> Iterator[None]:
     with prefect_server(meanwhile=meanwhile):
         from calibrant.flows.launching import flushed
 
+        # MLflow imports polars where it is installed, whose handler lets no Ctrl-C end a wait.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         with flushed():
             yield
 

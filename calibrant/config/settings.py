@@ -194,8 +194,8 @@ class EvaluationConfig(Section):
 class LimeConfig(Section):
     """LIME's neighbourhood and surrogate."""
 
-    rows: Annotated[int, Field(ge=0)] = 10
-    """How many of the rows that get SHAP values also get LIME's rules."""
+    rows: Annotated[int, Field(ge=0)] | None = None
+    """Rows that get LIME's rules beside SHAP's values. By default 10, fewer above 100 columns."""
     samples: Annotated[int, Field(ge=64)] = 2048
     """Neighbours to start with."""
     max_samples: Annotated[int, Field(ge=64)] = 16_384
@@ -217,8 +217,8 @@ class ExplainConfig(Section):
 
     candidates: Literal["best", "all", "winner", "none"] = "best"
     """Which candidates to explain. `best` is the best of each model."""
-    rows: Count = 200
-    """Rows behind the global SHAP figures."""
+    rows: Count | None = None
+    """Rows behind the global SHAP figures. By default 200, and down to 20 above 100 columns."""
     ids: Texts = []
     """Rows to explain one by one, in place of the telling ones. Row numbers without `data.id`."""
     background: Literal["sample", "kmeans"] = "sample"

@@ -96,7 +96,10 @@ def sql_batches(url: str, query: str | None) -> Iterator[pd.DataFrame]:
     import sqlalchemy as sql
 
     if not query:
-        raise InputError(f"{url} is read as a database, which needs a query. Set data.query.")
+        raise InputError(
+            f"{url} is read as a database, which needs a query. "
+            "Set data.query, or for a night monitor.query or monitor.outcomes_query."
+        )
     password = os.environ.get("CALIBRANT_DB_PASSWORD")
     try:
         address = sql.make_url(url)

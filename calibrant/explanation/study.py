@@ -57,9 +57,10 @@ def explain_case(
 
 def study_model(model: Model, dataset: Dataset, split: Split, config: Config) -> Study:
     settings = config.explain
+    shap_rows, lime_rows = _row_budgets(settings, len(model.schema.columns))
     unseen = split.test if len(split.test) else split.train
-    pool = unseen[sample_rows(len(unseen), max(_POOL_ROWS, settings.rows), config.seed)]
-    rows = pool[: settings.rows]
+    pool = unseen[sample_rows(len(unseen), max(_POOL_ROWS, shap_rows), config.seed)]
+    rows = pool[:shap_rows]
     found = contributions(model, dataset.values[rows], settings.tolerance)
     lime = Lime(model, settings.lime)
     chosen = {f"row_{at}": row for at, row in enumerate(dataset.find_rows(settings.ids), 1)}
@@ -68,9 +69,7 @@ def study_model(model: Model, dataset: Dataset, split: Split, config: Config) ->
         for key, row in (chosen or _telling_rows(model, dataset, pool)).items()
     ]
     ids = dataset.ids.iloc[rows].tolist()
-    pairs = list(zip(found.rows, found.of_subjects(found.shapley), strict=True))[
-        : settings.lime.rows
-    ]
+    pairs = list(zip(found.rows, found.of_subjects(found.shapley), strict=True))[:lime_rows]
     surrogates = [lime.explain(row, shapley, config.seed) for row, shapley in pairs]
     quality = pd.DataFrame(map(quality_of, [*surrogates, *(case.lime for case in cases)]))
     tables = {"importance": found.importance(), "shap": _with_ids(found.table(), ids)}
@@ -86,6 +85,13 @@ def study_model(model: Model, dataset: Dataset, split: Split, config: Config) ->
     }
     metrics["shap_standard_error"] = float(np.sqrt(np.mean(found.errors**2)))
     return Study(model.name, found, cases, tables | whitebox_tables(model), metrics)
+
+
+def _row_budgets(settings: ExplainConfig, columns: int) -> tuple[int, int]:
+    """The rows for SHAP and for LIME. A row of a wide table takes seconds."""
+    shap_rows = int(np.clip(20_000 // columns, 20, 200))
+    lime_rows = shap_rows // 20 if settings.lime.rows is None else settings.lime.rows
+    return settings.rows or shap_rows, lime_rows
 
 
 def _with_ids(table: pd.DataFrame, ids: list[str] | str) -> pd.DataFrame:

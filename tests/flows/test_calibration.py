@@ -1,7 +1,10 @@
 import json
+import os
+import signal
 import subprocess
 from pathlib import Path
 
+import psutil
 import pytest
 
 from calibrant import load
@@ -11,7 +14,7 @@ from calibrant.evaluation.assessment import METRICS
 from calibrant.flows.calibration import calibrate
 from calibrant.tracking.store import open_store
 from samples import ROOT, graded, loans, metrics_of
-from services import BIN, ask_prefect, fresh_environment
+from services import BIN, ask_prefect, fresh_environment, started, wait_for
 
 FAILING = {"estimator": "estimators.Failing"}
 
@@ -143,6 +146,20 @@ def test_after_a_kill_a_rerun_resumes_and_closes_the_open_run(
     assert [run.info.status for run in runs("comparison")] == ["FINISHED", "KILLED", "FINISHED"]
     afresh = calibrant("run", "--set", "compute={cache_mb: 0, threads: 3}", "--json")
     assert metrics_of(resumed.json) == metrics_of(afresh.json)
+
+
+@pytest.mark.xdist_group("interrupted")
+def test_ctrl_c_ends_a_long_fit_at_once_and_leaves_no_process(project, write_config, runs):
+    write_config({"models": {"endless": {"estimator": "estimators.Endless"}}})
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
+    with started([BIN / "calibrant", "run"], log := Path("log"), env=environment) as job:
+        wait_for(Path("fitting").exists)
+        family = job.children(recursive=True)
+        job.send_signal(signal.SIGINT)
+        assert job.wait(120) == 130
+    assert not psutil.wait_procs(family, 60)[1]
+    assert runs("comparison")[-1].info.status == "KILLED"
+    assert log.read_text().splitlines()[-1].endswith("from loans.csv"), "no noise on the way out"
 
 
 @pytest.mark.xdist_group("together")
