@@ -47,13 +47,7 @@ def up(
         show("\nReady. In another terminal, in this folder:")
         if not stack.found_by_prefect:
             show(f"  export PREFECT_API_URL={stack.prefect}/api", wrap=False)
-        example = (
-            configs[0]
-            if configs
-            else "configs/demo.yaml"
-            if Path("configs/demo.yaml").exists()
-            else "YOUR.yaml"
-        )
+        example = next(filter(Path.exists, [*configs, Path("configs/demo.yaml")]), "YOUR.yaml")
         show(
             f"  prefect deployment run 'calibrate/on-demand' -p config={example} --watch",
             wrap=False,

@@ -23,10 +23,8 @@ SETTINGS: dict[str, Any] = {
 
 def simulated_nights(dataset: Dataset, config: Config) -> pd.DataFrame:
     """Test rows drawn again: as they are, then with lower incomes and thrice the odds of bad."""
-    test, rng = (
-        split_rows(dataset, config.split, config.seed).test,
-        np.random.default_rng(config.seed),
-    )
+    test = split_rows(dataset, config.split, config.seed).test
+    rng = np.random.default_rng(config.seed)
     tilt = 1.0 + 2 * dataset.outcomes[test]
     rows = np.concatenate(
         [rng.choice(test, NIGHT_ROWS, p=odds) for odds in (None, tilt / tilt.sum())]

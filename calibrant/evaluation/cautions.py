@@ -8,7 +8,7 @@ import pandas as pd
 from calibrant.arrays import Floats, Ints, modelled_classes, sample_rows
 from calibrant.config import Config
 from calibrant.data.dataset import Dataset
-from calibrant.data.kinds import looks_like_id
+from calibrant.data.kinds import MAX_LEVELS, looks_like_id
 from calibrant.data.schema import Column
 from calibrant.data.splitting import Split
 from calibrant.errors import counted
@@ -62,12 +62,9 @@ def _held_out_auc(codes: Ints, hits: Floats) -> float:
 
 def _ids(dataset: Dataset) -> Iterator[str]:
     for position, column in enumerate(dataset.schema.columns):
-        nearly_unique = column.kind == "category" and len(column.levels) > max(
-            20, 0.9 * min(len(dataset), 1000)
-        )
-        if (looks_like_id(column.name) or nearly_unique) and len(
-            np.unique(dataset.values[:, position])
-        ) > 20:
+        nearly_unique = len(column.levels) > max(20, 0.9 * min(len(dataset), MAX_LEVELS))
+        suspect = looks_like_id(column.name) or nearly_unique
+        if suspect and len(np.unique(dataset.values[:, position])) > 20:
             yield (
                 f"Column {column.name!r} looks like an id but is used as a feature. "
                 "Name it with --id, or with --group if its rows belong together, or drop it."

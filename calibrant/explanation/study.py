@@ -69,7 +69,7 @@ def study_model(model: Model, dataset: Dataset, split: Split, config: Config) ->
         for key, row in (chosen or _telling_rows(model, dataset, pool)).items()
     ]
     ids = dataset.ids.iloc[rows].tolist()
-    pairs = list(zip(found.rows, found.of_subjects(found.shapley), strict=True))[:lime_rows]
+    pairs = zip(found.rows[:lime_rows], found.of_subjects(found.shapley), strict=False)
     surrogates = [lime.explain(row, shapley, config.seed) for row, shapley in pairs]
     quality = pd.DataFrame(map(quality_of, [*surrogates, *(case.lime for case in cases)]))
     tables = {"importance": found.importance(), "shap": _with_ids(found.table(), ids)}

@@ -63,9 +63,8 @@ class Evidence:
     @property
     def then_and_now(self) -> tuple[Predictions, Predictions]:
         assert self.labelled is not None
-        return Predictions(
-            self.model.reference.outcomes, self.model.reference.probabilities
-        ), self.labelled
+        reference = self.model.reference
+        return Predictions(reference.outcomes, reference.probabilities), self.labelled
 
     @property
     def level(self) -> float:
@@ -144,10 +143,8 @@ def _column_drift(evidence: Evidence) -> tuple[bool, str]:
 
 
 def _confidence(evidence: Evidence) -> tuple[bool, str]:
-    then, now = (
-        evidence.model.reference.probabilities.max(axis=1),
-        evidence.probabilities.max(axis=1),
-    )
+    then = evidence.model.reference.probabilities.max(axis=1)
+    now = evidence.probabilities.max(axis=1)
     fall, error = then.mean() - now.mean(), np.sqrt(then.var() / len(then) + now.var() / len(now))
     alarming = (
         fall >= evidence.config.min_loss and ndtr(-fall / max(error, 1e-12)) <= evidence.level

@@ -32,9 +32,9 @@ def rise_of(reference: Flags, batch: Flags) -> tuple[float, float]:
     """How much a share has risen, and the p-value of Fisher's exact test."""
     flagged, rows = reference.sum() + batch.sum(), len(reference) + len(batch)
     rise = float(batch.mean() - reference.mean())
-    return rise, float(
-        stats.hypergeom.sf(batch.sum() - 1, rows, flagged, len(batch))
-    ) if rise > 0 else 1.0
+    if rise <= 0:
+        return rise, 1.0
+    return rise, float(stats.hypergeom.sf(batch.sum() - 1, rows, flagged, len(batch)))
 
 
 def column_drift(model: Model, values: Floats, min_shift: float) -> pd.DataFrame:

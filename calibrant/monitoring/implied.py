@@ -20,9 +20,8 @@ def implied_performance(probabilities: Floats) -> dict[str, Estimate]:
     outputs = modelled_classes(probabilities.shape[1])
     confidence, said = probabilities.max(axis=1), probabilities[:, outputs]
     # A row's Brier score under each outcome.
-    losses = (said**2).sum(axis=1, keepdims=True) + np.isin(
-        range(len(probabilities.T)), outputs
-    ) * (1 - 2 * probabilities)
+    is_scored = np.isin(range(probabilities.shape[1]), outputs)
+    losses = (said**2).sum(axis=1, keepdims=True) + is_scored * (1 - 2 * probabilities)
     brier = (probabilities * losses).sum(axis=1)
     return {
         "estimated_accuracy": _mean(confidence, confidence * (1 - confidence)),

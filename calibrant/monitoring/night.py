@@ -121,11 +121,10 @@ def review_night(
         pooled if len(pooled) >= config.monitor.min_rows else None,
         labelled if labelled is not None and _is_enough(labelled, config) else None,
     )
+    waiting = evidence.labelled is None
     progress = Progress(
         judged_rows=done.judged_rows if evidence.values is None else len(history.rows),
-        judged_outcomes=done.judged_outcomes
-        if evidence.labelled is None
-        else len(history.outcomes),
+        judged_outcomes=done.judged_outcomes if waiting else len(history.outcomes),
         empty_nights=0 if len(added.rows) or len(added.outcomes) else done.empty_nights + 1,
     )
     checks = [_arrival(added, progress, config), _form(intake.faults), *run_checks(evidence)]

@@ -52,10 +52,8 @@ def contender_files(name: str, colour: str, found: Assessment, test: Assessment 
 
 
 def comparison_files(comparison: Comparison[Contender]) -> Files:
-    winner, assessments = (
-        comparison.winner,
-        {each.name: each.assessment for each in comparison.ranked},
-    )
+    winner = comparison.winner
+    assessments = {each.name: each.assessment for each in comparison.ranked}
     colours = colours_of(assessments)
     tables = {"leaderboard": comparison.leaderboard()}
     files = {}

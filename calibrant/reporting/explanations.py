@@ -125,10 +125,8 @@ def dependence_figure(found: Contributions) -> Figure:
     for at, position in enumerate(positions, 1):
         ax = figure.add_subplot(-(-len(positions) // 2), 2, at)
         column, values = found.schema.columns[position], found.rows[:, position]
-        effects, label = (
-            100 * found.shapley[:, position, output],
-            f"Effect on {plain(found.outputs[output], 14)}, in points",
-        )
+        effects = 100 * found.shapley[:, position, output]
+        label = f"Effect on {plain(found.outputs[output], 14)}, in points"
         ax.set_title(plain(column.name))
         if column.is_discrete:
             texts = pd.Series([column.text(value) for value in values])
@@ -214,10 +212,8 @@ def lime_figure(case: Case) -> Figure:
     labels, height = [plain(rule, 40) for rule in rules["rule"]], max(2.6, 1.2 + 0.24 * len(rules))
     figure = Figure((8.8, height))
     left, bottom, tall = _room_for(labels) / 8.8, 0.55 / height, 1 - 1.15 / height
-    ax, sweep = (
-        figure.add_axes((left, bottom, 0.68 - left, tall)),
-        figure.add_axes((0.78, bottom, 0.2, tall)),
-    )
+    ax = figure.add_axes((left, bottom, 0.68 - left, tall))
+    sweep = figure.add_axes((0.78, bottom, 0.2, tall))
     _bars(ax, labels, rules["weight"], np.where(rules["weight"] > 0, RAISES, LOWERS))
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.set_xlabel(f"Effect on {plain(lime.label, 14)}, in points")

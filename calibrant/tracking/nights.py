@@ -92,17 +92,11 @@ def find_watched(store: Store, reference: str, with_history: bool = True) -> Wat
     def born(made: int) -> int:
         return sum(len(added.outcomes) for started, added, _ in nights if started <= made)
 
-    challenger = None
-    if (
-        version
-        and key == history_key(name)
-        and registry.aliases(store, name).get(registry.CHALLENGER)
-        not in (None, str(version.version))
-    ):
-        found = registry.find_version(store, f"{name}@{registry.CHALLENGER}")
-        challenger = found and Version(
-            str(found.version), registry.load_version(store, found), born(found.creation_timestamp)
-        )
+    challenger, standing = None, version and registry.aliases(store, name).get(registry.CHALLENGER)
+    if version and key == history_key(name) and standing not in (None, str(version.version)):
+        found = store.client.get_model_version(name, str(standing))
+        loaded = registry.load_version(store, found)
+        challenger = Version(str(standing), loaded, born(found.creation_timestamp))
     made = version.creation_timestamp if version else run.info.start_time
     return Watched(
         store,
