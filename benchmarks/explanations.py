@@ -1,19 +1,21 @@
 """Calibrant's SHAP and LIME beside shap's general explainers and stock lime.
 
-python -m benchmarks.explanations
+python -m benchmarks.explanations [peers] [threads]
 
 The peers explain the same fitted model, with the same calibrator, in two forms. "pipeline" is what
 users have: a scikit-learn pipeline on the table's own text, decoded from the codes that shap needs.
 "bare" is the fastest that shap can be made: the estimator alone behind Calibrant's encoder.
 """
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import shap
+from joblib import Parallel, delayed
 from lime.lime_tabular import LimeTabularExplainer
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
@@ -29,10 +31,10 @@ from calibrant.explanation.shapley import contributions
 from calibrant.explanation.surrogate import Lime
 from calibrant.models.encoding import BLANK, EQUALS, SCALED
 from calibrant.models.model import Model
-from calibrant.models.plans import make_plans
+from calibrant.models.plans import Plan, make_plans
 from calibrant.parallel import using_threads
 
-ROWS, PEER_ROWS, LIME_ROWS, SEEDS = 200, 6, 20, 3
+ROWS, PEER_ROWS, KERNEL_ROWS, LIME_ROWS, SEEDS = 200, 5, 2, 20, 3
 Predict = Callable[[np.ndarray], np.ndarray]
 
 
@@ -93,7 +95,8 @@ def shap_row(model: Model, pipeline: Predict, bare: Predict, rows: np.ndarray) -
     reference = contributions(model, few, tolerance=3e-4).shapley[..., 0]
 
     def error(values: np.ndarray) -> float:
-        return float(np.sqrt(np.mean((values - reference) ** 2) / np.mean(reference**2)))
+        true = reference[: len(values)]
+        return float(np.sqrt(np.mean((values - true) ** 2) / np.mean(true**2)))
 
     def by_permutation(predict: Predict, rows: np.ndarray) -> tuple[float, np.ndarray]:
         explainer = shap.PermutationExplainer(predict, background, seed=0)
@@ -105,10 +108,10 @@ def shap_row(model: Model, pipeline: Predict, bare: Predict, rows: np.ndarray) -
     with using_threads(1):
         seconds, found = timed(lambda: contributions(model, rows), 3)
         permutation, permuted = by_permutation(pipeline, few)
-        bare_permutation, _ = by_permutation(bare, few[:2])
-        regression, regressed = timed(lambda: kernel.shap_values(few, l1_reg=False, silent=True))
-    with using_threads(2):
-        two_threads, _ = timed(lambda: contributions(model, rows), 3)
+        bare_permutation, _ = by_permutation(bare, few[:1])
+        regression, regressed = timed(
+            lambda: kernel.shap_values(few[:KERNEL_ROWS], l1_reg=False, silent=True)
+        )
     ours = seconds / len(rows)
     return {
         "ms a row": 1000 * ours,
@@ -117,10 +120,9 @@ def shap_row(model: Model, pipeline: Predict, bare: Predict, rows: np.ndarray) -
         "its error": error(permuted),
         "times faster": permutation / ours,
         "than bare": bare_permutation / ours,
-        "Kernel ms": 1000 * regression / len(few),
+        "Kernel ms": 1000 * regression / KERNEL_ROWS,
         "Kernel error": error(regressed),
-        "than Kernel": regression / len(few) / ours,
-        "2 threads": seconds / two_threads,
+        "than Kernel": regression / KERNEL_ROWS / ours,
     }
 
 
@@ -159,31 +161,49 @@ def lime_row(model: Model, predict: Predict, rows: np.ndarray) -> dict:
     return measure(ours, "") | measure(stock, "stock ")
 
 
-def main() -> None:
-    shap_rows, lime_rows = [], []
-    for name in ("telco", "adult"):
-        config = config_of(name, {"calibrators": "platt", "data.test_path": None})
-        table = read_table(config.data)
-        # As many rows as Telco has, so that the SVM is the exact one.
-        dataset = make_dataset(replace(table, frame=table.frame[:7043]), config)
-        split = split_rows(dataset, config.split, config.seed)
-        train, rows = (
-            (dataset.values[split.train], dataset.outcomes[split.train]),
-            dataset.values[split.test[:ROWS]],
-        )
-        for plan, candidate in zip(
-            make_plans(config, dataset), candidates_of(dataset, config), strict=True
-        ):
-            pipeline, bare = peers_of(candidate.model, plan.estimator(), *train)
-            case = {"table": name, "model": plan.name}
-            shap_rows.append(case | shap_row(candidate.model, pipeline, bare, rows))
-            lime_rows.append(case | lime_row(candidate.model, pipeline, rows))
+def cases(name: str) -> Iterator[tuple[Plan, Model, tuple, np.ndarray]]:
+    """Each model of a table, with its training rows and the rows to explain."""
+    config = config_of(name, {"calibrators": "platt", "data.test_path": None})
+    table = read_table(config.data)
+    # As many rows as Telco has, so that the SVM is the exact one.
+    dataset = make_dataset(replace(table, frame=table.frame[:7043]), config)
+    split = split_rows(dataset, config.split, config.seed)
+    train = dataset.values[split.train], dataset.outcomes[split.train]
+    plans, candidates = make_plans(config, dataset), candidates_of(dataset, config)
+    for plan, candidate in zip(plans, candidates, strict=True):
+        yield plan, candidate.model, train, dataset.values[split.test[:ROWS]]
+
+
+def beside_peers(name: str) -> list[tuple[dict, dict]]:
+    found = []
+    for plan, model, train, rows in cases(name):
+        pipeline, bare = peers_of(model, plan.estimator(), *train)
+        case = {"table": name, "model": plan.name}
+        shapley, lime = shap_row(model, pipeline, bare, rows), lime_row(model, pipeline, rows)
+        found.append((case | shapley, case | lime))
+    return found
+
+
+def peers() -> None:
+    telco, adult = Parallel(n_jobs=2)(delayed(beside_peers)(name) for name in ("telco", "adult"))
+    shap_rows, lime_rows = zip(*telco, *adult, strict=True)
     show("SHAP, one thread", pd.DataFrame(shap_rows))
-    show(
-        f"LIME, one thread: the overlap of the top five between {SEEDS} seeds",
-        pd.DataFrame(lime_rows),
-    )
+    show(f"LIME, one thread, {SEEDS} seeds", pd.DataFrame(lime_rows))
+
+
+def threads() -> None:
+    def seconds(model: Model, rows: np.ndarray, count: int) -> float:
+        with using_threads(count):
+            return timed(lambda: contributions(model, rows), 3)[0]
+
+    found = [
+        {"model": plan.name, "times faster": seconds(model, rows, 1) / seconds(model, rows, 2)}
+        for plan, model, _, rows in cases("telco")
+    ]
+    show("SHAP on Telco, two threads against one", pd.DataFrame(found))
 
 
 if __name__ == "__main__":
-    main()
+    studies = {study.__name__: study for study in (peers, threads)}
+    for name in sys.argv[1:] or studies:
+        studies[name]()
