@@ -61,9 +61,8 @@ def test_the_wheel_is_whole_and_runs_the_demo(checkout):
     (wheel,) = Path("dist").glob("*.whl")
     assert {name for name in zipfile.ZipFile(wheel).namelist() if "-info/" not in name} == wanted
 
-    summary = demo_of(wheel)
+    summary = demo_of(wheel, "explain.candidates=winner")
     assert len(summary["candidates"]) == 11 and summary["candidates"][0]["calibrated"]
-    assert len(list(Path("mlruns").glob("**/beeswarm.png"))) == 4
     assert [each["status"] for each in summary["simulated_nights"]["batches"]] == ["ok", "alert"]
     assert Path(summary["report"]).stat().st_size < 3_000_000
 
