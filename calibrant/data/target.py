@@ -16,6 +16,7 @@ from calibrant.errors import InputError, counted, listing, suggestion
 
 MAX_CLASSES = 50
 NO_OUTCOME = -1
+_MERGED = "other"
 
 
 @dataclass(frozen=True)
@@ -108,15 +109,17 @@ def _without_small_classes(
     small = [label for label, rows in counts.items() if rows < fewest] if action != "refuse" else []
     members = {label: [label] for label in counts if label not in small}
     if small and action == "merge":
-        members.setdefault("other", []).extend(small)
+        members.setdefault(_MERGED, []).extend(small)
     return members
 
 
 def check_class_sizes(target: Target, outcomes: Ints, fewest: int, need: str) -> None:
     sizes = np.bincount(outcomes, minlength=len(target.classes))
     if sizes.min() < fewest:
-        remedy = "Set data.small_classes to merge or drop" if len(sizes) > 2 else "Add rows"
+        label = target.classes[sizes.argmin()]
+        choices = "drop" if label == _MERGED else "merge or drop"
+        remedy = f"Set data.small_classes to {choices}" if len(sizes) > 2 else "Add rows"
         raise InputError(
-            f"Class {target.classes[sizes.argmin()]!r} has {counted(sizes.min(), 'row')}, "
+            f"Class {label!r} has {counted(sizes.min(), 'row')}, "
             f"and {need} {fewest}. {remedy}, or use fewer folds."
         )
