@@ -30,7 +30,7 @@ from calibrant.data.splitting import split_rows
 from calibrant.explanation.shapley import contributions
 from calibrant.explanation.surrogate import Lime
 from calibrant.models.encoding import BLANK, EQUALS, SCALED
-from calibrant.models.model import Model
+from calibrant.models.model import CalibratedModel
 from calibrant.models.plans import Plan, make_plans
 from calibrant.parallel import using_threads
 
@@ -38,7 +38,7 @@ ROWS, PEER_ROWS, KERNEL_ROWS, LIME_ROWS, SEEDS = 200, 5, 2, 20, 3
 Predict = Callable[[np.ndarray], np.ndarray]
 
 
-def encoder_of(model: Model, frame: pd.DataFrame) -> Pipeline:
+def encoder_of(model: CalibratedModel, frame: pd.DataFrame) -> Pipeline:
     """scikit-learn's usual encoders, with their outputs arranged and scaled as the model's are."""
     columns, encoder = model.schema.columns, model.scorer.encoder
     text = [column.name for column in columns if frame[column.name].dtype.kind == "O"]
@@ -66,7 +66,7 @@ def encoder_of(model: Model, frame: pd.DataFrame) -> Pipeline:
 
 
 def peers_of(
-    model: Model, estimator, values: np.ndarray, outcomes: np.ndarray
+    model: CalibratedModel, estimator, values: np.ndarray, outcomes: np.ndarray
 ) -> tuple[Predict, Predict]:
     frame_of, bare = model.schema.frame_of, model.scorer.encoder.transform
     usual = encoder_of(model, frame_of(values)).fit(frame_of(values))
@@ -86,11 +86,11 @@ def peers_of(
         lambda rows: predict(bare(rows)),
     )
     for peer in peers:
-        assert np.allclose(peer(values[:300]), model._outputs(values[:300])[:, 0], atol=1e-2)
+        assert np.allclose(peer(values[:300]), model.outputs(values[:300])[:, 0], atol=1e-2)
     return peers
 
 
-def shap_row(model: Model, pipeline: Predict, bare: Predict, rows: np.ndarray) -> dict:
+def shap_row(model: CalibratedModel, pipeline: Predict, bare: Predict, rows: np.ndarray) -> dict:
     few, background = rows[:PEER_ROWS], model.background.values
     reference = contributions(model, few, tolerance=3e-4).shapley[..., 0]
 
@@ -126,7 +126,7 @@ def shap_row(model: Model, pipeline: Predict, bare: Predict, rows: np.ndarray) -
     }
 
 
-def lime_row(model: Model, predict: Predict, rows: np.ndarray) -> dict:
+def lime_row(model: CalibratedModel, predict: Predict, rows: np.ndarray) -> dict:
     sample = model.background.sample
     discrete = [at for at, column in enumerate(model.schema.columns) if column.is_discrete]
     fill = np.nanmedian(sample, axis=0).round()  # Stock lime fails on a blank.
@@ -161,7 +161,7 @@ def lime_row(model: Model, predict: Predict, rows: np.ndarray) -> dict:
     return measure(ours, "") | measure(stock, "stock ")
 
 
-def cases(name: str) -> Iterator[tuple[Plan, Model, tuple, np.ndarray]]:
+def cases(name: str) -> Iterator[tuple[Plan, CalibratedModel, tuple, np.ndarray]]:
     """Each model of a table, with its training rows and the rows to explain."""
     config = config_of(name, {"calibrators": "platt", "data.test_path": None})
     table = read_table(config.data)
@@ -192,7 +192,7 @@ def peers() -> None:
 
 
 def threads() -> None:
-    def seconds(model: Model, rows: np.ndarray, count: int) -> float:
+    def seconds(model: CalibratedModel, rows: np.ndarray, count: int) -> float:
         with using_threads(count):
             return timed(lambda: contributions(model, rows), 3)[0]
 

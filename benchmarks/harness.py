@@ -22,7 +22,7 @@ from calibrant.data.table import Table
 from calibrant.evaluation.candidates import Candidate, make_candidate
 from calibrant.evaluation.selection import choose
 from calibrant.models.background import make_background
-from calibrant.models.model import Model
+from calibrant.models.model import CalibratedModel
 from calibrant.models.plans import calibrators_for, make_plans
 from calibrant.models.training import fit_base
 
@@ -84,7 +84,7 @@ def candidates_of(dataset: Dataset, config: Config) -> list[Candidate]:
     ]
 
 
-def winner_of(table: Table, config: Config) -> Model:
+def winner_of(table: Table, config: Config) -> CalibratedModel:
     found = {each.name: each for each in candidates_of(make_dataset(table, config), config)}
     return found[choose({name: each.assessment for name, each in found.items()}).ranked[0]].model
 

@@ -15,7 +15,7 @@ from calibrant.config import Config, make_config
 from calibrant.data.reading import read_table
 from calibrant.data.table import Table
 from calibrant.evaluation.predictions import Predictions
-from calibrant.models.model import Model
+from calibrant.models.model import CalibratedModel
 from calibrant.monitoring.checks import Evidence, run_checks
 from calibrant.monitoring.history import Version
 from calibrant.monitoring.replay import replay
@@ -29,7 +29,7 @@ def rows_of(table: Table, rows: np.ndarray | slice) -> Table:
     return replace(table, frame=table.frame.iloc[rows])
 
 
-def shuffled(name: str, seed: int) -> tuple[Model, np.ndarray, np.ndarray]:
+def shuffled(name: str, seed: int) -> tuple[CalibratedModel, np.ndarray, np.ndarray]:
     """The winner on 5,000 random rows, and the values and outcomes of the other rows."""
     config = config_of(name, {"split.ordered": False, "seed": seed})
     table = read_table(config.data)
@@ -39,8 +39,10 @@ def shuffled(name: str, seed: int) -> tuple[Model, np.ndarray, np.ndarray]:
     return model, model.schema.read(rest).values, outcomes
 
 
-def check(model: Model, values: np.ndarray, outcomes: np.ndarray | None) -> tuple[set, Evidence]:
-    labelled = None if outcomes is None else Predictions(outcomes, model._probabilities(values))
+def check(
+    model: CalibratedModel, values: np.ndarray, outcomes: np.ndarray | None
+) -> tuple[set, Evidence]:
+    labelled = None if outcomes is None else Predictions(outcomes, model.probabilities(values))
     evidence = Evidence(model, Config().monitor, values, labelled)
     results = run_checks(evidence)
     assert all(result.status != "error" for result in results), results
@@ -73,7 +75,7 @@ def power_trials(name: str) -> dict:
         return check(model, values[batch], outcomes[batch] if labelled else None)[0]
 
     doubled = 1.0 + outcomes  # Drawing positives twice as often doubles every row's odds.
-    nearer = 1.5 - model._probabilities(values).max(axis=1)
+    nearer = 1.5 - model.probabilities(values).max(axis=1)
     trials = [
         (
             any("calibration" in night(doubled, True) for _ in range(2)),

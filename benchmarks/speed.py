@@ -12,6 +12,7 @@ import pandas as pd
 
 from benchmarks import baseline
 from benchmarks.harness import candidates_of, config_of, run_job, show, timed
+from calibrant import Model
 from calibrant.data.dataset import load_dataset
 from calibrant.data.splitting import split_rows
 from calibrant.evaluation.candidates import cross_calibrate
@@ -46,7 +47,7 @@ def training() -> list[dict]:
 def scoring() -> list[dict]:
     frame, test, outcomes, _ = baseline.read_telco(CONFIG.data.path)
     theirs = baseline.train(frame, outcomes, 1)
-    ours = {each.name: each.model for each in candidates_of(load_dataset(CONFIG), CONFIG)}
+    ours = {each.name: Model(each.model) for each in candidates_of(load_dataset(CONFIG), CONFIG)}
     batch, row = test.sample(BATCH, replace=True, random_state=0), test[:1]
     sizes = {f"{BATCH:,} rows": (batch, 3), "one row": (row, 201)}
     found = []

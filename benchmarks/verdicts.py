@@ -14,7 +14,7 @@ from scipy.optimize import brentq
 
 from benchmarks.harness import candidates_of, show, timed
 from benchmarks.simulation import FORECASTS, PROBLEMS, TRUTHS
-from calibrant import audit
+from calibrant import Model, audit
 from calibrant.config import EvaluationConfig, make_config
 from calibrant.data.dataset import make_dataset
 from calibrant.data.table import Table
@@ -106,7 +106,7 @@ def trained_candidates(problem: str, rows: int, seed: int) -> tuple[dict, dict]:
     config = make_config(None, {"data.target": "y", "split.test_size": 0, "seed": seed})
     assessments, truths, truth = {}, {}, PROBLEMS[problem](fresh)
     for candidate in candidates_of(make_dataset(Table(frame), config), config):
-        p = candidate.model.predict_proba(fresh)[:, 1]
+        p = Model(candidate.model).predict_proba(fresh)[:, 1]
         assessments[candidate.name] = candidate.assessment
         error = population(p, truth)["calibration_error"]
         truths[candidate.name] = (np.sqrt(np.mean((p - truth) ** 2)), error)

@@ -8,24 +8,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from calibrant.api.auditing import audit
+    from calibrant.api.explaining import explain_lime, explain_shap
+    from calibrant.api.model import Model, load
+    from calibrant.api.search import CalibratedSearchCV
     from calibrant.config import Config
-    from calibrant.evaluation.auditing import audit
-    from calibrant.evaluation.search import CalibratedSearchCV
-    from calibrant.explanation.shapley import explain_shap
-    from calibrant.explanation.surrogate import explain_lime
-    from calibrant.models.model import Model
-    from calibrant.tracking.registry import load
 
 __all__ = ["CalibratedSearchCV", "Config", "Model", "audit", "explain_lime", "explain_shap", "load"]
 
 _HOMES = {
-    "CalibratedSearchCV": "evaluation.search",
+    "CalibratedSearchCV": "api.search",
     "Config": "config",
-    "Model": "models.model",
-    "audit": "evaluation.auditing",
-    "explain_lime": "explanation.surrogate",
-    "explain_shap": "explanation.shapley",
-    "load": "tracking.registry",
+    "Model": "api.model",
+    "audit": "api.auditing",
+    "explain_lime": "api.explaining",
+    "explain_shap": "api.explaining",
+    "load": "api.model",
 }
 
 

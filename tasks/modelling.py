@@ -13,7 +13,7 @@ from calibrant.evaluation.comparison import Comparison, compare_candidates
 from calibrant.explanation.study import Study, candidates_to_explain, study_model
 from calibrant.models import training
 from calibrant.models.foreign import check_storable
-from calibrant.models.model import Background, Model
+from calibrant.models.model import Background, CalibratedModel
 from calibrant.models.plans import Plan
 from calibrant.models.training import BaseFit, FullFit
 from calibrant.parallel import using_threads
@@ -75,18 +75,18 @@ def choose_winner(
 
 
 @step("pick the models to explain")
-def pick_for_explaining(comparison: Comparison[Candidate], config: Config) -> list[Model]:
+def pick_for_explaining(comparison: Comparison[Candidate], config: Config) -> list[CalibratedModel]:
     """The slowest first, so that no core is left alone with it at the end."""
     models = [each.model for each in candidates_to_explain(comparison.ranked, config.explain)]
     return sorted(models, key=_seconds_to_score, reverse=True)
 
 
-def _seconds_to_score(model: Model) -> float:
+def _seconds_to_score(model: CalibratedModel) -> float:
     return timeit(lambda: model.scorer.scores(model.background.sample), number=1)
 
 
 @step("explain {model.name}")
-def explain(model: Model, dataset: Dataset, split: Split, config: Config) -> Study:
+def explain(model: CalibratedModel, dataset: Dataset, split: Split, config: Config) -> Study:
     with using_threads(1):
         study = study_model(model, dataset, split, config)
     say(f"Explained {model.name} with SHAP and LIME")

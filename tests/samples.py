@@ -9,6 +9,7 @@ import pytest
 from scipy.special import expit, softmax
 
 from benchmarks.harness import DATA, candidates_of
+from calibrant import Model
 from calibrant.config import make_config
 from calibrant.data.dataset import make_dataset
 from calibrant.data.table import Table
@@ -79,6 +80,11 @@ def trained(frame, settings=None):
 def model(base="logistic", method="platt", table=loans):
     settings = {"models": {base: SMALL[base]}, "calibrators": method, "explain.background_rows": 20}
     return trained(table(), settings)[f"{base}+{method}"].model
+
+
+def served(*which):
+    """That model as a user holds it."""
+    return Model(model(*which))
 
 
 def metrics_of(summary):

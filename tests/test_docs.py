@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from calibrant.config import make_config
-from samples import QUICK, ROOT, loans, model
+from samples import QUICK, ROOT, loans, served
 from services import ask_prefect
 
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -28,7 +28,7 @@ def write_the_files_that_the_docs_name():
     night.drop(columns="default").to_csv("incoming/monday.csv", index=False)
     night[["id", "default"]].to_csv("repaid.csv", index=False)
     loans(2000, seed=3).to_csv("last-year.csv", index=False)
-    p = model().predict_proba(night)[:, 1]
+    p = served().predict_proba(night)[:, 1]
     night.assign(p_old=p, p_new=p**0.5).to_csv("scored.csv", index=False)
 
 

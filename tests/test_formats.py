@@ -1,5 +1,6 @@
 """What format 1 stored must open for good. Never regenerate these fixtures."""
 
+import pickle
 import shutil
 
 import numpy as np
@@ -23,6 +24,12 @@ def test_a_stored_model_gives_its_probabilities_and_can_be_explained(name):
     assert np.allclose(model.predict_proba(ROWS), expected, rtol=0, atol=1e-7)
     assert np.isfinite(explain_shap(model, ROWS[:1]).values).all()
     assert explain_lime(model, ROWS[:1], max_samples=64, samples=64, width=1).as_list()
+
+
+def test_a_pickled_model_opens():
+    model = pickle.loads((STORED / "model.pickle").read_bytes())
+    expected = load(STORED / "models/tree").predict_proba(ROWS)
+    assert np.array_equal(model.predict_proba(ROWS), expected)
 
 
 def test_a_stored_config_with_every_setting_opens():

@@ -35,11 +35,11 @@ def explain(
         from calibrant.explanation.study import explain_case
         from calibrant.reporting.artifacts import case_files
         from calibrant.reporting.pages import case_page
-        from calibrant.tracking.registry import load
+        from calibrant.tracking.registry import fetch_model
         from calibrant.workspace import write_report
 
         config = options.config_from(None, settings, {"data.path": data})
-        loaded = load(model)
+        loaded = fetch_model(model)
         values = _read_row(loaded.schema, config.data, row)
         case = explain_case(loaded, values, "row", f"Row {row}", config)
         report = write_report(

@@ -1,15 +1,11 @@
 """Judging probabilities that came from any model."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import pandas as pd
-from numpy.typing import ArrayLike
 
 from calibrant.arrays import Floats, complete
-from calibrant.config import Config, make_config
+from calibrant.config import Config
 from calibrant.data import roles
 from calibrant.data.cells import name_key
 from calibrant.data.dataset import check_costs, rows_with_outcomes
@@ -23,91 +19,6 @@ from calibrant.evaluation.comparison import Comparison, compare
 from calibrant.evaluation.predictions import Predictions
 
 _ROUNDING = 0.02
-
-
-@dataclass(frozen=True, repr=False)
-class Audit:
-    """What `audit` found."""
-
-    winner: str
-    tied: list[str]
-    reason: str
-    warnings: list[str]
-    metrics: dict[str, float]
-    """The winner's."""
-    leaderboard: pd.DataFrame
-
-    def __repr__(self) -> str:
-        return "\n".join([self.reason, *self.warnings])
-
-
-def audit(
-    outcomes: ArrayLike,
-    probabilities: ArrayLike | Mapping[str, ArrayLike],
-    weights: ArrayLike | None = None,
-    *,
-    positive: object = None,
-    groups: ArrayLike | None = None,
-) -> Audit:
-    """Say how well probabilities are calibrated, and how sure that is.
-
-    ``probabilities`` are ``(rows,)`` for the positive class, or ``(rows, classes)`` in the sorted
-    order of the classes, as ``predict_proba`` gives them. A dict or frame of several is compared.
-    ``positive`` is by default the class that sorts last. Rows of one group may err together.
-
-    >>> audit([1, 0, 0, 1], [0.9, 0.2, 0.4, 0.7]).metrics["brier"]
-    0.075...
-    """
-    labels = pd.Series(np.asarray(outcomes).ravel())
-    classes = np.unique(labels.dropna()).tolist()
-    if positive is None and len(classes) == 2:
-        positive = classes[1]
-    columns: dict[str, Any] = {"outcome": labels, "weight": weights, "group": groups}
-    forecasts = {}
-    for name, given in _by_name(probabilities, len(classes) if positive is None else 0).items():
-        matrix = np.asarray(given)
-        if matrix.ndim == 2 and matrix.shape[1] == len(classes) and positive in classes:
-            matrix = matrix[:, classes.index(positive)]
-        parts = (
-            [f"{name} of {label}" for label in classes]
-            if matrix.squeeze().ndim == 2
-            else [f"{name} "]
-        )
-        if matrix.size != len(labels) * len(parts):
-            raise InputError(
-                f"There are {len(labels):,} outcomes of {len(classes)} classes, "
-                f"but {name!r} has the shape {matrix.shape}."
-            )
-        forecasts[name] = parts
-        columns |= dict(zip(parts, matrix.reshape(len(labels), -1).T, strict=True))
-    given_columns = {
-        name: np.asarray(cells) for name, cells in columns.items() if cells is not None
-    }
-    if any(len(cells) != len(labels) for cells in given_columns.values()):
-        raise InputError(f"There are {len(labels):,} outcomes, but not as many weights or groups.")
-    named = {f"data.{role}": role for role in ("weight", "group") if role in given_columns}
-    config = make_config(
-        None, named | {"data.target": "outcome", "data.positive": _texts(positive)}
-    )
-    found, _, _ = audit_table(Table(pd.DataFrame(given_columns), "The input"), forecasts, config)
-    metrics = found.winner.assessment.metrics()
-    return Audit(
-        found.winner.name, found.tied, found.reason, found.warnings, metrics, found.leaderboard()
-    )
-
-
-def _texts(positive: object) -> list[str]:
-    return (
-        [] if positive is None else [str(value) for value in np.ravel(np.array(positive, object))]
-    )
-
-
-def _by_name(probabilities: Any, classes: int) -> dict[str, Any]:
-    """A frame holds several forecasts, unless it has one column for each of many classes."""
-    several = isinstance(probabilities, pd.DataFrame) and probabilities.shape[1] != classes
-    if several or isinstance(probabilities, Mapping):
-        return {str(name): given for name, given in probabilities.items()}
-    return {str(getattr(probabilities, "name", None) or "probability"): probabilities}
 
 
 def audit_table(

@@ -12,7 +12,13 @@ from calibrant.data.splitting import Split
 from calibrant.evaluation.assessment import Assessment, assess
 from calibrant.evaluation.predictions import Predictions
 from calibrant.models.calibrators import Calibrator, fit_calibrator
-from calibrant.models.model import REFERENCE_ROWS, Background, Model, Reference, representative_rows
+from calibrant.models.model import (
+    REFERENCE_ROWS,
+    Background,
+    CalibratedModel,
+    Reference,
+    representative_rows,
+)
 from calibrant.models.training import BaseFit
 from calibrant.parallel import using_threads
 
@@ -32,7 +38,7 @@ class Contender:
 class Candidate(Contender):
     """Its `predictions` and `assessment` are out of fold, for the rows of `Split.scored`."""
 
-    model: Model
+    model: CalibratedModel
     test: Assessment | None
 
     @property
@@ -66,7 +72,7 @@ def make_candidate(
     rows, held_out = (split.test, test) if enough else (split.scored, out_of_fold)
     kept = representative_rows(len(rows), held_out.weights, REFERENCE_ROWS, config.seed)
     costs = config.evaluation.costs
-    model = Model(
+    model = CalibratedModel(
         f"{fit.plan.name}+{method}",
         dataset.schema,
         dataset.target,

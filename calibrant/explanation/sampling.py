@@ -8,7 +8,7 @@ import numpy as np
 
 from calibrant.arrays import Floats, Ints
 from calibrant.explanation.paths import totals_along
-from calibrant.models.model import Model
+from calibrant.models.model import CalibratedModel
 
 MAX_ROUNDS = 1024
 _STEPS_AT_ONCE = 500_000
@@ -47,10 +47,10 @@ def sample_shapley(
         rounds[rough] = done = 2 * done
 
 
-def path_sampler(model: Model, background: Floats, weights: Floats, seed: int) -> Sampler:
+def path_sampler(model: CalibratedModel, background: Floats, weights: Floats, seed: int) -> Sampler:
     """In each round, each background row gets an order of its own, forwards and backwards."""
     count, columns = background.shape
-    starts = model._outputs(background)
+    starts = model.outputs(background)
 
     def orders_of(round_: int) -> Ints:
         rng = np.random.default_rng([seed, round_])
@@ -63,7 +63,7 @@ def path_sampler(model: Model, background: Floats, weights: Floats, seed: int) -
         steps = model.calibrator.outputs(model.scorer.linked(totals))
         gains = np.diff(steps, axis=-2)
         # Rounding on the way is shared among the steps that moved, so that the sum is exact.
-        missed = (model._outputs(rows)[:, None] - starts)[:, :, None] - gains.sum(axis=-2)
+        missed = (model.outputs(rows)[:, None] - starts)[:, :, None] - gains.sum(axis=-2)
         sizes = np.abs(gains)
         gains += sizes * (missed / np.maximum(sizes.sum(axis=-2), 1e-100))[..., None, :]
         others, paths = np.ogrid[:count, : orders.shape[1]]
@@ -74,7 +74,7 @@ def path_sampler(model: Model, background: Floats, weights: Floats, seed: int) -
     return Sampler(draw, 2, 2, int(np.clip(_STEPS_AT_ONCE // steps_a_row, 1, 25)))
 
 
-def shap_sampler(model: Model, background: Floats, weights: Floats, seed: int) -> Sampler:
+def shap_sampler(model: CalibratedModel, background: Floats, weights: Floats, seed: int) -> Sampler:
     """shap's PermutationExplainer, for a model that is a black box to us.
 
     It is given the game of which columns are present, since its own masker has no weights and
@@ -89,7 +89,7 @@ def shap_sampler(model: Model, background: Floats, weights: Floats, seed: int) -
             means = []
             for masks in np.array_split(present, -(-len(present) * background.size // 4_000_000)):
                 mixed = np.where(masks[:, None], row, background).reshape(-1, columns)
-                means.append(weights @ model._outputs(mixed).reshape(len(masks), len(weights), -1))
+                means.append(weights @ model.outputs(mixed).reshape(len(masks), len(weights), -1))
             return np.vstack(means)
 
         with _GLOBAL_RANDOM_STATE:

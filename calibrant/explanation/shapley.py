@@ -14,7 +14,7 @@ from calibrant.evaluation.verdict import points
 from calibrant.explanation.exact import tree_shapley
 from calibrant.explanation.paths import has_paths
 from calibrant.explanation.sampling import MAX_ROUNDS, path_sampler, sample_shapley, shap_sampler
-from calibrant.models.model import Model
+from calibrant.models.model import CalibratedModel
 from calibrant.models.scorers import Trees
 from calibrant.parallel import map_blocks
 
@@ -96,37 +96,11 @@ class Contributions:
         )
 
 
-def explain_shap(
-    model: Model,
-    rows: pd.DataFrame,
-    background: pd.DataFrame | None = None,
-    *,
-    tolerance: float | None = None,
-) -> "shap.Explanation":
-    """Split each row's probability into the background's mean and one part a column.
-
-    ``values`` is ``(rows, columns)`` for the positive class of two, and else
-    ``(rows, columns, classes)``. ``error_std`` holds the standard errors, and sampling goes on
-    until all are below ``tolerance``. ``background`` replaces the one stored with the model.
-    """
-    check_model(model)
-    values = model.schema.values_of(rows)
-    others = None if background is None else model.schema.values_of(background)
-    if not len(values) or (others is not None and not len(others)):
-        raise InputError("SHAP needs at least one row to explain and one background row.")
-    return contributions(model, values, tolerance, others).explanation()
-
-
-def check_model(model: object) -> None:
-    if not isinstance(model, Model):
-        raise InputError(
-            f"A {type(model).__name__} is no Calibrant model. "
-            "Pass what calibrant.load gives, or a search's best_model_."
-        )
-
-
 def contributions(
-    model: Model, rows: Floats, tolerance: float | None = None, background: Floats | None = None
+    model: CalibratedModel,
+    rows: Floats,
+    tolerance: float | None = None,
+    background: Floats | None = None,
 ) -> Contributions:
     if tolerance is not None and not tolerance > 0:
         raise InputError(f"The tolerance must be above 0, not {tolerance}.")
@@ -141,12 +115,16 @@ def contributions(
         )
     outputs = model.target.classes[-shapley.shape[2] :]
     return Contributions(
-        model.schema, outputs, rows, weights @ model._outputs(background), shapley, errors
+        model.schema, outputs, rows, weights @ model.outputs(background), shapley, errors
     )
 
 
 def _shapley(
-    model: Model, rows: Floats, background: Floats, weights: Floats, tolerance: float | None
+    model: CalibratedModel,
+    rows: Floats,
+    background: Floats,
+    weights: Floats,
+    tolerance: float | None,
 ) -> tuple[Floats, Floats]:
     scorer = model.scorer
     if isinstance(scorer, Trees) and len(scorer.roots) == 1:

@@ -14,7 +14,7 @@ from calibrant.evaluation.candidates import Candidate
 from calibrant.explanation.shapley import Contributions, contributions
 from calibrant.explanation.surrogate import Lime, LimeExplanation, quality_of
 from calibrant.explanation.whitebox import whitebox_tables
-from calibrant.models.model import Model
+from calibrant.models.model import CalibratedModel
 
 _POOL_ROWS = 5000
 
@@ -46,7 +46,12 @@ def candidates_to_explain(ranked: Sequence[Candidate], config: ExplainConfig) ->
 
 
 def explain_case(
-    model: Model, row: Floats, key: str, title: str, config: Config, lime: Lime | None = None
+    model: CalibratedModel,
+    row: Floats,
+    key: str,
+    title: str,
+    config: Config,
+    lime: Lime | None = None,
 ) -> Case:
     found = contributions(model, row[None], config.explain.tolerance)
     lime = lime or Lime(model, config.explain.lime)
@@ -55,7 +60,7 @@ def explain_case(
     )
 
 
-def study_model(model: Model, dataset: Dataset, split: Split, config: Config) -> Study:
+def study_model(model: CalibratedModel, dataset: Dataset, split: Split, config: Config) -> Study:
     settings = config.explain
     shap_rows, lime_rows = _row_budgets(settings, len(model.schema.columns))
     unseen = split.test if len(split.test) else split.train
@@ -99,8 +104,8 @@ def _with_ids(table: pd.DataFrame, ids: list[str] | str) -> pd.DataFrame:
     return table
 
 
-def _telling_rows(model: Model, dataset: Dataset, pool: Ints) -> dict[str, int]:
-    served = model._probabilities(dataset.values[pool])
+def _telling_rows(model: CalibratedModel, dataset: Dataset, pool: Ints) -> dict[str, int]:
+    served = model.probabilities(dataset.values[pool])
     if served.shape[1] == 2:
         top = {"highest_risk": served[:, 1].argmax()}
         margins = np.abs(served[:, 1] - (model.threshold or 0.5))

@@ -9,11 +9,9 @@ import numpy as np
 import pandas as pd
 
 from calibrant.arrays import Floats, modelled_classes
-from calibrant.config import LimeConfig, make_config
-from calibrant.errors import InputError
+from calibrant.config import LimeConfig
 from calibrant.explanation.neighbourhood import Neighbourhood, random_shift, sobol_points
-from calibrant.explanation.shapley import check_model, contributions
-from calibrant.models.model import Model
+from calibrant.models.model import CalibratedModel
 
 WIDTHS = (0.5, 0.65, 0.85, 1.2)
 """lime's default, 0.75 √columns, weighs nearly the whole table alike. These stay near the row."""
@@ -63,27 +61,10 @@ def quality_of(explanation: LimeExplanation) -> dict[str, Any]:
     return found | {"reliable": explanation.reliable}
 
 
-def explain_lime(
-    model: Model, row: pd.DataFrame, *, seed: int = 0, **settings: Any
-) -> LimeExplanation:
-    """Explain a one-row frame. The same row and seed give the same answer.
-
-    ``settings`` are those of a config's ``explain.lime``: ``samples``, ``max_samples``, ``width``,
-    ``features``, ``feature_selection`` and ``discretizer``.
-    """
-    check_model(model)
-    values = model.schema.values_of(row)
-    if len(values) != 1:
-        raise InputError(f"LIME explains one row at a time, and this frame has {len(values):,}.")
-    lime = Lime(model, make_config(None, {"explain.lime": settings}).explain.lime)
-    found = contributions(model, values)
-    return lime.explain(values[0], found.of_subjects(found.shapley)[0], seed)
-
-
 class Lime:
     """Explains rows of one model."""
 
-    def __init__(self, model: Model, config: LimeConfig) -> None:
+    def __init__(self, model: CalibratedModel, config: LimeConfig) -> None:
         self._model, self._config = model, config
         self._rough = replace(model, scorer=model.scorer.rough())
         self._ordered = np.sort(model.background.sample, axis=0)
@@ -91,7 +72,7 @@ class Lime:
 
     def explain(self, row: Floats, shapley: Floats, seed: int) -> LimeExplanation:
         model, config = self._model, self._config
-        served = model._outputs(row[None])[0]
+        served = model.outputs(row[None])[0]
         output = int(served.argmax())
         near = Neighbourhood.of(row, model.schema.columns, self._ordered, self._cuts)
         sweep = self._sweep(near, output)
@@ -130,7 +111,7 @@ class _Draws:
     """Several independent draws of neighbours, with the model's probability for each."""
 
     def __init__(
-        self, model: Model, near: Neighbourhood, output: int, width: float, seed: int
+        self, model: CalibratedModel, near: Neighbourhood, output: int, width: float, seed: int
     ) -> None:
         self._model, self._near, self._output, self._width = model, near, output, width
         rng, columns = np.random.default_rng(seed), len(near.row)
@@ -149,7 +130,7 @@ class _Draws:
             sobol_points(self.size // _DRAWS, size // _DRAWS, shift) for shift in self._shifts
         ]
         values, kept = self._near.draw(self._width, np.vstack(points))
-        probabilities = self._model._outputs(values)[:, self._output]
+        probabilities = self._model.outputs(values)[:, self._output]
         terms = np.column_stack([np.ones(len(kept)), kept, probabilities]).reshape(
             _DRAWS, -1, kept.shape[1] + 2
         )
@@ -182,13 +163,13 @@ def _top(weights: Floats) -> set[int]:
     return set(np.argsort(-np.abs(weights), kind="stable")[:TOP].tolist())
 
 
-def _cut_points(model: Model, discretizer: str) -> list[Floats | None]:
+def _cut_points(model: CalibratedModel, discretizer: str) -> list[Floats | None]:
     """Where lime cuts each column. It sees one column at a time, since it cannot take blanks."""
     from lime import discretize
 
     kind = getattr(discretize, f"{discretizer.title()}Discretizer")
     sample = model.background.sample
-    served = model._probabilities(sample)
+    served = model.probabilities(sample)
     labels = (
         served.argmax(axis=1) if served.shape[1] > 2 else served[:, 1] > np.median(served[:, 1])
     )

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from calibrant.models.encoding import BLANK, EQUALS, SCALED, Encoder
-from calibrant.models.model import Model
+from calibrant.models.model import CalibratedModel
 from calibrant.models.scorers import Additive, Trees
 
 _RULE_DEPTH = 3
 
 
-def whitebox_tables(model: Model) -> dict[str, pd.DataFrame]:
+def whitebox_tables(model: CalibratedModel) -> dict[str, pd.DataFrame]:
     scorer = model.scorer
     if isinstance(scorer, Trees) and scorer.link == "probability" and len(scorer.roots) == 1:
         shares = [f"share_{label}" for label in model.target.classes[-len(scorer.bias) :]]
@@ -23,7 +23,9 @@ def whitebox_tables(model: Model) -> dict[str, pd.DataFrame]:
     return {}
 
 
-def _rules(model: Model, tree: Trees, node: int, way: list[str]) -> Iterator[tuple[object, ...]]:
+def _rules(
+    model: CalibratedModel, tree: Trees, node: int, way: list[str]
+) -> Iterator[tuple[object, ...]]:
     feature = tree.features[node]
     if feature < 0 or len(way) == _RULE_DEPTH:
         yield " and ".join(way) or "all rows", int(tree.sizes[node]), *tree.leaves[node]
@@ -33,7 +35,9 @@ def _rules(model: Model, tree: Trees, node: int, way: list[str]) -> Iterator[tup
         yield from _rules(model, tree, child, [*way, side])
 
 
-def _sides(model: Model, encoder: Encoder, feature: int, threshold: float) -> tuple[str, str]:
+def _sides(
+    model: CalibratedModel, encoder: Encoder, feature: int, threshold: float
+) -> tuple[str, str]:
     """What holds at most and above a feature's threshold."""
     column = model.schema.columns[encoder.columns[feature]]
     operation, a, b = encoder.operations[feature], encoder.a[feature], encoder.b[feature]
@@ -52,7 +56,7 @@ def _sides(model: Model, encoder: Encoder, feature: int, threshold: float) -> tu
     return f"{name} <= {cut}", f"{name} > {cut}"
 
 
-def _coefficients(model: Model, scorer: Additive) -> pd.DataFrame:
+def _coefficients(model: CalibratedModel, scorer: Additive) -> pd.DataFrame:
     encoder, terms = scorer.encoder, []
     for feature, position in enumerate(encoder.columns):
         column = model.schema.columns[position]

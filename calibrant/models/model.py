@@ -38,12 +38,9 @@ class Reference:
     probabilities: Floats
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Model:
-    """A classifier with calibrated probabilities. Get one from `load` or `CalibratedSearchCV`.
-
-    Its public parts are ``classes_``, ``predict_proba`` and ``predict``.
-    """
+@dataclass(frozen=True, eq=False)
+class CalibratedModel:
+    """It scores values (see `calibrant.data.schema`). Users get it inside a `calibrant.Model`."""
 
     name: str
     schema: Schema
@@ -55,12 +52,9 @@ class Model:
     threshold: float | None = None
     provenance: dict[str, Any] = field(default_factory=dict)
 
-    def __repr__(self) -> str:
-        return f"<Model {self.name} of {self.target.name!r}, classes {list(self.target.classes)}>"
-
     @cached_property
-    def classes_(self) -> NDArray[Any]:
-        """The classes, in the order of the probabilities. Of two, the second is the positive."""
+    def classes(self) -> NDArray[Any]:
+        """The target's classes in the type that pandas would have read them as."""
         labels = self.target.classes
         if all(re.fullmatch(r"0|-?[1-9]\d{0,14}", label) for label in labels):
             return np.array([int(label) for label in labels])
@@ -68,30 +62,24 @@ class Model:
             return np.array([label == "True" for label in labels])
         return np.array(labels, object)
 
-    def predict_proba(self, frame: pd.DataFrame) -> Floats:
-        """``(rows, classes)`` probabilities. Columns are found by name; others are ignored."""
-        return self._probabilities(self.schema.values_of(frame))
-
-    def predict(self, frame: pd.DataFrame) -> NDArray[Any]:
-        """The likeliest class or, for a model with costs, the one with the lower expected cost."""
-        return self.classes_[self._decisions(self.predict_proba(frame))]
-
-    def _probabilities(self, values: Floats) -> Floats:
+    def probabilities(self, values: Floats) -> Floats:
         return self.calibrator.probabilities(self.scorer.scores(values))
 
-    def _outputs(self, values: Floats) -> Floats:
+    def outputs(self, values: Floats) -> Floats:
+        """The probabilities of the modelled classes alone."""
         return self.calibrator.outputs(self.scorer.scores(values))
 
-    def _decisions(self, probabilities: Floats) -> Ints:
+    def decisions(self, probabilities: Floats) -> NDArray[Any]:
         if self.threshold is None:
-            return probabilities.argmax(axis=1)
-        return (probabilities[:, 1] >= self.threshold).astype(int)
+            return self.classes[probabilities.argmax(axis=1)]
+        return self.classes[(probabilities[:, 1] >= self.threshold).astype(int)]
 
-
-def prediction_table(model: Model, probabilities: Floats) -> pd.DataFrame:
-    """What `calibrant predict` writes and a served model answers."""
-    table = pd.DataFrame(probabilities, columns=[f"probability_{c}" for c in model.target.classes])
-    return table.assign(prediction=model.classes_[model._decisions(probabilities)])
+    def prediction_table(self, values: Floats) -> pd.DataFrame:
+        """What `calibrant predict` writes and a served model answers."""
+        probabilities = self.probabilities(values)
+        names = [f"probability_{label}" for label in self.target.classes]
+        table = pd.DataFrame(probabilities, columns=names)
+        return table.assign(prediction=self.decisions(probabilities))
 
 
 def representative_rows(rows: int, weights: Floats | None, most: int, seed: int) -> Ints:

@@ -22,7 +22,7 @@ from calibrant.errors import InputError
 from calibrant.models.calibrators import Calibrator
 from calibrant.models.encoding import Encoder
 from calibrant.models.foreign import Foreign, Trained, read_estimator
-from calibrant.models.model import Background, Model, Reference
+from calibrant.models.model import Background, CalibratedModel, Reference
 from calibrant.models.scorers import Additive, Kernel, Scorer, Trees
 
 FORMAT = 1
@@ -50,7 +50,7 @@ class Manifest(BaseModel):
     sha256: dict[str, str]
 
 
-def save_model(model: Model, folder: Path) -> list[str]:
+def save_model(model: CalibratedModel, folder: Path) -> list[str]:
     """Write the model into a new folder, and give the packages that it needs."""
     folder.mkdir(parents=True)
     parts = _fields(model.scorer)
@@ -59,7 +59,7 @@ def save_model(model: Model, folder: Path) -> list[str]:
     if "encoder" in parts:
         arrays |= _prefixed("encoder", parts["encoder"])
     probes = _probes(model.background.sample)
-    arrays |= {"probes.values": probes, "probes.probabilities": model._probabilities(probes)}
+    arrays |= {"probes.values": probes, "probes.probabilities": model.probabilities(probes)}
     np.savez(folder / _ARRAYS, allow_pickle=False, **arrays)
     requirements = [f"calibrant>={version('calibrant')}"]
     if "estimator" in parts:
@@ -81,14 +81,14 @@ def save_model(model: Model, folder: Path) -> list[str]:
     return requirements
 
 
-def load_model(folder: Path) -> Model:
+def load_model(folder: Path) -> CalibratedModel:
     """Read a model, and check that it still gives the probabilities that it gave when saved."""
     try:
         manifest = _read_manifest(folder)
         with np.load(folder / _ARRAYS, allow_pickle=False) as stored:
             arrays = dict(stored)
         model = _assemble(manifest, arrays, folder)
-        probes = model._probabilities(arrays["probes.values"])
+        probes = model.probabilities(arrays["probes.values"])
         unchanged = np.allclose(probes, arrays["probes.probabilities"], rtol=0, atol=1e-7)
     except InputError:
         raise
@@ -118,7 +118,7 @@ def _read_manifest(folder: Path) -> Manifest:
     return manifest
 
 
-def _assemble(manifest: Manifest, arrays: dict[str, Any], folder: Path) -> Model:
+def _assemble(manifest: Manifest, arrays: dict[str, Any], folder: Path) -> CalibratedModel:
     def under(prefix: str) -> dict[str, Any]:
         return {k.removeprefix(f"{prefix}."): a for k, a in arrays.items() if k.startswith(prefix)}
 
@@ -129,7 +129,7 @@ def _assemble(manifest: Manifest, arrays: dict[str, Any], folder: Path) -> Model
         parts["schema"] = manifest.columns
     if _ESTIMATOR in manifest.sha256:
         parts["estimator"] = read_estimator(folder / _ESTIMATOR)
-    return Model(
+    return CalibratedModel(
         manifest.name,
         manifest.columns,
         manifest.target,

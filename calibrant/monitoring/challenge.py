@@ -16,7 +16,7 @@ from calibrant.evaluation.scores import squared_errors
 from calibrant.evaluation.verdict import points
 from calibrant.models.background import make_background
 from calibrant.models.calibrators import fit_calibrator
-from calibrant.models.model import REFERENCE_ROWS, Model, Reference
+from calibrant.models.model import REFERENCE_ROWS, CalibratedModel, Reference
 from calibrant.models.plans import make_plan
 from calibrant.models.training import fit_base
 from calibrant.monitoring.checks import calibration_error
@@ -28,7 +28,7 @@ _Z = 1.96
 
 @dataclass(frozen=True, eq=False)
 class Duel:
-    challenger: Model
+    challenger: CalibratedModel
     version: str | None
     """None for a challenger that was built tonight."""
     clearly_better: bool
@@ -36,16 +36,16 @@ class Duel:
 
 
 def judge(
-    challenger: Model,
+    challenger: CalibratedModel,
     version: str | None,
-    champion: Model,
+    champion: CalibratedModel,
     history: History,
     rows: Ints,
     outcomes: Ints,
 ) -> Duel:
     """Clearly better is a lower Brier score by a paired test, and no higher calibration error."""
     new, old = (
-        Predictions(outcomes, model._probabilities(history.values(model.schema, rows)))
+        Predictions(outcomes, model.probabilities(history.values(model.schema, rows)))
         for model in (challenger, champion)
     )
     gains = squared_errors(old) - squared_errors(new)
@@ -63,8 +63,8 @@ def judge(
 
 
 def build_challenger(
-    champion: Model, history: History, before: int, fresh: int, config: Config
-) -> Model:
+    champion: CalibratedModel, history: History, before: int, fresh: int, config: Config
+) -> CalibratedModel:
     """From the latest outcomes of rows before ``before``, and at least the ``fresh`` last ones."""
     build, default_rows = _BUILDERS[config.monitor.challenger]
     rows, outcomes = history.labelled(champion)
@@ -82,7 +82,9 @@ def build_challenger(
     )
 
 
-def _recalibrate(champion: Model, values: Floats, outcomes: Ints, config: Config) -> Model:
+def _recalibrate(
+    champion: CalibratedModel, values: Floats, outcomes: Ints, config: Config
+) -> CalibratedModel:
     """With Platt, whose two numbers a few hundred outcomes are enough for."""
     scores = champion.scorer.scores(values)
     calibrator = fit_calibrator("platt", champion.scorer.link, scores, outcomes)
@@ -92,7 +94,9 @@ def _recalibrate(champion: Model, values: Floats, outcomes: Ints, config: Config
     return replace(champion, name=name, calibrator=calibrator, reference=reference)
 
 
-def _retrain(champion: Model, values: Floats, outcomes: Ints, config: Config) -> Model:
+def _retrain(
+    champion: CalibratedModel, values: Floats, outcomes: Ints, config: Config
+) -> CalibratedModel:
     settings = ModelConfig.model_validate(champion.provenance["base_settings"])
     if settings.trained:
         raise InputError("the champion came trained, so it can only be recalibrated.")
@@ -105,7 +109,9 @@ def _retrain(champion: Model, values: Floats, outcomes: Ints, config: Config) ->
     return make_candidate(fit, champion.calibrator.method, dataset, split, background, config).model
 
 
-_BUILDERS: dict[str, tuple[Callable[[Model, Floats, Ints, Config], Model], int]] = {
+_BUILDERS: dict[
+    str, tuple[Callable[[CalibratedModel, Floats, Ints, Config], CalibratedModel], int]
+] = {
     "recalibrate": (_recalibrate, 500),
     "retrain": (_retrain, 50_000),
 }

@@ -22,7 +22,7 @@ from calibrant.evaluation.cells import Cells
 from calibrant.evaluation.predictions import Predictions
 from calibrant.evaluation.scores import Tally
 from calibrant.evaluation.verdict import percent, points
-from calibrant.models.model import Model
+from calibrant.models.model import CalibratedModel
 from calibrant.monitoring.drift import column_drift, rise_of, shift_of
 
 Status = Literal["ok", "alert", "not_enough_data", "error"]
@@ -40,7 +40,7 @@ INVESTIGATE = (
 class Evidence:
     """What there is to judge tonight. Either part is None while too little has been pooled."""
 
-    model: Model
+    model: CalibratedModel
     config: MonitorConfig
     values: Floats | None
     labelled: Predictions | None
@@ -52,7 +52,7 @@ class Evidence:
 
     @cached_property
     def probabilities(self) -> Floats:
-        return self.model._probabilities(self.batch)
+        return self.model.probabilities(self.batch)
 
     @cached_property
     def drift(self) -> pd.DataFrame:

@@ -6,7 +6,7 @@ from scipy import stats
 
 from calibrant.arrays import Flags, Floats
 from calibrant.data.schema import Column
-from calibrant.models.model import Model
+from calibrant.models.model import CalibratedModel
 
 _IMPACT_ROWS = 1000
 
@@ -37,7 +37,7 @@ def rise_of(reference: Flags, batch: Flags) -> tuple[float, float]:
     return rise, float(stats.hypergeom.sf(batch.sum() - 1, rows, flagged, len(batch)))
 
 
-def column_drift(model: Model, values: Floats, min_shift: float) -> pd.DataFrame:
+def column_drift(model: CalibratedModel, values: Floats, min_shift: float) -> pd.DataFrame:
     """One row a column, by impact. Dates move on by nature, and are left out."""
     rows = []
     for position, column in enumerate(model.schema.columns):
@@ -50,13 +50,13 @@ def column_drift(model: Model, values: Floats, min_shift: float) -> pd.DataFrame
     return table.sort_values(["impact", "shift"], ascending=False, ignore_index=True)
 
 
-def _impact(model: Model, position: int, batch: Floats) -> float:
+def _impact(model: CalibratedModel, position: int, batch: Floats) -> float:
     """The mean change in the reference rows' probabilities when this column alone moves."""
     rows = model.reference.values[:_IMPACT_ROWS]
     moved, filled = rows.copy(), ~np.isnan(rows[:, position])
     column = model.schema.columns[position]
     moved[filled, position] = _moved(column, rows[filled, position], batch[~np.isnan(batch)])
-    return float(np.abs(model._outputs(moved) - model._outputs(rows)).max(axis=1).mean())
+    return float(np.abs(model.outputs(moved) - model.outputs(rows)).max(axis=1).mean())
 
 
 def _moved(column: Column, reference: Floats, batch: Floats) -> Floats:

@@ -14,7 +14,7 @@ from calibrant.data.schema import Reading, Schema
 from calibrant.data.table import Table
 from calibrant.data.target import NO_OUTCOME
 from calibrant.evaluation.predictions import Predictions
-from calibrant.models.model import Model
+from calibrant.models.model import CalibratedModel
 
 FORMAT = 1
 _CELL, _PROBABILITY = "cell:", "probability:"
@@ -25,7 +25,7 @@ class Version:
     """A model as the registry knows it."""
 
     number: str
-    model: Model
+    model: CalibratedModel
     born: int = 0
     """How many outcomes the history held when it was made. It has seen none after those."""
 
@@ -67,14 +67,14 @@ class History:
     def values(self, schema: Schema, rows: Ints | slice) -> Floats:
         return values_of(self.rows.iloc[rows], schema)
 
-    def labelled(self, model: Model, start: int = 0) -> tuple[Ints, Ints]:
+    def labelled(self, model: CalibratedModel, start: int = 0) -> tuple[Ints, Ints]:
         """The rows, oldest first, of the outcomes from ``start`` on, and their classes."""
         outcomes = self.outcomes[start:].sort_values("row")
         classes, _ = model.target.read(outcomes["outcome"], model.schema.notation)
         known = classes != NO_OUTCOME
         return outcomes["row"].to_numpy()[known], classes[known]
 
-    def served(self, model: Model, start: int) -> dict[str, tuple[Ints, Predictions]]:
+    def served(self, model: CalibratedModel, start: int) -> dict[str, tuple[Ints, Predictions]]:
         """For each version, the rows of those outcomes that it scored, and what it said then."""
         rows, outcomes = self.labelled(model, start)
         columns = [_PROBABILITY + label for label in model.target.classes]
@@ -119,5 +119,5 @@ def values_of(rows: pd.DataFrame, schema: Schema) -> Floats:
 
 def scored(cells: pd.DataFrame, values: Floats, champion: Version) -> pd.DataFrame:
     names = [_PROBABILITY + label for label in champion.model.target.classes]
-    served = pd.DataFrame(champion.model._probabilities(values), cells.index, names)
+    served = pd.DataFrame(champion.model.probabilities(values), cells.index, names)
     return pd.concat([cells, served], axis=1).assign(version=champion.number)

@@ -15,7 +15,7 @@ from calibrant.evaluation.comparison import finite
 from calibrant.evaluation.predictions import Predictions
 from calibrant.evaluation.scores import squared_errors
 from calibrant.evaluation.selection import choose
-from calibrant.models.model import Model
+from calibrant.models.model import CalibratedModel
 from calibrant.monitoring.challenge import Duel, build_challenger, judge
 from calibrant.monitoring.checks import (
     CHECKS,
@@ -34,7 +34,7 @@ _FEWEST_EVENTS = 5
 _JUDGING_SHARE = 0.3
 """Of a night's outcomes, the latest part, which a challenger built that night does not see."""
 
-Rivals = Callable[[], Mapping[str, Model]]
+Rivals = Callable[[], Mapping[str, CalibratedModel]]
 """Gives the other candidates of the champion's comparison, which are only loaded when needed."""
 
 
@@ -204,7 +204,7 @@ def _add_outcomes(
     if others := rivals():
         values = night.history.values(model.schema, rows)
         found = {
-            name: assess(replace(labelled, probabilities=other._probabilities(values)), *how)
+            name: assess(replace(labelled, probabilities=other.probabilities(values)), *how)
             for name, other in others.items()
         }
         found[model.name] = night.assessment

@@ -18,7 +18,7 @@ from mlflow.exceptions import MlflowException
 from pydantic import BaseModel
 
 from calibrant.errors import InputError
-from calibrant.models.model import Model
+from calibrant.models.model import CalibratedModel
 from calibrant.monitoring.history import FORMAT, History, Progress, Version
 from calibrant.monitoring.night import Night
 from calibrant.reporting.text import Summary, escaped
@@ -56,7 +56,7 @@ class Watched:
     def follows_champion(self) -> bool:
         return self.key == history_key(self.name)
 
-    def rivals(self) -> dict[str, Model]:
+    def rivals(self) -> dict[str, CalibratedModel]:
         if self.comparison is None:
             return {}
         experiment = self.store.client.get_run(self.comparison).info.experiment_id
@@ -183,7 +183,7 @@ def log_rivals(run: Run, night: Night) -> None:
         save_view(run)
 
 
-def log_challenger(run: Run, watched: Watched, model: Model, verdict: str) -> str:
+def log_challenger(run: Run, watched: Watched, model: CalibratedModel, verdict: str) -> str:
     """Register a challenger that was built tonight, and give its version."""
     with run.child(model.name, "challenger") as child:
         origin = f"version {watched.champion.number}, made to {model.provenance['origin']}"

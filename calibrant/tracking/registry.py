@@ -11,7 +11,7 @@ import mlflow.pyfunc
 from mlflow.exceptions import MlflowException
 
 from calibrant.errors import InputError, suggestion
-from calibrant.models.model import Model
+from calibrant.models.model import CalibratedModel
 from calibrant.models.storage import load_model, save_model
 from calibrant.tracking.runs import DESCRIPTION, Run
 from calibrant.tracking.store import Store, open_store
@@ -28,7 +28,7 @@ ModelVersion = Any
 """MLflow's entity."""
 
 
-def log_model(run: Run, model: Model) -> None:
+def log_model(run: Run, model: CalibratedModel) -> None:
     """With no signature: MLflow's would refuse blanks and whole numbers that we read well."""
     with tempfile.TemporaryDirectory() as folder:
         requirements = save_model(model, Path(folder, _FOLDER))
@@ -41,11 +41,8 @@ def log_model(run: Run, model: Model) -> None:
         run.store.client.log_artifacts(run.id, f"{folder}/model", "model")
 
 
-def load(model: str | Path) -> Model:
-    """Load the champion of a registered name, the model at an MLflow URI, or a model's folder.
-
-    The store is ``./mlruns`` unless ``MLFLOW_TRACKING_URI`` is set.
-    """
+def fetch_model(model: str | Path) -> CalibratedModel:
+    """From a folder, or by a registered name or an MLflow URI."""
     if (folder := _model_folder(Path(str(model).removeprefix("file://")))) is not None:
         return load_model(folder)
     store = open_store(create=False)
@@ -58,13 +55,13 @@ def _model_folder(folder: Path) -> Path | None:
     return next((place for place in places if (place / "model.json").is_file()), None)
 
 
-def load_version(store: Store, version: ModelVersion) -> Model:
+def load_version(store: Store, version: ModelVersion) -> CalibratedModel:
     return download(
         store, store.client.get_model_version_download_uri(version.name, version.version)
     )
 
 
-def download(store: Store, uri: str) -> Model:
+def download(store: Store, uri: str) -> CalibratedModel:
     with tempfile.TemporaryDirectory() as folder:
         try:
             if match := re.fullmatch(r"runs:/(\w+)/(.+)", uri):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from calibrant.config import make_config
-from samples import graded, loans, model
+from samples import graded, loans, served
 
 HEAVY = {"prefect", "mlflow", "shap", "matplotlib"}
 SCORED = ["scored.csv", "--target", "default", "--probability", "p"]
@@ -15,7 +15,7 @@ SCORED = ["scored.csv", "--target", "default", "--probability", "p"]
 def tables():
     rows = loans(600, seed=1)
     rows.to_csv("loans.csv", index=False)
-    p = model().predict_proba(rows)[:, 1]
+    p = served().predict_proba(rows)[:, 1]
     rows.assign(p=p, low=p**2).to_csv("scored.csv", index=False)
 
 
@@ -63,7 +63,7 @@ def test_audit_compares_columns_and_starts_no_store(calibrant):
 
 def test_audit_takes_a_column_for_each_of_many_classes(calibrant):
     rows = graded(600, seed=1)
-    rows[["p_a", "p_b", "p_c"]] = model(table=graded).predict_proba(rows)
+    rows[["p_a", "p_b", "p_c"]] = served("logistic", "platt", graded).predict_proba(rows)
     rows.to_csv("scored.csv", index=False)
     flags = [f"--probability=p_{label}" for label in "cab"]
     found = calibrant("audit", "scored.csv", "--target", "default", *flags, "--json").json

@@ -8,11 +8,11 @@ from scipy.special import expit
 import samples
 from benchmarks.harness import candidates_of
 from calibrant import audit
+from calibrant.api import auditing
 from calibrant.data.dataset import make_dataset
 from calibrant.data.splitting import split_rows
 from calibrant.data.table import Table
 from calibrant.errors import InputError
-from calibrant.evaluation import auditing
 from calibrant.evaluation.comparison import compare_candidates
 from samples import loans
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import samples
-from calibrant import explain_shap
+from calibrant import Model, explain_shap
 from calibrant.errors import InputError
 from calibrant.explanation.paths import totals_along
 from calibrant.explanation.shapley import contributions
@@ -24,7 +24,7 @@ def brute_force(model, row):
     """Shapley's formula, over every set of columns."""
     background, columns = model.background, len(row)
     worth = {
-        kept: background.weights @ model._outputs(np.where(kept, row, background.values))
+        kept: background.weights @ model.outputs(np.where(kept, row, background.values))
         for kept in product([False, True], repeat=columns)
     }
     return np.array(
@@ -71,22 +71,22 @@ def test_any_other_model_goes_through_shap():
     rows = model.schema.values_of(ODD[:2])
     found = contributions(model, rows, tolerance=2e-3)
     np.testing.assert_allclose(found.shapley, [brute_force(model, row) for row in rows], atol=8e-3)
-    np.testing.assert_allclose(found.probabilities, model._outputs(rows), atol=1e-9, rtol=0)
+    np.testing.assert_allclose(found.probabilities, model.outputs(rows), atol=1e-9, rtol=0)
 
 
 @pytest.mark.parametrize("name", ["tree", "forest"])
 def test_the_values_agree_with_shaps_exact_explainer(name):
     model, rows = samples.model(name), ROWS.dropna()[:3]
     background = np.nan_to_num(model.background.values)
-    exact = shap.ExactExplainer(lambda values: model._outputs(values)[:, 0], background)
-    ours = explain_shap(model, rows, model.schema.frame_of(background), tolerance=5e-4)
+    exact = shap.ExactExplainer(lambda values: model.outputs(values)[:, 0], background)
+    ours = explain_shap(Model(model), rows, model.schema.frame_of(background), tolerance=5e-4)
     np.testing.assert_allclose(ours.values, exact(model.schema.values_of(rows)).values, atol=2e-3)
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
 @given(st.floats(allow_infinity=False), st.integers(-99, 200), st.sampled_from(["west", "", "x"]))
 def test_base_plus_contributions_is_the_probability_served(name, income, age, region):
-    model = samples.model(name, "isotonic")
+    model = samples.served(name, "isotonic")
     row = ROWS[:1].assign(income=income, age=age, region=region)
     found = explain_shap(model, row)
     assert found.values.shape == (1, 4)
@@ -98,7 +98,7 @@ def test_base_plus_contributions_is_the_probability_served(name, income, age, re
 @given(st.sampled_from(["income", "age", "region", "owner"]), st.integers(0, 29))
 def test_a_column_that_changes_nothing_gets_nothing(name, column, row):
     background = ROWS.assign(**{column: ROWS[column][row]})
-    found = explain_shap(samples.model(name), ROWS[row : row + 1], background)
+    found = explain_shap(samples.served(name), ROWS[row : row + 1], background)
     assert found[0, column].values == pytest.approx(0, abs=1e-9)
 
 
@@ -112,7 +112,7 @@ def test_columns_that_play_one_part_get_one_value(value):
         model, scorer=replace(model.scorer, encoder=encoder, linear=model.scorer.linear**0)
     )
     row, background = ROWS[:1].assign(income=value, age=value), ROWS.assign(income=0.5, age=0.5)
-    found = explain_shap(twins, row, background, tolerance=1e-3).values[0]
+    found = explain_shap(Model(twins), row, background, tolerance=1e-3).values[0]
     assert found[0] == pytest.approx(found[1], abs=6e-3)
 
 
@@ -122,9 +122,8 @@ def test_the_values_of_a_mixture_are_the_mixture_of_the_values(row, share):
     leaves, rows = model.scorer.leaves, ROWS[row : row + 1]
 
     def values(leaves):
-        return explain_shap(
-            replace(model, scorer=replace(model.scorer, leaves=leaves)), rows
-        ).values
+        changed = replace(model, scorer=replace(model.scorer, leaves=leaves))
+        return explain_shap(Model(changed), rows).values
 
     mixed = values(share * leaves + (1 - share) * leaves[::-1])
     expected = share * values(leaves) + (1 - share) * values(leaves[::-1].copy())
@@ -133,7 +132,7 @@ def test_the_values_of_a_mixture_are_the_mixture_of_the_values(row, share):
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_a_rows_values_depend_on_neither_its_company_nor_the_threads(name):
-    model = samples.model(name)
+    model = samples.served(name)
     with using_threads(1):
         together = explain_shap(model, ROWS, tolerance=3e-3).values
     with using_threads(3):
@@ -173,7 +172,7 @@ def test_shaps_own_plots_take_the_explanation():
     from matplotlib import pyplot
 
     pyplot.switch_backend("Agg")
-    found = explain_shap(samples.model("forest"), ROWS)
+    found = explain_shap(samples.served("forest"), ROWS)
     for plot, part in [
         (shap.plots.beeswarm, found),
         (shap.plots.bar, found),
@@ -185,7 +184,7 @@ def test_shaps_own_plots_take_the_explanation():
         plot(part, show=False)
         assert pyplot.gcf().axes[0].has_data()
         pyplot.close("all")
-    assert explain_shap(samples.model("tree", "platt", graded), ROWS).shape == (30, 4, 3)
+    assert explain_shap(samples.served("tree", "platt", graded), ROWS).shape == (30, 4, 3)
 
 
 def test_a_model_that_is_not_ours_is_refused():

@@ -15,30 +15,30 @@ ROW = loans(1, seed=1).assign(income=25.0, age=30, region="south", owner="no")
 
 
 def test_rules_are_in_the_users_words_and_point_the_right_way():
-    found = explain_lime(samples.model(), ROW)
+    found = explain_lime(samples.served(), ROW)
     rules = dict(found.as_list())
     first = next(iter(rules))
     assert first.startswith("income <= ") and 35 < float(first.split()[-1]) < 45
     assert min(rules[first], rules["region = south"], rules["owner = no"]) > 0
     assert found.reliable and found.shap_agreement == 1
-    assert found.probability == samples.model().predict_proba(ROW)[0, 1]
+    assert found.probability == samples.served().predict_proba(ROW)[0, 1]
 
 
 def test_a_blank_is_shown_as_missing_and_gets_a_finite_weight():
-    rules = dict(explain_lime(samples.model("forest"), ROW.assign(income=np.nan)).as_list())
+    rules = dict(explain_lime(samples.served("forest"), ROW.assign(income=np.nan)).as_list())
     assert "income is missing" in rules
     assert np.isfinite(list(rules.values())).all()
 
 
 def test_the_same_row_and_seed_give_the_same_answer():
-    model = samples.model("svm")
+    model = samples.served("svm")
     first = explain_lime(model, ROW).as_list()
     assert explain_lime(model, ROW, seed=1).as_list() != first
     assert explain_lime(model, ROW).as_list() == first
 
 
 def test_the_width_is_the_best_of_a_sweep_that_stays_near_the_row():
-    found = explain_lime(samples.model("forest"), ROW)
+    found = explain_lime(samples.served("forest"), ROW)
     merits = found.sweep.set_index("width").eval("fidelity * stability")
     assert len(merits) > 1 and merits[found.width] == merits.max()
     assert found.sweep["columns_changed"].max() < 0.7
@@ -48,7 +48,7 @@ def test_the_width_is_the_best_of_a_sweep_that_stays_near_the_row():
 @pytest.mark.parametrize("selection", ["forward_selection", "lasso_path"])
 def test_everything_can_be_set(discretizer, selection):
     settings = {"samples": 256, "max_samples": 256, "width": 0.7, "features": 2}
-    model = samples.model()
+    model = samples.served()
     found = explain_lime(
         model, ROW, discretizer=discretizer, feature_selection=selection, **settings
     )
@@ -57,20 +57,20 @@ def test_everything_can_be_set(discretizer, selection):
 
 
 def test_a_surrogate_that_misses_the_model_is_labelled_unreliable():
-    model, rows = samples.model("tree", "raw"), loans(12, seed=1)
+    model, rows = samples.served("tree", "raw"), loans(12, seed=1)
     found = [explain_lime(model, rows[at : at + 1], max_samples=2048) for at in range(12)]
     poor = [each for each in found if each.fidelity < 0.5]
     assert poor and not any(each.reliable for each in poor)
 
 
 def test_of_many_classes_the_likeliest_is_explained():
-    model = samples.model("logistic", "platt", samples.graded)
+    model = samples.served("logistic", "platt", samples.graded)
     assert explain_lime(model, ROW).label == model.predict(ROW)[0]
 
 
 def test_more_than_one_row_is_refused():
     with pytest.raises(InputError, match="one row at a time"):
-        explain_lime(samples.model(), loans(2))
+        explain_lime(samples.served(), loans(2))
 
 
 def studied(settings):
@@ -91,7 +91,9 @@ def test_the_telling_rows_are_what_they_are_called():
 def test_rows_can_be_named_by_id():
     (case,) = studied({"explain.ids": "L0-00007"}).cases
     assert "id L0-00007" in case.title
-    assert case.lime.probability == pytest.approx(samples.model().predict_proba(loans()[7:8])[0, 1])
+    assert case.lime.probability == pytest.approx(
+        samples.served().predict_proba(loans()[7:8])[0, 1]
+    )
 
 
 def test_white_boxes_show_their_rules_and_coefficients():

@@ -6,9 +6,9 @@ import httpx
 import pandas as pd
 import pytest
 
-from calibrant import load
 from calibrant.flows.reevaluation import reevaluate
 from calibrant.tracking import registry
+from calibrant.tracking.registry import fetch_model
 from calibrant.tracking.store import open_store
 from samples import loans
 from services import wait_for, webhook_server
@@ -63,7 +63,7 @@ def test_automatic_promotion_mends_the_next_night(monitor, project):
     assert monitor(*automatic, monday=loans(1500, seed=1, odds=4)).json["challenger"]["promoted"]
     after = monitor(*automatic, tuesday=loans(1000, seed=2, odds=4)).json
     assert (after["status"], after["model_version"]) == ("ok", "2")
-    assert load("loans").name == "logistic+platt"
+    assert fetch_model("loans").name == "logistic+platt"
 
 
 def test_new_rows_can_come_from_a_query(monitor):

@@ -9,6 +9,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 import samples
+from calibrant import Model
 from calibrant.data.splitting import split_rows
 from calibrant.models.calibrators import METHODS, Calibrator, fit_calibrator
 from calibrant.models.encoding import fit_encoder
@@ -42,7 +43,9 @@ def test_the_shipped_model_is_scikit_learns_on_the_same_folds(ours, theirs):
     peer.fit(dataset.values, dataset.outcomes)
     new = samples.loans(300, seed=1)
 
-    served = samples.trained(samples.loans(600), settings)[f"svm+{ours}"].model.predict_proba(new)
+    served = Model(
+        samples.trained(samples.loans(600), settings)[f"svm+{ours}"].model
+    ).predict_proba(new)
 
     # Our isotonic fit stops half a row short of 0 and 1.
     tolerance = 1e-5 if ours == "platt" else 0.5 / 600

@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import samples
+from calibrant import Model
 from calibrant.data.splitting import split_rows
 from calibrant.errors import InputError
 from calibrant.models import recipes
@@ -75,7 +76,7 @@ def test_weights_reach_the_base_model_the_calibrator_and_the_metrics():
     rate = np.average(frame["default"] == "yes", weights=frame["w"])
     settings = {"models": "logistic", "calibrators": ["raw", "platt"], "data.weight": "w"}
     for candidate in trained(frame, settings).values():
-        served = candidate.model.predict_proba(frame)[:, 1]
+        served = Model(candidate.model).predict_proba(frame)[:, 1]
         assert np.average(served, weights=frame["w"]) == pytest.approx(rate, abs=0.01)
         assert candidate.assessment["brier_uncertainty"] == pytest.approx(
             rate * (1 - rate), abs=1e-3
@@ -163,7 +164,9 @@ def test_a_trained_model_is_calibrated_as_it_is():
 
     found = trained(new, {"models.old.trained": "old.joblib", "calibrators": ["raw", "platt"]})
 
-    np.testing.assert_allclose(found["old+raw"].model.predict_proba(new), old.predict_proba(new))
+    np.testing.assert_allclose(
+        Model(found["old+raw"].model).predict_proba(new), old.predict_proba(new)
+    )
     assert not found["old+raw"].assessment.calibrated
     assert found["old+platt"].assessment.calibrated
 
@@ -173,5 +176,5 @@ def test_scores_are_the_same_at_any_thread_count(name):
     rows, found = loans(9000, seed=2), []
     for threads in (1, 3):
         with using_threads(threads):
-            found.append(samples.model(name).predict_proba(rows))
+            found.append(samples.served(name).predict_proba(rows))
     np.testing.assert_array_equal(*found)

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from calibrant import Model
 from calibrant.data.table import Table
 from calibrant.monitoring.history import Version
 from calibrant.monitoring.replay import replay
@@ -11,7 +12,7 @@ from samples import config_for, loans, model
 def test_a_recalibrated_challenger_mends_a_shift_and_waits_for_a_hand(watch):
     night, later = watch.night(loans(2000, seed=1, odds=4)), loans(5000, seed=2, odds=4)
     assert night.duel.clearly_better and not night.promote
-    said = night.duel.challenger.predict_proba(later)[:, 1].mean()
+    said = Model(night.duel.challenger).predict_proba(later)[:, 1].mean()
     assert said == pytest.approx((later["default"] == "yes").mean(), abs=0.03)
 
 
@@ -31,7 +32,7 @@ def test_retraining_mends_what_no_calibrator_can(watch):
     turned = rows.assign(income=100 - rows["income"])
     night = watch.night(turned, challenger="retrain", promotion="automatic")
     assert night.promote
-    poor, rich = night.duel.challenger.predict_proba(rows[:2].assign(income=[20, 80]))[:, 1]
+    poor, rich = Model(night.duel.challenger).predict_proba(rows[:2].assign(income=[20, 80]))[:, 1]
     assert poor < 0.1 and rich > 0.4
 
 

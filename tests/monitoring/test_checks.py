@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
+from calibrant import Model
 from calibrant.config import Config
 from calibrant.evaluation.predictions import Predictions
 from calibrant.monitoring import checks
@@ -25,7 +26,7 @@ def test_a_perfectly_calibrated_model_raises_no_alarm_on_small_batches(champion)
     rng, alarms = np.random.default_rng(0), 0
     for seed in range(1, 41):
         values = champion.schema.values_of(loans(200, seed))
-        served = champion._probabilities(values)
+        served = champion.probabilities(values)
         labelled = Predictions((rng.random(200) < served[:, 1]).astype(int), served)
         results = run_checks(Evidence(champion, Config().monitor, values, labelled))
         alarms += any(each.name == "calibration" and each.status != "ok" for each in results)
@@ -46,7 +47,7 @@ def test_outcomes_that_no_longer_follow_the_columns_call_for_retraining(watch):
 
 def test_rows_near_the_boundary_lower_the_confidence_without_any_outcome(watch, champion):
     rows = loans(3000, seed=1).drop(columns="default")
-    night = watch.night(rows[champion.predict_proba(rows).max(axis=1) < 0.8])
+    night = watch.night(rows[Model(champion).predict_proba(rows).max(axis=1) < 0.8])
     assert "confidence" in alerts(night)
     assert "calibration_error" not in night.metrics
     assert CAVEAT in night.notes

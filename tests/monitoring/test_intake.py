@@ -3,6 +3,7 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
+from calibrant import Model
 from calibrant.errors import InputError
 from calibrant.monitoring.history import Version
 from samples import loans, model
@@ -47,7 +48,7 @@ def test_late_outcomes_are_joined_by_id_once(watch, champion):
     watch.night(rows.drop(columns="default"))
     late = pd.concat([rows, loans(3, seed=2)])[["id", "default"]][::-1]
     night = watch.night(outcomes=[late])
-    errors = champion.predict_proba(rows)[:, 1] - (rows["default"] == "yes")
+    errors = Model(champion).predict_proba(rows)[:, 1] - (rows["default"] == "yes")
     assert counts(night) == (0, 600)
     assert night.metrics["brier"] == pytest.approx((errors**2).mean())
     assert any("3 outcomes with no scored row" in note for note in night.notes)
@@ -65,7 +66,7 @@ def test_late_outcomes_judge_the_version_of_their_time(watch, champion):
     watch.night(rows.drop(columns="default"))
     watch.champion = Version("2", model("tree"))
     night = watch.night(outcomes=[rows[["id", "default"]]])
-    errors = champion.predict_proba(rows)[:, 1] - (rows["default"] == "yes")
+    errors = Model(champion).predict_proba(rows)[:, 1] - (rows["default"] == "yes")
     assert night.assessment is None
     assert f"version 1 scored: Brier {(errors**2).mean():.4f}" in night.notes[0]
 

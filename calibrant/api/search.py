@@ -1,4 +1,7 @@
-"""The flow's training, calibration and choice as a scikit-learn estimator."""
+"""The flow's training, calibration and choice as a scikit-learn estimator.
+
+Pickles name this module, so it never moves.
+"""
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,6 +22,7 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
+from calibrant.api.model import Model
 from calibrant.arrays import Flags, Floats, Ints
 from calibrant.config import Config, make_config
 from calibrant.data.cells import cell_text
@@ -96,7 +100,7 @@ class CalibratedSearchCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         candidates = [each for found in map_blocks(candidates_of, len(plans), 1) for each in found]
         comparison = compare_candidates(candidates, dataset, split, config)
-        self.best_model_ = comparison.winner.model
+        self.best_model_ = Model(comparison.winner.model)
         self.best_name_, self.tied_ = comparison.winner.name, comparison.tied
         self.reason_, self.warnings_ = comparison.reason, comparison.warnings
         self.leaderboard_ = comparison.leaderboard()

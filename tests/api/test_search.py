@@ -30,7 +30,7 @@ def test_a_search_gives_the_model_that_the_flow_would():
     ours = samples.trained(FRAME, {"split.test_size": 0})[search.best_name_]
     assert isinstance(search.best_model_, Model)
     assert search.leaderboard_["name"].tolist() == ["logistic+platt", "tree+platt"]
-    np.testing.assert_array_equal(search.predict_proba(X), ours.model.predict_proba(X))
+    np.testing.assert_array_equal(search.predict_proba(X), Model(ours.model).predict_proba(X))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,52 @@
+"""SHAP and LIME for rows of a frame."""
+
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from calibrant.api.model import Model, unwrapped
+from calibrant.config import make_config
+from calibrant.errors import InputError
+from calibrant.explanation.shapley import contributions
+from calibrant.explanation.surrogate import Lime, LimeExplanation
+
+if TYPE_CHECKING:
+    import shap
+
+
+def explain_shap(
+    model: Model,
+    rows: pd.DataFrame,
+    background: pd.DataFrame | None = None,
+    *,
+    tolerance: float | None = None,
+) -> "shap.Explanation":
+    """Split each row's probability into the background's mean and one part a column.
+
+    ``values`` is ``(rows, columns)`` for the positive class of two, and else
+    ``(rows, columns, classes)``. ``error_std`` holds the standard errors, and sampling goes on
+    until all are below ``tolerance``. ``background`` replaces the one stored with the model.
+    """
+    explained = unwrapped(model)
+    values = explained.schema.values_of(rows)
+    others = None if background is None else explained.schema.values_of(background)
+    if not len(values) or (others is not None and not len(others)):
+        raise InputError("SHAP needs at least one row to explain and one background row.")
+    return contributions(explained, values, tolerance, others).explanation()
+
+
+def explain_lime(
+    model: Model, row: pd.DataFrame, *, seed: int = 0, **settings: Any
+) -> LimeExplanation:
+    """Explain a one-row frame. The same row and seed give the same answer.
+
+    ``settings`` are those of a config's ``explain.lime``: ``samples``, ``max_samples``, ``width``,
+    ``features``, ``feature_selection`` and ``discretizer``.
+    """
+    explained = unwrapped(model)
+    values = explained.schema.values_of(row)
+    if len(values) != 1:
+        raise InputError(f"LIME explains one row at a time, and this frame has {len(values):,}.")
+    lime = Lime(explained, make_config(None, {"explain.lime": settings}).explain.lime)
+    found = contributions(explained, values)
+    return lime.explain(values[0], found.of_subjects(found.shapley)[0], seed)
