@@ -10,7 +10,7 @@ from scipy.special import expit, factorial, softmax
 
 from calibrant.arrays import Floats, Ints
 from calibrant.models.encoding import Encoder
-from calibrant.parallel import compiled, map_blocks, vectorized
+from calibrant.parallel import compiled, inlined, map_blocks, vectorized
 
 Link = Literal["probability", "logit", "margin"]
 """What a scorer's totals are. A margin cannot be read as a probability."""
@@ -140,7 +140,8 @@ class Trees(Scorer):
     """The training rows that reached each node."""
 
     def totals(self, values: Floats) -> Floats:
-        return self.bias + _sum_leaves(self.encoder.transform(values), *self.nodes, self.leaves)
+        by_feature = self.encoder.transform(values).T.copy()
+        return self.bias + _sum_leaves(by_feature, *self.nodes, self.leaves, self.depth)
 
     @property
     def nodes(self) -> tuple[Ints, Ints, Floats, Ints]:
@@ -157,27 +158,53 @@ class Trees(Scorer):
 
 @compiled
 def _sum_leaves(
-    rows: Floats, roots: Ints, features: Ints, thresholds: Floats, children: Ints, leaves: Floats
+    by_feature: Floats,
+    roots: Ints,
+    features: Ints,
+    thresholds: Floats,
+    children: Ints,
+    leaves: Floats,
+    depth: int,
 ) -> Floats:
-    """All rows go down a tree level by level, so no step waits on a guess at another's branch."""
-    totals = np.zeros((len(rows), leaves.shape[1]))
-    nodes = np.empty(len(rows), np.uint32)
-    walking = np.empty(len(rows), np.uint32)
+    """All rows go down a tree together, and each node parts its rows in two without branching.
+
+    A node's rows are a stretch of one of two lists, and its children's are that of the other.
+    """
+    count = by_feature.shape[1]
+    totals = np.zeros((count, leaves.shape[1]))
+    lists = np.empty((2, count), np.uint32)
+    waiting = np.empty((depth + 2, 4), np.int64)  # node, list, start, end
     for root in roots:
-        for row in range(len(rows)):
-            nodes[row], walking[row] = root, row
-        count = len(rows) if features[root] >= 0 else 0
-        while count:
-            still = np.uint64(0)
-            for at in range(count):
-                row = walking[at]
-                node = nodes[row]
-                above = rows[row, np.uint32(features[node])] > thresholds[node]
-                nodes[row] = child = np.uint32(children[node, np.uint8(above)])
-                walking[still] = row
-                still += np.uint64(features[child] >= 0)
-            count = int(still)
-        for output in range(leaves.shape[1]):
-            for row in range(len(rows)):
-                totals[row, output] += leaves[nodes[row], output]
+        for row in range(count):
+            lists[0, row] = row
+        waiting[0], pending = (np.int64(root), 0, 0, count), 1
+        while pending:
+            pending -= 1
+            node, side = waiting[pending, 0], waiting[pending, 1]
+            start, end = waiting[pending, 2], waiting[pending, 3]
+            while features[node] >= 0:
+                cut = _part(lists, side, start, end, by_feature, features[node], thresholds[node])
+                side = 1 - side
+                if start < cut < end:
+                    waiting[pending] = np.int64(children[node, 1]), side, cut, end
+                    pending += 1
+                node, end = (children[node, 0], cut) if start < cut else (children[node, 1], end)
+            for output in range(leaves.shape[1]):
+                for at in range(start, end):
+                    totals[lists[side, np.uint64(at)], output] += leaves[node, output]
     return totals
+
+
+@inlined
+def _part(
+    lists: Ints, side: int, start: int, end: int, by_feature: Floats, feature: int, threshold: float
+) -> int:
+    """Write each row at both ends of the other list's stretch, and move on at the right one."""
+    low, high, one = np.uint64(start), np.uint64(end - 1), np.uint64(1)
+    source, target, of = np.uint64(side), np.uint64(1 - side), np.uint64(feature)
+    for at in range(start, end):
+        row = lists[source, np.uint64(at)]
+        above = np.uint64(by_feature[of, row] > threshold)
+        lists[target, low] = lists[target, high] = row
+        low, high = low + one - above, high - above
+    return int(np.int64(low))
