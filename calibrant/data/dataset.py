@@ -81,7 +81,7 @@ def make_dataset(table: Table, config: Config, test: Table | None = None) -> Dat
     target = find_target(table[options.target], table.notation, options, fewest)
     check_costs(target, config)
     table, outcomes = rows_with_outcomes(table, target, options)
-    check_class_sizes(target, outcomes, fewest, f"{config.split.folds} folds need")
+    check_class_sizes(target, outcomes, fewest, config)
     found = survey(table, options)
     if not found.schema.columns:
         raise InputError(f"{table.origin} has no usable feature. `calibrant inspect` shows why.")

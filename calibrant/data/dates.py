@@ -29,6 +29,12 @@ def is_date(text: str) -> bool:
     return _DATE.fullmatch(tidy(text)) is not None
 
 
+def may_be_day_numbers(numbers: Floats) -> bool:
+    """Whether all lie between the years 2000 and 2050, as a spreadsheet counts days."""
+    years = 1970 + (numbers - _SERIAL_OF_EPOCH) / 365.25
+    return len(years) > 1 and years.min() >= 2000 and years.max() <= 2050
+
+
 def date_text(days: float) -> str:
     moment = _EPOCH + pd.Timedelta(round(days * 86_400), unit="s")
     return moment.strftime("%Y-%m-%d %H:%M").removesuffix(" 00:00")

@@ -10,7 +10,7 @@ import pandas as pd
 from calibrant.arrays import Floats, sample_rows
 from calibrant.config.settings import Kind
 from calibrant.data.cells import TRUTHS, distinct, tidy, value_key
-from calibrant.data.dates import is_date
+from calibrant.data.dates import is_date, may_be_day_numbers
 from calibrant.data.notation import Notation
 from calibrant.data.numbers import is_number
 from calibrant.data.schema import Column, unreadable
@@ -55,16 +55,21 @@ def examine(table: Table, name: str, kind: Kind | None = None) -> Finding:
         remedy = ", or make the column a category in data.kinds"
         raise unreadable(cells[strange], column.kind, table.origin, remedy)
     found = np.unique(values[~np.isnan(values)])
-    if kind == "boolean" or (kind is None and guess == "number" and found.tolist() == [0, 1]):
-        spellings = [
-            distinct(cells[values == truth].head(1))[1] or [str(truth)] for truth in (0, 1)
-        ]
-        column = Column(name, "boolean", tuple(tidy(texts[0]) for texts in spellings))
-    is_id = kind is None and guess == "number" and _is_serial(name, found, values)
-    note = None
-    if kind is None and guess == "number" and _may_be_days(found):
+    taken_for_numbers = kind is None and guess == "number"
+    if kind == "boolean" or (taken_for_numbers and found.tolist() == [0, 1]):
+        column = Column(name, "boolean", _truth_spellings(cells, values))
+    unfit, note = _unvarying(values), None
+    if taken_for_numbers and _is_serial(name, found, values):
+        unfit = unfit or "id"
+    if taken_for_numbers and may_be_day_numbers(found):
         note = f"Column {name!r} may hold a spreadsheet's dates as numbers (data.kinds decides)."
-    return Finding(column, values, _unvarying(values) or ("id" if is_id else None), note)
+    return Finding(column, values, unfit, note)
+
+
+def _truth_spellings(cells: pd.Series, values: Floats) -> tuple[str, ...]:
+    """How the column first writes no and yes."""
+    spellings = [distinct(cells[values == truth].head(1))[1] or [str(truth)] for truth in (0, 1)]
+    return tuple(tidy(texts[0]) for texts in spellings)
 
 
 def _guess(cells: pd.Series, notation: Notation) -> tuple[Kind, str]:
@@ -103,11 +108,6 @@ def _unvarying(values: Floats) -> str | None:
     if np.isnan(values).all():
         return "empty"
     return "constant" if (values == values[0]).all() else None
-
-
-def _may_be_days(found: Floats) -> bool:
-    """Whether all lie between the years 2000 and 2050, as a spreadsheet counts days."""
-    return len(found) > 1 and found[0] >= 36_526 and found[-1] <= 54_789
 
 
 def _is_serial(name: str, found: Floats, values: Floats) -> bool:

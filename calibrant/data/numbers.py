@@ -44,7 +44,7 @@ def parse_number(text: str, decimal: str) -> float:
 
 
 def is_number(text: str) -> bool:
-    return text.lower() in _INFINITIES or any(
+    return value_key(text) in _INFINITIES or any(
         not np.isnan(parse_number(text, mark)) for mark in ".,"
     )
 

@@ -23,6 +23,7 @@ from calibrant.data.table import Table
 from calibrant.errors import InputError, counted, listing
 
 _FEW_ROWS = 16
+_CODED = ("category", "date")
 
 
 @dataclass(frozen=True)
@@ -208,6 +209,3 @@ class Schema:
             return None
         matrix = np.array(values, float).reshape(len(frame), len(self.columns))
         return None if np.isinf(matrix).any() else matrix
-
-
-_CODED = ("category", "date")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from calibrant.arrays import Ints
-from calibrant.config import DataConfig
+from calibrant.config import Config, DataConfig
 from calibrant.data.cells import TRUTHS, Levels, distinct, loose_key, tidy, value_key
 from calibrant.data.notation import Notation
 from calibrant.data.numbers import is_number, parse_number
@@ -113,13 +113,13 @@ def _without_small_classes(
     return members
 
 
-def check_class_sizes(target: Target, outcomes: Ints, fewest: int, need: str) -> None:
+def check_class_sizes(target: Target, outcomes: Ints, fewest: int, config: Config) -> None:
     sizes = np.bincount(outcomes, minlength=len(target.classes))
     if sizes.min() < fewest:
         label = target.classes[sizes.argmin()]
-        choices = "drop" if label == _MERGED else "merge or drop"
+        choices = "drop" if config.data.small_classes == "merge" else "merge or drop"
         remedy = f"Set data.small_classes to {choices}" if len(sizes) > 2 else "Add rows"
         raise InputError(
             f"Class {label!r} has {counted(sizes.min(), 'row')}, "
-            f"and {need} {fewest}. {remedy}, or use fewer folds."
+            f"and {config.split.folds} folds need {fewest}. {remedy}, or use fewer folds."
         )
