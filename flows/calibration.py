@@ -3,11 +3,12 @@
 from typing import Any
 
 from prefect import flow
-from prefect.futures import PrefectFuture
 
 from calibrant.config import Config, make_config
 from calibrant.data.dataset import Dataset
 from calibrant.data.splitting import Split
+from calibrant.evaluation.candidates import Candidate
+from calibrant.models.model import Background
 from calibrant.models.plans import Plan, calibrators_for
 from calibrant.tasks.modelling import (
     calibrate_model,
@@ -28,7 +29,7 @@ from calibrant.tasks.recording import (
     register_winner,
     write_comparison,
 )
-from calibrant.tasks.running import as_they_finish, survivors, workers
+from calibrant.tasks.running import as_they_finish, failures_of, workers
 
 
 @flow(name="calibrate")
@@ -45,37 +46,41 @@ def calibrate(config: str | Config = "calibrant.yaml") -> dict[str, Any]:
         plans = plan_models(dataset, config)
         background = choose_background(dataset, split, config)
 
-        fits = {plan.name: _submit_fits(plan, dataset, split, config) for plan in plans}
-        calibrating = {}
-        for plan in plans:
-            fit = gather_fits.submit(plan, fits[plan.name][-1], fits[plan.name][:-1])  # type: ignore[call-overload]
-            calibrating[plan.name] = [
-                calibrate_model.submit(fit, method, dataset, split, background, config)
-                for method in calibrators_for(plan, config)
-            ]
-        candidates, failures = survivors(calibrating, fits)
+        candidates, failures = _train_and_calibrate(plans, dataset, split, background, config)
         comparison = choose_winner(candidates, failures, plans, dataset, split, config)
 
         explaining = {
-            f"{model.name} was not explained.": explain.submit(model, dataset, split, config)
+            model.name: explain.submit(model, dataset, split, config)
             for model in pick_for_explaining(comparison, config)
         }
         logged = log_candidates(run, comparison, failures, dataset, config)
-        studies = as_they_finish(explaining, comparison.warnings)
+        studies = as_they_finish(explaining.values())
         drawing = {study: draw_study(study, logged) for study in studies}
         figures = draw_comparison(comparison, dataset)
         for study, files in drawing.items():
             logged[study.candidate] = log_study(study, files.result(), logged[study.candidate])
+        for name, cause in failures_of(explaining.items()).items():
+            comparison.warnings.append(f"{name} was not explained. {cause}")
+
         summary = write_comparison(run, comparison, figures, logged, dataset, config)
         return register_winner(run, summary | {"failures": failures})
 
 
-def _submit_fits(
-    plan: Plan, dataset: Dataset, split: Split, config: Config
-) -> list[PrefectFuture[Any]]:
-    """A fit for each fold, and last the one on all training rows."""
-    folds = [
-        train_fold.submit(plan, fold, dataset, split, config)
-        for fold in range(1, len(split.folds) + 1)
-    ]
-    return [*folds, train_full.submit(plan, dataset, split, config)]
+def _train_and_calibrate(
+    plans: list[Plan], dataset: Dataset, split: Split, background: Background, config: Config
+) -> tuple[list[Candidate], dict[str, str]]:
+    """The candidates of the models that succeed, and the cause for each model that fails."""
+    numbers = range(1, len(split.folds) + 1)
+    folds = {p: [train_fold.submit(p, n, dataset, split, config) for n in numbers] for p in plans}
+    full = {plan: train_full.submit(plan, dataset, split, config) for plan in plans}
+    calibrating = {}
+    for plan in plans:
+        fit = gather_fits.submit(plan, full[plan], folds[plan])  # type: ignore[call-overload]
+        calibrating[plan] = [
+            calibrate_model.submit(fit, method, dataset, split, background, config)
+            for method in calibrators_for(plan, config)
+        ]
+    tasks: dict[str, list[Any]] = {p.name: [*folds[p], full[p], *calibrating[p]] for p in plans}
+    failures = failures_of((name, task) for name, own in tasks.items() for task in own)
+    sound = [plan for plan in plans if plan.name not in failures]
+    return [task.result() for plan in sound for task in calibrating[plan]], failures

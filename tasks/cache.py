@@ -7,12 +7,12 @@ import hashlib
 from collections.abc import Callable
 from functools import cache
 from importlib.metadata import version
+from importlib.resources import files
 from pathlib import Path
 from typing import TypeVar
 
 from joblib import Memory
 
-import calibrant
 from calibrant.config import Config
 from calibrant.data.dataset import Dataset
 from calibrant.models.plans import Plan
@@ -35,12 +35,19 @@ def remembered(
         config.seed,
     )
     key = repr((part, settings, dataset.digest, dataset.test_rows, _code_version()))
-    memory = Memory(state_folder("cache"), verbose=0)
-    fetch = memory.cache(_call, ignore=["work"])
-    reused, result = fetch.check_call_in_cache(key, work), fetch(key, work)
-    if not reused:  # The fits that were used longest ago make room.
-        memory.reduce_size(bytes_limit=config.compute.cache_mb * 2**20)
-    return result, reused
+    fetch = _memory().cache(_call, ignore=["work"])
+    reused = fetch.check_call_in_cache(key, work)
+    return fetch(key, work), reused
+
+
+def trim_cache(config: Config) -> None:
+    """The fits that were used longest ago make room."""
+    if config.compute.cache_mb:
+        _memory().reduce_size(bytes_limit=config.compute.cache_mb * 2**20)
+
+
+def _memory() -> Memory:
+    return Memory(state_folder("cache"), verbose=0)
 
 
 def _call(key: str, work: Callable[[], Result]) -> Result:
@@ -49,7 +56,7 @@ def _call(key: str, work: Callable[[], Result]) -> Result:
 
 @cache
 def _code_version() -> str:
-    root = Path(calibrant.__file__).parent
+    root = Path(str(files("calibrant")))
     sources = sorted([*root.glob("models/*.py"), *root.glob("data/*.py"), root / "arrays.py"])
     libraries = [version(name) for name in ("scikit-learn", "numpy", "scipy", "pandas")]
     return hashlib.sha256(

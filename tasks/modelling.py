@@ -17,7 +17,7 @@ from calibrant.models.model import Background, CalibratedModel
 from calibrant.models.plans import Plan
 from calibrant.models.training import BaseFit, FullFit
 from calibrant.parallel import using_threads
-from calibrant.tasks.cache import remembered
+from calibrant.tasks.cache import remembered, trim_cache
 from calibrant.tasks.running import say, step
 
 
@@ -34,6 +34,7 @@ def train_full(plan: Plan, dataset: Dataset, split: Split, config: Config) -> Fu
     fit, reused = remembered(
         lambda: training.fit_full(plan, dataset, split), "all", plan, dataset, config
     )
+    trim_cache(config)
     check_storable(fit.scorer)
     say(f"Reused the finished fit of {plan.name}" if reused else f"Trained {plan.name}")
     return fit
@@ -78,7 +79,7 @@ def choose_winner(
 def pick_for_explaining(comparison: Comparison[Candidate], config: Config) -> list[CalibratedModel]:
     """The slowest first, so that no core is left alone with it at the end."""
     models = [each.model for each in candidates_to_explain(comparison.ranked, config.explain)]
-    return sorted(models, key=_seconds_to_score, reverse=True)
+    return sorted(models, key=_seconds_to_score, reverse=True) if models[1:] else models
 
 
 def _seconds_to_score(model: CalibratedModel) -> float:

@@ -38,7 +38,7 @@ class Logged:
 def comparison_run(config: Config) -> Iterator[Run]:
     with open_run(open_store(), config.experiment, "comparison") as run:
         comparisons.log_settings(run, config)
-        open_studio()
+        open_studio(config)
         yield run
 
 

@@ -1,9 +1,11 @@
 """How tasks run: where, what they tell, and what happens when one fails."""
 
+import asyncio
 import logging
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from importlib import import_module
 from typing import Any, ParamSpec, TypeVar
 
 from prefect import Task, get_run_logger, task
@@ -13,7 +15,7 @@ from prefect.futures import PrefectFuture, as_completed
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
 from calibrant.config import ComputeConfig
-from calibrant.errors import InputError
+from calibrant.errors import InputError, counted
 from calibrant.parallel import cores
 
 Arguments = ParamSpec("Arguments")
@@ -42,7 +44,7 @@ def workers(config: ComputeConfig) -> Iterator[None]:
 
 class _Threads(ThreadPoolTaskRunner[Any]):
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
-        """An interrupt does not wait for the running fits, which can take minutes."""
+        """An interrupt does not wait for fits, which can take minutes. Prefect has no option."""
         if error is not None and not isinstance(error, Exception) and self._executor:
             self._executor.shutdown(wait=False, cancel_futures=True)
             self._executor = None
@@ -57,48 +59,46 @@ def _runner(config: ComputeConfig) -> Iterator[TaskRunner[Any]]:
         with _Threads(config.threads or cores()) as threads:
             yield threads
         return
+    with _cluster(config.dask) as cluster:
+        yield cluster
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[TaskRunner[Any]]:
     try:
         from prefect_dask.task_runners import DaskTaskRunner
     except ImportError:
         raise InputError("compute.dask needs Calibrant's extra 'dask'. Install it.") from None
-    with DaskTaskRunner(address=config.dask, client_kwargs={"timeout": 15}) as cluster:
+    with DaskTaskRunner(address=address, client_kwargs={"timeout": 15}) as cluster:
         try:
-            cluster.client  # noqa: B018  # Connects.
+            client = cluster.client
         except (OSError, ValueError):
-            raise InputError(f"No Dask scheduler answers at {config.dask}.") from None
+            raise InputError(f"No Dask scheduler answers at {address}.") from None
+        say(f"Preparing {counted(len(client.nthreads()), 'worker')} of the cluster")
+        # Dask would import our libraries on its event loops as it unpacks the first task, and it
+        # drops a worker whose loop stalls for 30 s.
+        for everywhere in (client.run_on_scheduler, client.run):
+            try:
+                everywhere(asyncio.to_thread, import_module, "calibrant.flows.calibration")
+            except ImportError as error:
+                raise InputError(f"Install Calibrant on the whole cluster: {error}.") from None
         yield cluster
 
 
-def survivors(
-    futures: Mapping[str, Sequence[PrefectFuture[Result]]],
-    sources: Mapping[str, Sequence[PrefectFuture[Any]]],
-) -> tuple[list[Result], dict[str, str]]:
-    """The results under each name whose tasks all succeeded, and the cause for each other name.
-
-    ``sources`` are the tasks that those depend on, which is where a cause is found.
-    """
-    results, failures = [], {}
-    for name, own in futures.items():
+def failures_of(tasks: Iterable[tuple[str, PrefectFuture[Any]]]) -> dict[str, str]:
+    """Wait for each named task in turn, and give the cause of each name's first failure."""
+    failures: dict[str, str] = {}
+    for name, future in tasks:
         try:
-            for source in sources[name]:
-                source.result()
-            results += [future.result() for future in own]
+            future.result()
         except Exception as error:
-            failures[name] = _cause(error)
-    return results, failures
+            cause = " ".join(str(error).split())[:300]
+            failures.setdefault(name, f"{type(error).__name__}: {cause}")
+    return failures
 
 
-def as_they_finish(
-    futures: Mapping[str, PrefectFuture[Result]], problems: list[str]
-) -> Iterator[Result]:
-    """Each result as soon as it is there. A failure adds to ``problems``, under its key."""
-    keys = {future: key for key, future in futures.items()}
-    for future in as_completed(list(keys)):
-        try:
+def as_they_finish(futures: Iterable[PrefectFuture[Result]]) -> Iterator[Result]:
+    """The result of each task that succeeds, as soon as it is there."""
+    for future in as_completed(list(futures)):
+        with suppress(Exception):  # It is for `failures_of` to tell.
             yield future.result()
-        except Exception as error:
-            problems.append(f"{keys[future]} {_cause(error)}")
-
-
-def _cause(error: Exception) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"

@@ -88,13 +88,13 @@ def _publish(
     report: Path | None,
     log: bool,
 ) -> dict[str, Any]:
-    from calibrant.reporting.artifacts import assessment_files, comparison_files
+    from calibrant.reporting.artifacts import comparison_files, contender_files
     from calibrant.reporting.pages import comparison_page
     from calibrant.reporting.style import colours_of
 
     colours = colours_of(each.name for each in comparison.ranked)
     own = {
-        each.name: assessment_files(each.name, each.assessment, colours[each.name])
+        each.name: contender_files(each.name, colours[each.name], each.assessment, None)
         for each in comparison.ranked[: None if log else 1]
     }
     files = comparison_files(comparison)

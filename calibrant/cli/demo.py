@@ -19,7 +19,8 @@ def demo(settings: options.Settings = None, json: options.Json = False) -> None:
         config = make_config(None, SETTINGS | parse_settings(settings or []))
         dataset = checked_dataset(config)
         progress.info("Starting Prefect and MLflow")
-        with orchestrated("calibrant.flows.calibration", "calibrant.flows.reevaluation"):
+        flows = ("calibrant.flows.calibration", "calibrant.flows.reevaluation")
+        with orchestrated(*flows, drawing=config):
             from calibrant.flows.reevaluation import replay
 
             summary = calibrated(config, dataset)

@@ -15,14 +15,20 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def orchestrated(*modules: str) -> Iterator[None]:
-    """A Prefect server for the block. The store opens and the modules load while it starts."""
+def orchestrated(*modules: str, drawing: "Config | None" = None) -> Iterator[None]:
+    """A Prefect server for the block.
+
+    While it starts, the store opens, the modules load, and so do the processes that will be
+    ``drawing`` a config's figures.
+    """
     from calibrant.servers.orchestration import prefect_server
 
     def meanwhile() -> None:
         import_module("calibrant.tracking.store").open_store()
         for module in modules:
             import_module(module)
+        if drawing:
+            import_module("calibrant.reporting.studio").open_studio(drawing)
 
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     with prefect_server(meanwhile=meanwhile):

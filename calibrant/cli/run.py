@@ -47,7 +47,7 @@ def run(
         )
         dataset = checked_dataset(chosen)
         progress.info("Starting Prefect and MLflow")
-        with orchestrated("calibrant.flows.calibration"):
+        with orchestrated("calibrant.flows.calibration", drawing=chosen):
             summary = calibrated(chosen, dataset)
     if json:
         show_json(summary)

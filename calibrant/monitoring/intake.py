@@ -13,7 +13,6 @@ from calibrant.data.schema import Reading, Schema
 from calibrant.data.table import Table
 from calibrant.data.target import NO_OUTCOME
 from calibrant.errors import InputError, counted, listing
-from calibrant.models.model import CalibratedModel
 from calibrant.monitoring.history import History, Version, cells_of, keys_of, scored, values_of
 
 _UNSEEN = -1
@@ -72,7 +71,7 @@ class Intake:
             self._add_outcomes(table, rows, fresh=False)
 
     def _add_outcomes(self, table: Table, rows: Ints, fresh: bool) -> None:
-        model: CalibratedModel = self.champion.model
+        model = self.champion.model
         cells = table[model.target.name]
         classes, unknown = model.target.read(cells, table.notation.over(model.schema.notation))
         new = (

@@ -15,6 +15,7 @@ from typing import ParamSpec, TypeVar
 import psutil
 from joblib.externals.loky import get_reusable_executor
 
+from calibrant.config import Config
 from calibrant.parallel import cores
 
 Arguments = ParamSpec("Arguments")
@@ -27,17 +28,24 @@ def start_drawing(
     draw: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
 ) -> Future[Result]:
     processes = get_reusable_executor(
-        min(max(cores() - 1, 1), _MOST_PROCESSES),
-        timeout=_IDLE_SECONDS,
-        initializer=_settle_in,
-        initargs=(os.getpid(),),
+        _size(), timeout=_IDLE_SECONDS, initializer=_settle_in, initargs=(os.getpid(),)
     )
     return processes.submit(draw, *args, **kwargs)
 
 
-def open_studio() -> None:
+def open_studio(config: Config) -> None:
     """Start the processes now, so that their imports are done when the first figure is due."""
-    start_drawing(bool)
+    for _ in range(_size()):
+        start_drawing(_prepare, config.explain.candidates != "none")
+
+
+def _size() -> int:
+    return min(cores(), _MOST_PROCESSES)
+
+
+def _prepare(to_explain: bool) -> None:
+    if to_explain:
+        import_module("shap")
 
 
 def _settle_in(parent: int) -> None:
