@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALL ?= $(BIN)/pip install --no-compile
 
 .PHONY: demo up test lint docs install
 
@@ -31,6 +32,6 @@ $(BIN)/python:
 # Bytecode makes every import three times faster. pip would compile it on one core.
 $(VENV)/.base $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into $(VENV). The first time takes a few minutes."
-	@$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.$(if $(filter %.dev,$@),[dev])'
+	@$(INSTALL) --quiet --constraint constraints.txt --editable '.$(if $(filter %.dev,$@),[dev])'
 	@$(BIN)/python -W ignore -m compileall -qq -j 0 -x '/tests/' $(VENV)/lib || true
 	@touch $(VENV)/.base $@

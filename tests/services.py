@@ -21,6 +21,8 @@ from calibrant.servers.tether import end_with_children
 
 BIN = Path(sys.executable).parent
 PASSWORD = "s3cret:/@word"
+ONE_CORE = {"OMP_NUM_THREADS": "1"}
+"""For a job in a process of its own, since other tests have the other cores."""
 
 
 def missing(what):
@@ -32,7 +34,7 @@ def missing(what):
 def fresh_environment():
     """That of a user's new terminal: the virtual environment, and no word of any server."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT_", "MLFLOW_"))}
-    return kept | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+    return kept | ONE_CORE | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
 
 
 def wait_for(condition, seconds=240):

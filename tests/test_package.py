@@ -1,17 +1,17 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
 import sysconfig
 import venv
-import zipfile
 from pathlib import Path
 
 import pytest
 
 import calibrant
 from samples import ROOT
-from services import fresh_environment
+from services import ONE_CORE, fresh_environment
 
 SOURCES = ("calibrant", "flows", "tasks")
 
@@ -33,47 +33,54 @@ def checkout(tmp_path):
     return copy
 
 
-def demo_of(requirement, *settings):
-    """Install Calibrant alone, on top of the libraries here, and run the demo beside a tasks.py."""
-    venv.create("env", symlinks=True)
-    python = Path("env/bin/python").absolute()
-    packages = next(Path("env").glob("lib/*/site-packages")).absolute()
-    (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
-    run(python, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "-I", requirement)
-    Path("tasks.py").write_text("raise SystemExit('the wrong tasks')")
-    found = run(python, "-c", "import calibrant.tasks; print(calibrant.tasks.__file__)").stdout
-    assert Path(found.strip()).is_relative_to(packages)
-    flags = [f"--set={setting}" for setting in settings]
-    done = run("env/bin/calibrant", "demo", *flags, "--json", env=fresh_environment())
-    assert all(line.split()[1] == "s" for line in done.stderr.splitlines()), "only progress"
-    return json.loads(done.stdout)
-
-
-@pytest.mark.xdist_group("wheel")
-def test_the_wheel_is_whole_and_runs_the_demo(checkout):
-    wanted = {
+def files_of(checkout):
+    return {
         f"calibrant/{path.relative_to(checkout).as_posix().removeprefix('calibrant/')}"
         for name in SOURCES
         for path in (checkout / name).rglob("*")
         if path.is_file()
     }
-    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", checkout)
-    (wheel,) = Path("dist").glob("*.whl")
-    assert {name for name in zipfile.ZipFile(wheel).namelist() if "-info/" not in name} == wanted
 
-    summary = demo_of(wheel, "explain.candidates=winner")
+
+def install(requirement):
+    """Calibrant alone, on top of the libraries here and beside a tasks.py. Gives its files."""
+    venv.create("env", symlinks=True)
+    python = Path("env/bin/python").absolute()
+    packages = next(Path("env").glob("lib/*/site-packages")).absolute()
+    (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    alone = ["--no-deps", "--no-build-isolation", "--ignore-installed", "--no-compile"]
+    run(python, "-m", "pip", "install", *alone, requirement)
+    files = [path for path in (packages / "calibrant").rglob("*") if path.is_file()]
+    Path("tasks.py").write_text("raise SystemExit('the wrong tasks')")
+    found = run(python, "-c", "import calibrant.tasks; print(calibrant.tasks.__file__)").stdout
+    assert Path(found.strip()).is_relative_to(packages)
+    return {path.relative_to(packages).as_posix() for path in files}
+
+
+@pytest.mark.xdist_group("wheel")
+def test_the_wheel_is_whole_and_runs_the_demo(checkout):
+    wanted = files_of(checkout)
+    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", checkout)
+    assert install(*Path("dist").glob("*.whl")) == wanted
+
+    demo = ["env/bin/calibrant", "demo", "--set=explain.candidates=winner", "--json"]
+    done = run(*demo, env=fresh_environment())
+    assert all(line.split()[1] == "s" for line in done.stderr.splitlines()), "only progress"
+    summary = json.loads(done.stdout)
     assert len(summary["candidates"]) == 11 and summary["candidates"][0]["calibrated"]
     assert [each["status"] for each in summary["simulated_nights"]["batches"]] == ["ok", "alert"]
     assert Path(summary["report"]).stat().st_size < 3_000_000
 
 
 @pytest.mark.xdist_group("git")
-def test_an_install_from_git_runs_the_demo(checkout):
+def test_an_install_from_git_is_whole_and_runs_the_demo(checkout, prefect):
     git = ["git", "-C", checkout, "-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
     for command in (["init"], ["add", "."], ["commit", "-m", "Test"]):
         run(*git, *command)
-    quick = ["models=logistic", "calibrators=platt", "explain.candidates=none"]
-    assert demo_of(f"git+{checkout.as_uri()}", *quick)["winner"] == "logistic+platt"
+    assert install(f"git+{checkout.as_uri()}") == files_of(checkout)
+    quick = ["--set=models=logistic", "--set=calibrators=platt", "--set=explain.candidates=none"]
+    done = run("env/bin/calibrant", "demo", *quick, "--json", env=os.environ | ONE_CORE)
+    assert json.loads(done.stdout)["winner"] == "logistic+platt"
 
 
 def test_kernels_compile_where_no_cache_can_be_written():

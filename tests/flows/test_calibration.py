@@ -14,7 +14,7 @@ from calibrant.flows.calibration import calibrate
 from calibrant.tracking.registry import fetch_model
 from calibrant.tracking.store import open_store
 from samples import ROOT, graded, loans, metrics_of
-from services import BIN, ask_prefect, fresh_environment, started, wait_for
+from services import BIN, ONE_CORE, ask_prefect, fresh_environment, started, wait_for
 
 FAILING = {"estimator": "estimators.Failing"}
 
@@ -137,7 +137,9 @@ def test_after_a_kill_a_rerun_resumes_and_closes_the_open_run(
     with monkeypatch.context() as child:
         child.setenv("FATAL_FUSE", str(tmp_path / "fuse"))
         child.setenv("PYTHONPATH", str(ROOT / "tests"))
-        assert subprocess.run([BIN / "calibrant", "run"]).returncode == -9
+        assert (
+            subprocess.run([BIN / "calibrant", "run"], env=os.environ | ONE_CORE).returncode == -9
+        )
     assert runs("comparison")[-1].info.status == "RUNNING"
     assert fetch_model("loans").name == project["winner"]
 
@@ -151,7 +153,7 @@ def test_after_a_kill_a_rerun_resumes_and_closes_the_open_run(
 @pytest.mark.xdist_group("interrupted")
 def test_ctrl_c_ends_a_long_fit_at_once_and_leaves_no_process(project, write_config, runs):
     write_config({"models": {"endless": {"estimator": "estimators.Endless"}}})
-    environment = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
+    environment = os.environ | ONE_CORE | {"PYTHONPATH": str(ROOT / "tests")}
     with started([BIN / "calibrant", "run"], log := Path("log"), env=environment) as job:
         wait_for(Path("fitting").exists)
         family = job.children(recursive=True)
