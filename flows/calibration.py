@@ -55,12 +55,13 @@ def calibrate(config: str | Config = "calibrant.yaml") -> dict[str, Any]:
         }
         logged = log_candidates(run, comparison, failures, dataset, config)
         studies = as_they_finish(explaining.values())
-        drawing = {study: draw_study(study, logged) for study in studies}
+        drawing = {study.candidate: draw_study(study, logged) for study in studies}
         figures = draw_comparison(comparison, dataset)
-        for study, files in drawing.items():
-            logged[study.candidate] = log_study(study, files.result(), logged[study.candidate])
-        for name, cause in failures_of(explaining.items()).items():
+        for name, cause in failures_of([*explaining.items(), *drawing.items()]).items():
             comparison.warnings.append(f"{name} was not explained. {cause}")
+            drawing.pop(name, None)
+        for name, files in drawing.items():
+            logged[name] = log_study(explaining[name].result(), files.result(), logged[name])
 
         summary = write_comparison(run, comparison, figures, logged, dataset, config)
         return register_winner(run, summary | {"failures": failures})

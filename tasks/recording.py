@@ -5,6 +5,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from prefect import get_run_logger
 from prefect.artifacts import create_link_artifact, create_markdown_artifact
 
 from calibrant.config import Config
@@ -120,8 +121,10 @@ def register_winner(run: Run, summary: Summary) -> Summary:
     name = summary["name"]
     version = registry.register(run.store, name, summary["candidates"][0]["run_id"])
     is_champion = registry.aliases(run.store, name)[registry.CHAMPION] == version
-    create_markdown_artifact(comparison_markdown(summary), "leaderboard", "The leaderboard")
-    create_link_artifact(summary["mlflow_url"], "The candidates in MLflow", "mlflow")
+    link = summary["mlflow_url"]
+    get_run_logger().info(f"{summary['reason']} See {link}")
+    create_markdown_artifact(comparison_markdown(summary, link), "leaderboard", "The leaderboard")
+    create_link_artifact(link, "The candidates in MLflow", "mlflow", "The candidates, best first")
     return summary | {
         "model_version": version,
         "alias": registry.CHAMPION if is_champion else registry.CHALLENGER,

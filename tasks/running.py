@@ -4,6 +4,7 @@ import asyncio
 import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Any, ParamSpec, TypeVar
@@ -85,7 +86,7 @@ def _cluster(address: str) -> Iterator[TaskRunner[Any]]:
         yield cluster
 
 
-def failures_of(tasks: Iterable[tuple[str, PrefectFuture[Any]]]) -> dict[str, str]:
+def failures_of(tasks: Iterable[tuple[str, PrefectFuture[Any] | Future[Any]]]) -> dict[str, str]:
     """Wait for each named task in turn, and give the cause of each name's first failure."""
     failures: dict[str, str] = {}
     for name, future in tasks:

@@ -4,7 +4,7 @@ from typing import Any
 from calibrant.cli import options
 from calibrant.cli.jobs import calibrated, checked_dataset, orchestrated, show_comparison
 from calibrant.cli.terminal import show, show_json, show_links, working
-from calibrant.workspace import DEFAULT_CONFIG
+from calibrant.workspace import DEFAULT_CONFIG, mlflow_address, served_addresses
 
 
 def run(
@@ -59,11 +59,9 @@ def run(
 def show_next_steps(summary: dict[str, Any]) -> None:
     name, version = shlex.quote(summary["name"]), summary["model_version"]
     show(f"\n{summary['winner']} is version {version} of {name}, the {summary['alias']}.", "bold")
-    links = {
-        "Report": summary["report"],
-        "MLflow": summary["mlflow_url"],
-        "": "(once `calibrant up` is running)",
-    }
+    links = {"Report": summary["report"], "MLflow": summary["mlflow_url"]}
+    if not served_addresses() and summary["mlflow_url"].startswith(mlflow_address()):
+        links[""] = "(once `calibrant up` is running)"
     if summary["alias"] != "champion":
         links["Promote"] = f"calibrant promote {name} {version}"
     show_links(links | {"Score": f"calibrant predict NEW.csv --model {name} --output scores.csv"})

@@ -18,21 +18,21 @@ from calibrant.evaluation.scores import Tally, mean_scores, squared_errors, unce
 from calibrant.parallel import using_threads
 
 TOP_LABEL = "(top label)"
-METRICS = (
-    "calibration_error",
-    "ece",
-    "brier",
-    "brier_miscalibration",
-    "brier_discrimination",
-    "brier_uncertainty",
-    "calibration_slope",
-    "calibration_intercept",
-    "spiegelhalter_z",
-    "log_loss",
-    "roc_auc",
-    "average_precision",
-    "accuracy",
-)
+METRICS = {
+    "calibration_error": "The mean gap between probability and frequency. 0 is perfect.",
+    "ece": "The same gap, measured in bins.",
+    "brier": "The mean squared error: miscalibration, less discrimination, plus uncertainty.",
+    "brier_miscalibration": "What a perfect calibrator would take off the Brier score.",
+    "brier_discrimination": "What telling the rows apart takes off it.",
+    "brier_uncertainty": "The Brier score of always giving the base rate.",
+    "calibration_slope": "Below 1 is over-confident, and above 1 under-confident.",
+    "calibration_intercept": "Below 0 is too high overall, and above 0 too low.",
+    "spiegelhalter_z": "A test of calibration. Beyond ±2 is suspect.",
+    "log_loss": "A loss that punishes confident errors most.",
+    "roc_auc": "How often a positive row ranks above a negative one.",
+    "average_precision": "How purely the positives gather at the top.",
+    "accuracy": "How often the likeliest class is right.",
+}
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,8 @@ from calibrant.evaluation.candidates import Candidate, Contender
 from calibrant.evaluation.selection import is_ahead
 from calibrant.evaluation.subgroups import TOO_FEW
 
+_MOST_NAMED = 4
+
 
 def points(share: float) -> str:
     return f"{100 * share:.{1 if share >= 0.00095 else 2}f} points"
@@ -43,7 +45,8 @@ def give_reason(ranked: Sequence[Contender], tied: list[str]) -> str:
         if ranked[1:]
         else f"The probabilities of {winner.name} are"
     )
-    ties = f"; {joined(tied)} {'is' if len(tied) == 1 else 'are'} tied with it" if tied else ""
+    named = tied if len(tied) <= _MOST_NAMED else [*tied[:2], f"{len(tied) - 2} others"]
+    ties = f"; {joined(named)} {'is' if len(tied) == 1 else 'are'} tied with it" if tied else ""
     sentences = [f"{opening} {error}{ties}.", describe_confidence(winner.assessment)]
     sentences += _effects_of_calibration([each for each in ranked if isinstance(each, Candidate)])
     return " ".join(filter(None, sentences))

@@ -18,7 +18,17 @@ from calibrant.data.schema import Column
 from calibrant.explanation.shapley import Contributions
 from calibrant.explanation.study import Case
 from calibrant.explanation.surrogate import quality_of
-from calibrant.reporting.style import GREY, INK, LOWERS, RAISES, as_percent, drawn, plain
+from calibrant.reporting.style import (
+    GREY,
+    INK,
+    LOWERS,
+    RAISES,
+    as_percent,
+    drawn,
+    inches_of,
+    plain,
+    shortened,
+)
 from calibrant.reporting.text import describe_lime
 
 _MOST_COLUMNS = 12
@@ -27,10 +37,8 @@ _LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", [LOWERS, "#c9b8c
 
 
 def _room_for(labels: list[str]) -> float:
-    """Inches that tick labels need, which is quicker to reckon than to measure."""
-    return 0.3 + 0.082 * max(
-        sum(2 if ord(letter) > 0x2E7F else 1 for letter in label) for label in labels
-    )
+    """The inches that tick labels need. A layout engine would draw the figure twice."""
+    return 0.3 + 1.03 * max(map(inches_of, labels))
 
 
 def _bars(ax: Axes, labels: list[str], sizes: pd.Series, colours: Any) -> None:
@@ -175,10 +183,8 @@ def waterfall_figure(case: Case) -> Figure:
         if to_rgb(text.get_color()) != (1, 1, 1):
             text.set_color(_ours(text.get_color()))
     ends = f"from {found.base[output]:.1%} on average to {found.probabilities[0, output]:.1%}"
-    main.set(
-        title=plain(case.title, 60),
-        xlabel=f"Probability of {plain(found.outputs[output], 20)} in %: {ends}",
-    )
+    main.set_xlabel(f"Probability of {plain(found.outputs[output], 20)} in %: {ends}", loc="right")
+    figure.suptitle(plain(case.title, 100), x=0.015, ha="left")
     shown = [label.get_text() for label in main.get_yticklabels()]
     return _restyled(figure, shown, 1.1 + 0.3 * min(9, len(labels)), 0.35, 0.55)
 
@@ -194,12 +200,11 @@ def force_data(case: Case) -> dict[str, Any]:
     import shap
 
     found, output = case.contributions, case.contributions.subjects[0]
-    texts = np.array(found.schema.texts_of(found.rows[0]), object)
     plot = shap.plots.force(
-        found.base[output],
-        found.shapley[0, :, output],
-        texts,
-        found.schema.names,
+        100 * found.base[output],
+        100 * found.shapley[0, :, output],
+        np.array([shortened(text, 20) for text in found.schema.texts_of(found.rows[0])], object),
+        [shortened(name, 28) for name in found.schema.names],
         " ",
     )
     return plot.data | {"plot_cmap": [RAISES, LOWERS], "labelMargin": 20}
@@ -209,7 +214,11 @@ def force_data(case: Case) -> dict[str, Any]:
 def lime_figure(case: Case) -> Figure:
     lime = case.lime
     rules = lime.rules.head(_MOST_COLUMNS)
-    labels, height = [plain(rule, 40) for rule in rules["rule"]], max(2.6, 1.2 + 0.24 * len(rules))
+    labels = [  # The column's name is cut first, or a long one would push out the comparison.
+        plain(rule.replace(column, shortened(column, 17), 1), 46)
+        for column, rule in zip(rules["column"], rules["rule"], strict=True)
+    ]
+    height = max(2.6, 1.2 + 0.24 * len(rules))
     figure = Figure((8.8, height))
     left, bottom, tall = _room_for(labels) / 8.8, 0.55 / height, 1 - 1.15 / height
     ax = figure.add_axes((left, bottom, 0.68 - left, tall))

@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from calibrant.config import Config, config_text
 from calibrant.data.dataset import Dataset
 from calibrant.data.target import Target
+from calibrant.evaluation.assessment import METRICS
 from calibrant.evaluation.candidates import Contender
 from calibrant.evaluation.comparison import Comparison
 from calibrant.evaluation.verdict import describe_error, percent, points
@@ -63,6 +64,7 @@ def comparison_page(
         title=title,
         comparison=comparison,
         colours=colours_of(each.name for each in comparison.ranked),
+        meanings=METRICS,
         target=target,
         figures=figures,
         settings=config_text(config),

@@ -1,6 +1,6 @@
 """Figures of calibration: reliability curves, histograms, subgroups and net benefit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from calibrant.reporting.style import (
     base_of,
     drawn,
     line_of,
+    method_of,
     plain,
     probability_axis,
 )
@@ -115,12 +116,13 @@ def _overlay(
     assessments: Mapping[str, Assessment],
     colours: Mapping[str, str],
     title: str,
+    label_of: Callable[[str], str] = str,
 ) -> None:
     base_rate = next(iter(assessments.values())).base_rate
     _frame(top, title, base_rate)
     for name, assessment in assessments.items():
         curves, style = assessment.headline_curves, line_of(name)
-        label = f" {plain(name, 26)}: {100 * assessment['calibration_error']:.1f}"
+        label = f" {plain(label_of(name), 26)}: {100 * assessment['calibration_error']:.1f}"
         top.plot(
             curves.binned["predicted"],
             curves.binned["observed"],
@@ -167,8 +169,8 @@ def before_and_after_figure(
         top, bottom = panel.subplots(2, height_ratios=(3, 1), gridspec_kw=margins)
         own = {name: each for name, each in assessments.items() if base_of(name) == base}
         # Before calibration is black, so that the model's colour shows what ships.
-        shades = {name: INK if name.endswith("+raw") else colours[name] for name in own}
-        _overlay(top, bottom, own, shades, plain(base))
+        shades = {name: INK if method_of(name) == "raw" else colours[name] for name in own}
+        _overlay(top, bottom, own, shades, plain(base), method_of)
         top.legend(loc="upper left", handlelength=3)
     return figure
 
@@ -195,21 +197,23 @@ def net_benefit_figure(
     name: str, table: pd.DataFrame, threshold: float | None, colour: str
 ) -> Figure:
     figure, (ax,) = _grid(1, 1, (8.8, 3.4))
-    ax.plot(
-        table["threshold"], table["model"], color=colour, linewidth=1.8, label=f" {plain(name)}"
+    thresholds, model, everyone = (
+        table["threshold"],
+        100 * table["model"],
+        100 * table["act_on_all"],
     )
-    ax.plot(
-        table["threshold"], table["act_on_all"], color=GREY, linestyle="--", label=" Act on all"
-    )
+    ax.plot(thresholds, model, color=colour, linewidth=1.8, label=f" {plain(name)}")
+    ax.plot(thresholds, everyone, color=GREY, linestyle="--", label=" Act on all")
     ax.axhline(0, color=INK, linewidth=0.8, label=" Act on none")
     if threshold is not None:
         ax.axvline(threshold, color=INK, linestyle=":", label=" Your threshold")
-    best = max(table["model"].max(), table["act_on_all"].max(), 1e-3)
+    best = max(model.max(), everyone.max(), 0.1)
     ax.set(
         xlabel="Act from this probability up",
-        ylabel="Net benefit a row",
+        ylabel="Net benefit in 100 rows",
         ylim=(-0.15 * best, 1.1 * best),
     )
+    ax.locator_params(axis="y", nbins=6, steps=[1, 2, 5, 10])
     probability_axis(ax, "x", 1)
     ax.legend(loc="upper right")
     return figure

@@ -12,6 +12,7 @@ import numpy as np
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter
 
 mpl.use("Agg")  # shap draws through pyplot, which must not open a window.
@@ -29,7 +30,7 @@ _MODEL_COLOURS = {
     "boosting": "#D55E00",
     "naive_bayes": "#56B4E9",
 }
-_OTHER_COLOURS = ("#332288", "#44AA99", "#AA4499", "#999933", "#882255", "#88CCEE", "#117733")
+_OTHER_COLOURS = ("#332288", "#999933", "#882255", "#117733", "#AA4499", "#44AA99", "#88CCEE")
 _METHOD_LINES = {
     "raw": (":", "o"),
     "platt": ("-", "s"),
@@ -44,6 +45,7 @@ _WIDE_FONTS = (
     "Arial Unicode MS",
 )
 _RARE = 0.1
+_LETTER_INCHES = 0.075
 
 
 @cache
@@ -88,15 +90,44 @@ def drawn(draw: Callable[Arguments, Figure]) -> Callable[Arguments, bytes]:
 
 
 def plain(text: object, most: int = 36) -> str:
-    """A user's text as a label: not read as mathematics, and cut in the middle if it is long."""
-    text = " ".join(str(text).split())
-    if len(text) > most:
-        text = f"{text[: most // 2]}…{text[-(most // 2 - 1) :]}"
-    return text.replace("$", r"\$")
+    """A user's text as a label, which matplotlib does not read as mathematics."""
+    return shortened(text, most).replace("$", r"\$")
+
+
+def shortened(text: object, most: int) -> str:
+    """No wider than ``most`` usual letters. Long names often differ at an end, so both are kept."""
+    label = text = " ".join(str(text).split())
+    for kept in range(min(len(text) // 2, most), 0, -1):
+        if inches_of(label) <= most * _LETTER_INCHES:
+            break
+        label = f"{text[:kept]}…{text[-kept:]}"
+    return label
+
+
+def inches_of(label: str) -> float:
+    return sum(map(_inches_of_letter, label))
+
+
+@cache
+def _inches_of_letter(letter: str) -> float:
+    """Between two others, since a space by itself has no extent."""
+    font = font_manager.FontProperties(
+        family=_settings()["font.family"], size=_settings()["font.size"]
+    )
+    with warnings.catch_warnings(action="ignore"):
+        with_it, without = (
+            text_to_path.get_text_width_height_descent(each, font, ismath=False)[0]
+            for each in (f"|{letter}|", "||")
+        )
+    return (with_it - without) / 72
 
 
 def base_of(name: str) -> str:
     return name.rpartition("+")[0] or name
+
+
+def method_of(name: str) -> str:
+    return name.rpartition("+")[2]
 
 
 def colours_of(names: Iterable[str]) -> dict[str, str]:
@@ -108,7 +139,7 @@ def colours_of(names: Iterable[str]) -> dict[str, str]:
 
 
 def line_of(name: str) -> dict[str, Any]:
-    style, marker = _METHOD_LINES.get(name.rpartition("+")[2], ("-", "v"))
+    style, marker = _METHOD_LINES.get(method_of(name), ("-", "v"))
     return {"linestyle": style, "marker": marker, "linewidth": 1.4}
 
 

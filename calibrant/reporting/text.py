@@ -49,7 +49,8 @@ def escaped(text: object) -> str:
 
 
 def markdown_table(rows: Sequence[Sequence[object]]) -> str:
-    heading, *body = (f"| {' | '.join(map(escaped, row))} |" for row in rows)
+    """MLflow gives cells no padding, so each ends in a wide space."""
+    heading, *body = (f"| {'&emsp; | '.join(map(escaped, row))} |" for row in rows)
     return "\n".join([heading, "|" + " --- |" * len(rows[0]), *body])
 
 
@@ -61,10 +62,13 @@ def _paragraphs(*parts: str) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def comparison_markdown(summary: Summary) -> str:
-    table = markdown_table(leaderboard_rows(summary))
+def comparison_markdown(summary: Summary, link: str) -> str:
+    """The table comes last, since MLflow folds all but the first lines away."""
     return _paragraphs(
-        escaped(summary["reason"]), table, escaped(LEADERBOARD_KEY), _bullets(summary["warnings"])
+        f"{escaped(summary['reason'])} [Compare the candidates in MLflow]({link})",
+        _bullets(summary["warnings"]),
+        markdown_table(leaderboard_rows(summary)),
+        escaped(LEADERBOARD_KEY),
     )
 
 

@@ -17,6 +17,8 @@ from calibrant.reporting.text import Summary, comparison_markdown, model_card
 from calibrant.tracking.registry import log_model
 from calibrant.tracking.runs import DESCRIPTION, PARENT, Run
 
+# The UI pins these two, and on a first visit gives a quarter of the window to a side panel.
+_PINNED = {"attributes.`Run Name`": 170, "runDateAndNestInfo": 45}
 # With their widths. The three to choose by come first, so that a small window shows them.
 _COLUMNS = {
     "metrics.`calibration_error`": 135,
@@ -86,9 +88,7 @@ def log_contender(
 def log_verdict(run: Run, summary: Summary, children: Mapping[str, Run]) -> Summary:
     """Describe the parent run, and give the summary with what MLflow adds to it."""
     link = save_view(run)
-    description = (
-        f"{comparison_markdown(summary)}\n\n[Compare the candidates]({link[link.index('#') :]})"
-    )
+    description = comparison_markdown(summary, link[link.index("#") :])  # On any host and port.
     run.log(
         tags={"winner": summary["winner"], "reason": summary["reason"], DESCRIPTION: description}
     )
@@ -103,8 +103,8 @@ def save_view(parent: Run) -> str:
         "orderByKey": "metrics.`rank`",
         "orderByAsc": True,
         "selectedColumns": list(_COLUMNS),
-        "columnOrder": ["attributes.`Run Name`", *_COLUMNS, "runDateAndNestInfo"],
-        "columnWidths": _COLUMNS,
+        "columnOrder": [*_PINNED, *_COLUMNS],
+        "columnWidths": _PINNED | _COLUMNS,
     }
     parent.store.client.set_experiment_tag(
         parent.experiment, f"mlflow.sharedViewState.{parent.id}", json.dumps(view)

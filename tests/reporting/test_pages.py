@@ -47,7 +47,7 @@ def test_users_text_stays_text_everywhere(calibrant, project, write_config, brow
     text = text_of(browser, summary["report"])
     assert all(each in text for each in (*NAMES.values(), *VALUES.values(), "<b>$_$"))
     force = next(Path("mlruns/artifacts").glob("Vay*/**/force.html"))
-    assert SCRIPT in text_of(browser, force, showing="svg >> text=window.ran")
+    assert "<script>" in text_of(browser, force, showing="svg >> text=script")
 
     rows, model = loans(600, seed=1), ["--model", "Vay 贷款"]
     odd(rows.assign(income=rows["income"] - 20)).to_csv("new.csv", index=False)
@@ -64,7 +64,8 @@ def test_users_text_stays_text_everywhere(calibrant, project, write_config, brow
 def test_markdown_and_labels_show_text_as_it_is():
     assert escaped("<b>a|b</b> [x](y) $z$ a_b") == r"&lt;b>a\|b&lt;/b> \[x\](y) \$z\$ a_b"
     assert plain("$5 to $10") == r"\$5 to \$10"
-    assert plain("a" * 40 + "z", 10) == "aaaaa…aaaz"
+    assert plain("a" * 40 + "z", 10) == "aaa…aaz"
+    assert len(plain("W" * 40)) < len(plain("a" * 40)) < len(plain("i" * 40)) == 40
 
 
 def test_a_model_keeps_its_colour_in_any_company():

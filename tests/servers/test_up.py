@@ -13,6 +13,11 @@ from calibrant.tracking.store import open_store
 from samples import loans
 from services import BIN, ask_prefect, fresh_environment, started, wait_for
 
+IN_SIGHT = """cell => {
+    const box = cell.getBoundingClientRect();
+    return cell.contains(document.elementFromPoint(box.right - 15, box.y + box.height / 2));
+}"""
+
 
 def test_a_taken_port_is_named(calibrant, monkeypatch):
     monkeypatch.delenv("PREFECT_API_URL")
@@ -70,7 +75,7 @@ def check_the_link_ranks_the_candidates(browser, link):
     assert winner.info.run_name in " ".join(first.all_inner_texts())
     for metric in ("calibration_error", "brier_discrimination", "brier"):
         cell = first.locator(f'[col-id="metrics.`{metric}`"]')
-        assert cell.bounding_box()["x"] + 50 < 1280
+        assert cell.evaluate(IN_SIGHT), metric
         assert float(cell.inner_text()) == pytest.approx(winner.data.metrics[metric], abs=1e-3)
 
 

@@ -1,0 +1,43 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import samples
+from calibrant.data.splitting import split_rows
+from calibrant.evaluation.comparison import compare_candidates
+from calibrant.explanation.study import study_model
+from calibrant.reporting.artifacts import assessment_files, comparison_files, study_files
+
+
+@pytest.mark.filterwarnings("error:constrained_layout", "ignore:Glyph")
+@pytest.mark.parametrize(
+    ("long", "table"), [("W" * 60, samples.loans), ("客户" * 30, samples.graded)]
+)
+def test_no_label_is_clipped_however_long_the_names(long, table):
+    frame = table(900)
+    frame = frame.assign(**{name: long + frame[name] for name in ("region", "default")})
+    frame = frame.rename(columns={name: name + long for name in ("income", "age", "region")})
+    settings = {
+        "models": {long: {"estimator": "logistic"}, "tree": {}},
+        "calibrators": ["raw", "temperature"],
+        "evaluation.subgroups": "region" + long,
+        "explain": {"rows": 20, "lime": {"rows": 0, "max_samples": 2048}},
+    }
+    config, dataset = samples.config_for(settings), samples.dataset_of(frame, settings)
+    split, candidates = split_rows(dataset, config.split, 0), samples.trained(frame, settings)
+    comparison = compare_candidates(list(candidates.values()), dataset, split, config)
+    winner = comparison.winner
+
+    files = comparison_files(comparison) | assessment_files(winner.name, winner.assessment, "k")
+    files |= study_files(study_model(winner.model, dataset, split, config), "k")
+
+    inked = pd.Series({name: edge_is_inked(png) for name, png in files.items() if ".png" in name})
+    assert len(inked) > 9 and inked.index[inked].tolist() == []
+
+
+def edge_is_inked(png):
+    shades = np.asarray(Image.open(io.BytesIO(png)).convert("L"))
+    return min(shades[:, :3].min(), shades[:, -3:].min(), shades[[0, -1]].min()) < 200
