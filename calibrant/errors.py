@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+DISK_FULL = "The disk is full. Free some space and run this again; finished fits are kept."
+
 
 class InputError(ValueError):
     """Something that the user gave is wrong. The message names the cause and the way out."""

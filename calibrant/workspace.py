@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -66,6 +67,11 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def disk_is_full() -> bool:
+    """For failures that cannot say so: a server's log is on the same disk."""
+    return shutil.disk_usage(Path.cwd()).free < 5 * 2**20
 
 
 def locked(name: str) -> FileLock:

@@ -14,6 +14,13 @@ class Failing(LogisticRegression):
         raise FloatingPointError("it diverged")
 
 
+class Unexplainable(LogisticRegression):
+    def predict_proba(self, X):
+        if len(X) > 1500:  # No fold is that large.
+            raise MemoryError("too many rows")
+        return super().predict_proba(X)
+
+
 class Endless(LogisticRegression):
     def fit(self, X, y):
         Path("fitting").touch()

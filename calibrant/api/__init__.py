@@ -1,1 +1,1 @@
-"""What `calibrant` exports. Programs rely on all of it for good, and on nothing below it."""
+"""The names that `calibrant` exports, which programs may rely on for good."""

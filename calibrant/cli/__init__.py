@@ -13,8 +13,8 @@ import typer
 
 from calibrant.cli import audit, demo, explain, init, inspect, monitor, predict, promote, run, up
 from calibrant.cli.terminal import complain, prepare_terminal
-from calibrant.errors import InputError
-from calibrant.workspace import prepare_environment
+from calibrant.errors import DISK_FULL, InputError
+from calibrant.workspace import disk_is_full, prepare_environment
 
 BAD_INPUT, INTERRUPTED = 2, 130
 
@@ -94,7 +94,7 @@ def _users_cause(error: BaseException | None) -> str | None:
             or "disk is full" in str(error)
             or "No space left" in str(error)
         ):
-            return "The disk is full. Free some space and run this again; finished fits are kept."
+            return DISK_FULL
         if isinstance(error, PermissionError) or getattr(error, "errno", None) in (
             errno.EROFS,
             errno.EFBIG,
@@ -104,4 +104,4 @@ def _users_cause(error: BaseException | None) -> str | None:
         if type(error).__name__ == "MlflowException" and "Max retries" in str(error):
             return "The MLflow server stopped answering. Run this again once it is back."
         error = error.__cause__ or error.__context__
-    return None
+    return DISK_FULL if disk_is_full() else None

@@ -25,6 +25,8 @@ def prepare_terminal() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace", line_buffering=True)
     warnings.showwarning = _show_warning
+    logging.raiseExceptions = False  # Or Prefect prints each log line that its server refuses.
+    logging.getLogger("mlflow.store.db.utils").filters = [lambda _: False]  # It raises them too.
 
 
 def _show_warning(

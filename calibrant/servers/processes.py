@@ -12,8 +12,8 @@ from pathlib import Path
 
 import httpx
 
-from calibrant.errors import InputError
-from calibrant.workspace import state_folder
+from calibrant.errors import DISK_FULL, InputError
+from calibrant.workspace import disk_is_full, state_folder
 
 HOST = "127.0.0.1"
 _STARTUP_SECONDS = 180
@@ -27,6 +27,8 @@ class Server:
 
     def check(self) -> None:
         if self.process.poll() is not None:
+            if disk_is_full():
+                raise InputError(DISK_FULL)
             last = "\n".join(self.log.read_text(errors="replace").splitlines()[-5:])
             raise InputError(f"The {self.name} process stopped. The end of {self.log}:\n{last}")
 

@@ -68,6 +68,12 @@ def test_the_verdict_says_what_is_wrong(p, words):
     assert words in repr(audit(OUTCOMES, p))
 
 
+def test_many_ties_are_counted_and_not_listed():
+    p = expit(MAIN)
+    found = audit(np.random.default_rng(1).random(len(p)) < p, dict.fromkeys("abcdefg", p))
+    assert len(found.tied) == 6 and "b, c and 4 others are tied" in found.reason
+
+
 def test_audit_takes_what_predict_proba_gives_and_any_labels():
     labels, expected = np.array(["bad", "good"])[OUTCOMES], audit(OUTCOMES, TRUTH).metrics
     assert audit(labels, np.c_[1 - TRUTH, TRUTH]).metrics == expected

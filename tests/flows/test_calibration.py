@@ -93,6 +93,14 @@ def test_one_model_that_fails_does_not_sink_the_others(calibrant, project, write
     assert [run.info.status for run in runs("failure")] == ["FAILED"]
 
 
+def test_a_failed_explanation_is_only_a_warning(calibrant, project, write_config):
+    models = {"shy": {"estimator": "estimators.Unexplainable"}}
+    write_config({"models": models, "explain": {"candidates": "winner", "background_rows": 1000}})
+    found = calibrant("run", "--json").json
+    assert found["warnings"] == ["shy+platt was not explained. MemoryError: too many rows"]
+    assert fetch_model("loans@challenger").name == "shy+platt"
+
+
 def test_a_failed_run_has_its_cause_in_prefect_and_mlflow(project, write_config, runs):
     write_config({"models": {"broken": FAILING}})
     state = calibrate("calibrant.yaml", return_state=True)

@@ -1,10 +1,15 @@
+import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
+from calibrant.errors import DISK_FULL
 from calibrant.servers.processes import HOST, claim_port
 from calibrant.tracking.store import open_store
 from samples import loans
+from services import BIN, ONE_CORE
 
 
 def test_an_absent_server_is_named_without_its_password(calibrant, monkeypatch):
@@ -27,6 +32,22 @@ def test_a_full_disk_gets_a_clear_error_and_no_half_file(calibrant, project, mon
     refused = calibrant("predict", "new.csv", "--model", "loans", "--output", "out.csv")
     assert "The disk is full" in refused.refusal
     assert not list(Path().glob("*out.csv"))
+
+
+@pytest.mark.xdist_group("full")
+def test_a_disk_that_fills_up_during_a_job_gets_one_clear_error(write_config, prefect):
+    """The job runs on a tiny file system, which is mounted for its process alone."""
+    write_config({"models": "logistic"})
+    Path("tiny").mkdir()
+    alone = ["unshare", "--mount", "--map-root-user", "sh", "-c"]
+    mount = "mount -t tmpfs -o size=1400k tiny tiny && cd tiny"
+    if not shutil.which("unshare") or subprocess.run([*alone, mount]).returncode:
+        pytest.skip("no file system can be mounted here")
+    job = [*alone, f'{mount} && "$0" run --config ../calibrant.yaml', BIN / "calibrant"]
+    done = subprocess.run(job, capture_output=True, text=True, env=os.environ | ONE_CORE)
+    *progress, last = done.stderr.splitlines()
+    assert (done.returncode, last) == (2, f"Error: {DISK_FULL}")
+    assert all(line.split()[1] == "s" for line in progress) and "Read 1,200 rows" in done.stderr
 
 
 def test_a_deleted_experiment_is_restored_when_it_is_needed(project):
