@@ -62,6 +62,7 @@ def calibrated(config: "Config", dataset: "Dataset") -> dict[str, Any]:
 
 
 def show_comparison(summary: dict[str, Any]) -> None:
+    from calibrant.data.table import remarkable
     from calibrant.reporting.text import LEADERBOARD_KEY, leaderboard_rows
 
     classes = summary["classes"]
@@ -76,4 +77,4 @@ def show_comparison(summary: dict[str, Any]) -> None:
     show(LEADERBOARD_KEY, "dim")
     show(f"\n{summary['reason']}")
     show_list(summary["warnings"], "Warning:", "yellow")
-    show_list((note for note in summary["notes"] if not note.startswith("Read ")), "Note:", "dim")
+    show_list(remarkable(summary["notes"]), "Note:", "dim")

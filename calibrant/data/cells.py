@@ -49,10 +49,13 @@ def value_key(text: str) -> str:
     return whole[1] if (whole := _WHOLE.fullmatch(key)) else key
 
 
-def loose_key(key: str) -> str:
-    """Also equal for ``yes`` and ``true``, or ``007`` and ``7``. Tried where the key fails."""
-    if key in TRUTHS:
-        return str(int(TRUTHS[key]))
+def truth_key(key: str) -> str:
+    """Also equal for ``yes`` and ``true``."""
+    return str(int(TRUTHS[key])) if key in TRUTHS else key
+
+
+def _code_key(key: str) -> str:
+    """Also equal for ``007`` and ``7``."""
     return (key.lstrip("0") or "0") if key.isdigit() else key
 
 
@@ -83,8 +86,10 @@ class Levels:
 
     def __init__(self, levels: list[tuple[str, int]]) -> None:
         self._exact = {value_key(level): code for level, code in levels}
-        self._loose = {loose_key(key): code for key, code in self._exact.items()}
+        # Beside M, an F is no way of writing false.
+        self._loosen = truth_key if self._exact.keys() <= TRUTHS.keys() else _code_key
+        self._loose = {self._loosen(key): code for key, code in self._exact.items()}
 
     def find(self, text: str) -> int | None:
         key = value_key(text)
-        return self._exact.get(key, self._loose.get(loose_key(key)))
+        return self._exact.get(key, self._loose.get(self._loosen(key)))

@@ -56,7 +56,7 @@ def examine(table: Table, name: str, kind: Kind | None = None) -> Finding:
         raise unreadable(cells[strange], column.kind, table.origin, remedy)
     found = np.unique(values[~np.isnan(values)])
     taken_for_numbers = kind is None and guess == "number"
-    if kind == "boolean" or (taken_for_numbers and found.tolist() == [0, 1]):
+    if column.kind == "boolean" or (taken_for_numbers and found.tolist() == [0, 1]):
         column = Column(name, "boolean", _truth_spellings(cells, values))
     unfit, note = _unvarying(values), None
     if taken_for_numbers and _is_serial(name, found, values):
@@ -84,7 +84,7 @@ def _guess(cells: pd.Series, notation: Notation) -> tuple[Kind, str]:
     counts.update(tidy(spellings[code]) for code in codes)
     counts = Counter({text: rows for text, rows in counts.items() if not notation.is_blank(text)})
     if all(value_key(text) in TRUTHS for text in counts):
-        return "number", ""
+        return _kind_of_truths(cells, notation), ""
     if sum(rows for text, rows in counts.items() if is_date(text)) > 0.7 * counts.total():
         return "date", ""
     if any(re.fullmatch(r"0\d+|\d{16,}", text) for text in counts):  # A code: every digit counts.
@@ -95,6 +95,14 @@ def _guess(cells: pd.Series, notation: Notation) -> tuple[Kind, str]:
     if len(units) == 1 and len(counts) > 10 and (unit := units.pop()):
         return "number", unit
     return "category", ""
+
+
+def _kind_of_truths(cells: pd.Series, notation: Notation) -> Kind:
+    """A sample of 0 and 1, or of yes and no, may hide a rare third value."""
+    keys = {value_key(text) for text in distinct(cells)[1] if not notation.is_blank(text)}
+    if not keys & TRUTHS.keys() - {"0", "1"}:
+        return "number"
+    return "boolean" if keys <= TRUTHS.keys() else "category"
 
 
 def _is_coded(values: Floats, strange: pd.Series) -> bool:

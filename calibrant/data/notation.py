@@ -23,6 +23,8 @@ class Notation:
     decimal: str | None = "."
     day_first: bool | None = None
     missing: tuple[str, ...] | None = None
+    decimal_assumed: bool = False
+    """No number proves the mark: it is only the usual one for this kind of file."""
 
     def is_blank(self, text: str) -> bool:
         key = value_key(text)
@@ -30,29 +32,34 @@ class Notation:
 
     def over(self, fallback: "Notation") -> "Notation":
         """This notation, with what it leaves unknown taken from another."""
+        disputed = self.decimal_assumed and fallback.decimal not in (None, self.decimal)
         return Notation(
-            self.decimal or fallback.decimal,
+            None if disputed else self.decimal or fallback.decimal,
             fallback.day_first if self.day_first is None else self.day_first,
             fallback.missing if self.missing is None else self.missing,
         )
 
 
-def find_notation(frame: pd.DataFrame, options: DataConfig, separator: str = ",") -> Notation:
-    """What the settings say, and else what the table's first rows prove."""
+def find_notation(frame: pd.DataFrame, options: DataConfig, separator: str | None) -> Notation:
+    """What the settings say, and else what the first rows prove. Only text has a separator."""
     columns = [cells for _, cells in frame.head(_SAMPLE_ROWS).items() if cells.dtype == "str"]
     texts = pd.concat([pd.Series([], dtype="str"), *columns]).dropna().drop_duplicates()
+    proven = options.decimal or _proven_mark(texts)
     return Notation(
-        options.decimal or _decimal_mark(texts, separator),
+        proven or _usual_mark(texts, separator),
         _day_first(texts) if options.day_first is None else options.day_first,
         None if options.missing is None else tuple(map(value_key, options.missing)),
+        decimal_assumed=not proven and separator is not None,
     )
 
 
-def _decimal_mark(texts: pd.Series, separator: str) -> str | None:
+def _proven_mark(texts: pd.Series) -> str | None:
     proofs = {mark: texts.str.fullmatch(pattern).sum() for mark, pattern in _PROVES.items()}
-    if any(proofs.values()):
-        return max(proofs, key=proofs.__getitem__)
-    if separator == ",":
+    return max(proofs, key=proofs.__getitem__) if any(proofs.values()) else None
+
+
+def _usual_mark(texts: pd.Series, separator: str | None) -> str | None:
+    if separator in (",", None):
         return "."
     # Semicolons are the habit of the countries that write a thousand as 1.000.
     return None if separator == ";" or texts.str.fullmatch(_GROUPED_BY_COMMA).any() else "."

@@ -49,8 +49,13 @@ def is_number(text: str) -> bool:
     )
 
 
-def read_numbers(cells: pd.Series, notation: Notation, unit: str = "") -> tuple[Floats, Flags]:
-    """A column's numbers (NaN for blanks and infinities), and the rows that hold none."""
+def read_numbers(
+    cells: pd.Series, notation: Notation, unit: str = "", truths: bool = False
+) -> tuple[Floats, Flags]:
+    """A column's numbers (NaN for blanks and infinities), and the rows that hold none.
+
+    With ``truths``, yes is 1 and no is 0.
+    """
     numbers = _plain_numbers(cells, notation)
     if numbers is not None:
         return np.where(np.isinf(numbers), np.nan, numbers), np.zeros(len(cells), bool)
@@ -59,7 +64,7 @@ def read_numbers(cells: pd.Series, notation: Notation, unit: str = "") -> tuple[
     numbers = _either_mark(
         [text.strip().removesuffix(unit) for text in texts], notation, cells.name
     )
-    for position in np.flatnonzero(np.isnan(numbers)):
+    for position in np.flatnonzero(np.isnan(numbers) & truths):
         numbers[position] = TRUTHS.get(value_key(texts[position]), np.nan)
     unreadable = np.isnan(numbers) & ~blank
     return np.where(blank | np.isinf(numbers), np.nan, numbers)[codes], unreadable[codes]

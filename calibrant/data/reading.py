@@ -72,7 +72,7 @@ class _Source:
         if not options.path:
             raise InputError("Name a table to read, or a config that sets data.path.")
         self._options, self._expected = options, expected
-        self.separator = ","
+        self.separator: str | None = None
         self.notes: list[str] = []
         if "://" in options.path:
             self.origin = "The query"

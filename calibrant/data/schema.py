@@ -44,7 +44,7 @@ class Column:
         if self.kind == "date":
             return read_dates(cells, notation)
         if self.kind != "category":
-            return read_numbers(cells, notation, self.unit)
+            return read_numbers(cells, notation, self.unit, truths=self.kind == "boolean")
         codes, texts = distinct(cells)
         values = np.array([self._code(text, notation) for text in texts], float)[codes]
         return values, values == len(self.levels)

@@ -1,7 +1,7 @@
 """A table as it was read: named columns of cells that have not been interpreted yet."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
@@ -38,11 +38,20 @@ class Table:
             raise InputError(f"{self.origin} has no column {name!r}. {hint}")
         return found
 
+    def read_like(self, trained: Notation) -> "Table":
+        """With the training table's notation deciding what this one leaves open."""
+        return replace(self, notation=self.notation.over(trained))
+
     def __getitem__(self, name: str) -> pd.Series:
         return self.frame[self.require(name)]
 
     def __len__(self) -> int:
         return len(self.frame)
+
+
+def remarkable(notes: Iterable[str]) -> list[str]:
+    """All but the note that every file has, on how it was read."""
+    return [note for note in notes if not note.startswith("Read ")]
 
 
 def check_names(names: Iterable[str], origin: str) -> None:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from calibrant.arrays import Ints
 from calibrant.config import Config, DataConfig
-from calibrant.data.cells import TRUTHS, Levels, distinct, loose_key, tidy, value_key
+from calibrant.data.cells import TRUTHS, Levels, distinct, tidy, truth_key, value_key
 from calibrant.data.notation import Notation
 from calibrant.data.numbers import is_number, parse_number
 from calibrant.errors import InputError, counted, listing, suggestion
@@ -79,7 +79,7 @@ def _count_labels(cells: pd.Series, notation: Notation) -> dict[str, int]:
     for text, key, rows in zip(texts, keys, np.bincount(codes).tolist(), strict=True):
         if key in kept:
             label = key if is_number(key) else tidy(text)
-            spellings.setdefault(loose_key(key) if truths else key, Counter())[label] += rows
+            spellings.setdefault(truth_key(key) if truths else key, Counter())[label] += rows
     counts = {found.most_common(1)[0][0]: found.total() for found in spellings.values()}
     order = sorted(
         counts, key=lambda text: (np.nan_to_num(parse_number(text, "."), nan=np.inf), text)

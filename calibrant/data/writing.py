@@ -29,7 +29,7 @@ def _defused(texts: pd.Series) -> pd.Series:
 def write_batches(frames: Iterable[pd.DataFrame], path: Path) -> None:
     """Write CSV, TSV, JSON Lines or Parquet. The file appears whole or not at all."""
     suffix = path.suffix.lower()
-    if suffix in (".xlsx", ".xls", ".json", ".gz", ".zip"):
+    if suffix not in (".csv", ".tsv", ".jsonl", ".parquet"):
         raise InputError(f"Cannot write {path.name}: choose .csv, .tsv, .jsonl or .parquet.")
     with replacing(path) as draft:
         if suffix == ".parquet":

@@ -108,7 +108,8 @@ def keys_of(table: Table, schema: Schema) -> pd.DataFrame:
     if schema.id and table.find(schema.id):
         keys["id"] = as_text(table[schema.id])
     if schema.time and table.find(schema.time):
-        keys["time"] = as_text(pd.Series(examine(table, table.require(schema.time)).values))
+        times = examine(table.read_like(schema.notation), table.require(schema.time)).values
+        keys["time"] = as_text(pd.Series(times))
     return keys
 
 

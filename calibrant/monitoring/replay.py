@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from calibrant.config import Config
 from calibrant.data.roles import read_times
+from calibrant.data.schema import Schema
 from calibrant.data.table import Table
 from calibrant.monitoring.history import History, Version
 from calibrant.monitoring.intake import Intake
@@ -15,7 +16,7 @@ def replay(
     champion: Version, tables: Sequence[Table], outcomes: Sequence[Table], rows: int, config: Config
 ) -> Iterator[Night]:
     champion, history, challenger = replace(champion, born=0), History(), None
-    for number, batch in enumerate(_batches(tables, champion.model.schema.time, rows), 1):
+    for number, batch in enumerate(_batches(tables, champion.model.schema, rows), 1):
         intake = Intake(history, champion)
         intake.add_rows([batch], all_new=True)
         notes = list(intake.notes)
@@ -30,10 +31,11 @@ def replay(
         yield night
 
 
-def _batches(tables: Sequence[Table], time: str | None, rows: int) -> Iterator[Table]:
+def _batches(tables: Sequence[Table], schema: Schema, rows: int) -> Iterator[Table]:
     for table in tables:
         frame = table.frame
-        if time and table.find(time):
-            frame = frame.iloc[read_times(table, table.require(time)).argsort(kind="stable")]
+        if schema.time and (name := table.find(schema.time)):
+            times = read_times(table.read_like(schema.notation), name)
+            frame = frame.iloc[times.argsort(kind="stable")]
         for start in range(0, len(frame), rows):
             yield replace(table, frame=frame.iloc[start : start + rows])

@@ -118,3 +118,27 @@ def test_a_spreadsheets_day_numbers_are_pointed_out_and_can_be_read_as_dates():
     found = surveyed(days)
     assert "may hold a spreadsheet's dates" in found.notes[-1]
     assert texts(surveyed(days, kinds={found.schema.names[-1]: "date"}))[0] == "2025-01-01"
+
+
+def scored(schema, text):
+    Path("new.csv").write_text(text)
+    return schema.read(read_table(make_config(None, {"data.path": "new.csv"}).data))
+
+
+def test_a_word_for_no_is_neither_the_number_0_nor_the_level_f():
+    with pytest.raises(InputError, match="'N', which is not a number"):
+        scored(surveyed([1.5, 2.5, 3.5]).schema, "n,x\n1,N\n").checked("new.csv")
+    assert scored(surveyed([*"FMFM"]).schema, "n,x\n1,no\n").unknown
+    assert scored(surveyed([0, 1, 1]).schema, "n,x\n1,yes\n").values.tolist() == [[1, 1]]
+
+
+def test_a_rare_third_value_makes_yes_and_no_a_category():
+    column = surveyed(["yes", "no"] * 5000 + ["2"]).schema.columns[-1]
+    assert (column.kind, column.levels) == ("category", ("2", "no", "yes"))
+
+
+def test_a_number_that_training_would_have_read_otherwise_is_not_guessed_at():
+    schema = surveyed(["35.000", "41.500", "7.250"], decimal=",").schema
+    with pytest.raises(InputError, match="may be 35 or 35000"):
+        scored(schema, "n,x\n1,35.000\n")
+    assert scored(schema, "n,x\n1,35.000\n2,35.5\n").values[:, 1].tolist() == [35, 35.5]
