@@ -45,12 +45,14 @@ def monitor(
       calibrant monitor incoming/ --model loans --outcomes repaid.csv
       calibrant monitor last-year.csv --model loans --replay 1000
     """
-    if model is None and config is None and DEFAULT_CONFIG.exists():
-        config = DEFAULT_CONFIG
     with working():
+        from calibrant.config import make_config
         from calibrant.data.files import check_file
         from calibrant.tracking import registry, store
 
+        own = config is None and DEFAULT_CONFIG.exists()
+        if own and model in (None, make_config(DEFAULT_CONFIG).watched):
+            config = DEFAULT_CONFIG  # This counts as a night, so it has the nights' settings.
         chosen = options.config_from(
             config,
             settings,

@@ -67,7 +67,7 @@ def build_challenger(
 ) -> CalibratedModel:
     """From the latest outcomes of rows before ``before``, and at least the ``fresh`` last ones."""
     build, default_rows = _BUILDERS[config.monitor.challenger]
-    rows, outcomes = history.labelled(champion)
+    rows, outcomes = history.scorable(champion)
     count = config.monitor.challenger_rows or max(default_rows, fresh)
     rows, outcomes = rows[rows < before][-count:], outcomes[rows < before][-count:]
     sizes = np.bincount(outcomes, minlength=len(champion.target.classes))

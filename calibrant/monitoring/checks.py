@@ -222,7 +222,7 @@ CHECKS = {
     "new_blanks": Check(_new_blanks, FIX_THE_DATA),
     "new_categories": Check(
         _new_categories,
-        "Fix the data if these are misspellings, or retrain so that the model learns them.",
+        "Fix the data if these are misspellings, or repeat `calibrant run` to learn them.",
     ),
     "column_drift": Check(_column_drift, INVESTIGATE),
     "probability_shift": Check(_probability_shift, INVESTIGATE),

@@ -17,6 +17,7 @@ from calibrant.evaluation.predictions import Predictions
 from calibrant.models.model import CalibratedModel
 
 FORMAT = 1
+KEYS = ("id", "time")
 _CELL, _PROBABILITY = "cell:", "probability:"
 
 
@@ -39,7 +40,7 @@ class Progress(BaseModel, frozen=True):
 
 
 def _no_rows() -> pd.DataFrame:
-    return pd.DataFrame({name: pd.Series(dtype="str") for name in ("id", "time", "version")})
+    return pd.DataFrame({name: pd.Series(dtype="str") for name in (*KEYS, "version")})
 
 
 def _no_outcomes() -> pd.DataFrame:
@@ -66,6 +67,13 @@ class History:
 
     def values(self, schema: Schema, rows: Ints | slice) -> Floats:
         return values_of(self.rows.iloc[rows], schema)
+
+    def scorable(self, model: CalibratedModel, start: int = 0) -> tuple[Ints, Ints]:
+        """As `labelled`, but only the rows of which all that model's columns were kept."""
+        rows, outcomes = self.labelled(model, start)
+        cells = self.rows.iloc[rows].reindex(columns=[_CELL + name for name in model.schema.names])
+        whole = cells.notna().all(axis=1).to_numpy()
+        return rows[whole], outcomes[whole]
 
     def labelled(self, model: CalibratedModel, start: int = 0) -> tuple[Ints, Ints]:
         """The rows, oldest first, of the outcomes from ``start`` on, and their classes."""
@@ -104,13 +112,20 @@ def cells_of(table: Table, reading: Reading, schema: Schema) -> pd.DataFrame:
 
 def keys_of(table: Table, schema: Schema) -> pd.DataFrame:
     """Each row's ``id`` and ``time``, empty where the table has none."""
-    keys = pd.DataFrame("", range(len(table)), ["id", "time"], dtype="str")
+    keys = pd.DataFrame("", range(len(table)), KEYS, dtype="str")
     if schema.id and table.find(schema.id):
         keys["id"] = as_text(table[schema.id])
     if schema.time and table.find(schema.time):
         times = examine(table.read_like(schema.notation), table.require(schema.time)).values
         keys["time"] = as_text(pd.Series(times))
     return keys
+
+
+def stored_fields(rows: pd.DataFrame, schema: Schema) -> tuple[str, ...]:
+    """The keys that these rows have, and those of the schema's columns that were kept of them."""
+    cells = [_CELL + name for name in schema.names]
+    keys = [key for key in KEYS if (rows[key] != "").any()]
+    return (*keys, *(name for name in cells if name in rows and rows[name].notna().all()))
 
 
 def values_of(rows: pd.DataFrame, schema: Schema) -> Floats:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from calibrant.arrays import Ints
 from calibrant.config import Config
-from calibrant.errors import InputError, counted
+from calibrant.errors import InputError, counted, listing
 from calibrant.evaluation.assessment import Assessment, assess
 from calibrant.evaluation.comparison import finite
 from calibrant.evaluation.predictions import Predictions
@@ -219,17 +219,28 @@ def _add_outcomes(
         )
 
 
+def _judge_standing(night: Night, challenger: Version, config: Config) -> Duel | None:
+    champion = night.champion
+    if challenger.model.target.classes != champion.model.target.classes:
+        return None
+    if extra := sorted({*challenger.model.schema.names} - {*champion.model.schema.names}):
+        night.notes.append(
+            f"Version {challenger.number} cannot be judged: nights keep only the champion's "
+            f"columns, and it also needs {listing(extra)}."
+        )
+        return None
+    rows, outcomes = night.history.scorable(champion.model, max(challenger.born, champion.born))
+    if len(rows) < config.monitor.min_outcomes:
+        return None
+    return judge(challenger.model, challenger.number, champion.model, night.history, rows, outcomes)
+
+
 def _duel(
     night: Night, challenger: Version | None, rows: Ints, outcomes: Ints, config: Config
 ) -> Duel | None:
     """Judge the standing challenger. If it will not do and the champion is failing, build one."""
-    champion, standing = night.champion, None
-    if challenger and challenger.model.target.classes == champion.model.target.classes:
-        unseen = night.history.labelled(champion.model, max(challenger.born, champion.born))
-        if len(unseen[0]) >= config.monitor.min_outcomes:
-            standing = judge(
-                challenger.model, challenger.number, champion.model, night.history, *unseen
-            )
+    champion = night.champion
+    standing = _judge_standing(night, challenger, config) if challenger else None
     failing = any(
         check.name in CHECKS and CHECKS[check.name].needs_outcomes for check in night.alerts
     )

@@ -77,37 +77,52 @@ def history_key(reference: str) -> str:
     return hashlib.sha256(reference.encode()).hexdigest()[:16]
 
 
+@dataclass(frozen=True, eq=False)
+class _Found:
+    name: str
+    number: str
+    model: CalibratedModel
+    run_id: str
+    made: int
+    """When, in milliseconds."""
+
+
 def find_watched(store: Store, reference: str, with_history: bool = True) -> Watched:
-    version = registry.find_version(store, reference)
-    if version is None and not reference.startswith("runs:/"):
-        raise InputError(f"Only a model in MLflow can be watched. {reference!r} is no name or run.")
-    model = (
-        registry.load_version(store, version) if version else registry.download(store, reference)
-    )
-    run = store.client.get_run(version.run_id if version else reference.split("/")[1])
-    name = version.name if version else store.client.get_experiment(run.info.experiment_id).name
-    key = history_key(reference)
-    nights = list(_read_nights(store, name, key)) if with_history else []
+    champion, key = _find(store, reference), history_key(reference)
+    nights = list(_read_nights(store, champion.name, key)) if with_history else []
 
-    def born(made: int) -> int:
-        return sum(len(added.outcomes) for started, added, _ in nights if started <= made)
+    def version_of(found: _Found) -> Version:
+        born = sum(len(added.outcomes) for started, added, _ in nights if started <= found.made)
+        return Version(found.number, found.model, born)
 
-    challenger, standing = None, version and registry.aliases(store, name).get(registry.CHALLENGER)
-    if version and key == history_key(name) and standing not in (None, str(version.version)):
-        found = store.client.get_model_version(name, str(standing))
-        loaded = registry.load_version(store, found)
-        challenger = Version(str(standing), loaded, born(found.creation_timestamp))
-    made = version.creation_timestamp if version else run.info.start_time
+    challenger = None
+    if key == history_key(champion.name):
+        number = registry.aliases(store, champion.name).get(registry.CHALLENGER)
+        if number not in (None, champion.number):
+            challenger = version_of(_find(store, f"{champion.name}/{number}"))
+    tags = store.client.get_run(champion.run_id).data.tags
     return Watched(
         store,
-        name,
+        champion.name,
         key,
-        Version(str(version.version) if version else run.info.run_id, model, born(made)),
+        version_of(champion),
         challenger,
-        History().extended(*(added for _, added, _ in nights)),
-        [summary for _, _, summary in nights],
-        run.data.tags.get(_COMPARISON, run.data.tags.get(PARENT)),
+        history=History().extended(*(added for _, added, _ in nights)),
+        summaries=[summary for _, _, summary in nights],
+        comparison=tags.get(_COMPARISON, tags.get(PARENT)),
     )
+
+
+def _find(store: Store, reference: str) -> _Found:
+    if version := registry.find_version(store, reference):
+        model, number = registry.load_version(store, version), str(version.version)
+        return _Found(version.name, number, model, version.run_id, version.creation_timestamp)
+    if not reference.startswith("runs:/"):
+        raise InputError(f"Only a model in MLflow can be watched. {reference!r} is no name or run.")
+    model = registry.download(store, reference)
+    run = store.client.get_run(reference.split("/")[1]).info
+    name = store.client.get_experiment(run.experiment_id).name
+    return _Found(name, run.run_id, model, run.run_id, run.start_time)
 
 
 def _finished(store: Store, experiment: str, tags: dict[str, str], view: int) -> Iterator[Any]:

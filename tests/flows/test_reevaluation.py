@@ -89,3 +89,8 @@ def test_a_replay_shows_each_batch_and_changes_nothing(monitor, runs):
 
 def test_the_nightly_run_with_nothing_to_watch_is_no_failure(prefect):
     assert reevaluate(return_state=True).is_completed()
+
+
+def test_a_night_by_hand_has_the_settings_of_the_config_that_watches_its_model(monitor):
+    Path("calibrant.yaml").write_text("name: loans\nmonitor: {min_rows: 500, min_outcomes: 500}")
+    assert monitor(monday=loans(300, seed=1)).json["status"] == "not_enough_data"

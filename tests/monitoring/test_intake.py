@@ -6,7 +6,7 @@ import pytest
 from calibrant import Model
 from calibrant.errors import InputError
 from calibrant.monitoring.history import Version
-from samples import loans, model
+from samples import loans, model, trained
 
 
 def counts(night):
@@ -89,3 +89,37 @@ def test_a_fault_of_form_is_an_alert_that_names_it(watch, change, cause):
     night = watch.night(change(loans(300, seed=1)))
     assert night.alerts[0].name == "schema"
     assert cause in night.alerts[0].detail
+
+
+@pytest.mark.parametrize("lacking", [["age"], ["id"]])
+def test_a_champion_with_a_new_column_or_id_does_not_count_old_rows_again(watch, champion, lacking):
+    settings = {"models": "logistic", "data.id": None if lacking == ["id"] else "id"}
+    (old,) = trained(loans().drop(columns=lacking), settings).values()
+    watch.champion, monday, tuesday = Version("1", old.model), loans(300, 1), loans(200, 2)
+    watch.night(monday)
+    watch.champion = Version("2", champion)
+    assert counts(watch.night(monday, tuesday)) == (200, 200)
+    assert counts(watch.night(monday, tuesday)) == (0, 0)
+
+
+def test_a_challenger_is_not_judged_without_its_columns(watch, champion):
+    (old,) = trained(loans().drop(columns="age"), {"models": "logistic"}).values()
+    watch.champion, watch.challenger = Version("1", old.model), Version("2", champion)
+    night = watch.night(loans(300, seed=1), challenger="none")
+    assert night.duel is None and "it also needs 'age'" in night.notes[-1]
+
+
+def test_a_stray_table_is_an_alert_and_does_not_block_the_others(watch):
+    stray = pd.DataFrame({"note": ["hello"]})
+    night = watch.night(stray, loans(300, seed=1))
+    assert counts(night) == (300, 300) and "none of the model's columns" in night.alerts[0].detail
+    with pytest.raises(InputError, match="none of the model's columns"):
+        watch.night(stray)
+
+
+def test_a_nights_dates_are_read_in_the_order_of_the_training_table(watch, champion):
+    notation = replace(champion.schema.notation, day_first=True)
+    schema = replace(champion.schema, time="on", notation=notation)
+    watch.champion = Version("1", replace(champion, schema=schema))
+    night = watch.night(loans(60, seed=1).assign(on="03/02/1970"))
+    assert set(night.history.rows["time"]) == {"33"}
