@@ -1,7 +1,7 @@
 """Classifiers whose 70% means 70%.
 
-The names in ``__all__`` are the whole public API. Each is imported on first use, so that
-``import calibrant`` costs nothing.
+The public API is the names in ``__all__``, and the flows ``calibrate`` and ``reevaluate``. Each
+name is imported on first use, so that ``import calibrant`` costs nothing.
 """
 
 from importlib import import_module

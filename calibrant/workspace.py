@@ -23,7 +23,6 @@ _NO_TELEMETRY = {
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
 }
 _DEFAULTS = {
-    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "5",  # About half a minute; MLflow's own default is four.
     "MLFLOW_LOGGING_LEVEL": "ERROR",
@@ -32,9 +31,15 @@ _DEFAULTS = {
 }
 
 
-def prepare_environment() -> None:
-    """Switch telemetry and chatter off. Call it before importing MLflow or Prefect."""
+def switch_telemetry_off() -> None:
+    """All that loading a model changes in a user's process. Call it before importing MLflow."""
     os.environ.update(_NO_TELEMETRY)
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+
+
+def prepare_environment() -> None:
+    """For commands and flows: also no chatter. Call it before importing MLflow or Prefect."""
+    switch_telemetry_off()
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
 

@@ -30,10 +30,11 @@ from calibrant.tasks.recording import (
     write_comparison,
 )
 from calibrant.tasks.running import as_they_finish, failures_of, workers
+from calibrant.workspace import DEFAULT_CONFIG
 
 
 @flow(name="calibrate")
-def calibrate(config: str | Config = "calibrant.yaml") -> dict[str, Any]:
+def calibrate(config: str | Config = DEFAULT_CONFIG.name) -> dict[str, Any]:
     """Train, calibrate, compare and explain models, and register the best-calibrated one.
 
     Args:

@@ -14,7 +14,7 @@ from calibrant.explanation.study import Study, candidates_to_explain, study_mode
 from calibrant.models import training
 from calibrant.models.foreign import check_storable
 from calibrant.models.model import Background, CalibratedModel
-from calibrant.models.plans import Plan
+from calibrant.models.plans import Plan, short_cuts
 from calibrant.models.training import BaseFit, FullFit
 from calibrant.parallel import using_threads
 from calibrant.tasks.cache import remembered, trim_cache
@@ -69,7 +69,7 @@ def choose_winner(
     problems = [f"{name} failed and was left out. {cause}" for name, cause in failures.items()]
     if not candidates:
         raise InputError(f"No model could be trained. {' '.join(problems)}")
-    notes = [note for plan in plans if (note := plan.note(len(split.train)))]
+    notes = short_cuts(plans, len(split.train))
     comparison = compare_candidates(candidates, dataset, split, config, [*problems, *notes])
     say(f"Compared {len(candidates)} candidates: {comparison.winner.name} wins")
     return comparison

@@ -14,7 +14,7 @@ from calibrant.evaluation.candidates import Candidate
 from calibrant.evaluation.comparison import Comparison
 from calibrant.explanation.study import Study
 from calibrant.reporting import artifacts
-from calibrant.reporting.pages import comparison_page
+from calibrant.reporting.pages import Files, comparison_page
 from calibrant.reporting.studio import open_studio, start_drawing
 from calibrant.reporting.style import colours_of
 from calibrant.reporting.text import Summary, comparison_markdown
@@ -31,7 +31,7 @@ class Logged:
 
     run: Run
     colour: str
-    files: artifacts.Files
+    files: Files
     study: Study | None = None
 
 
@@ -68,17 +68,17 @@ def log_candidates(
     return logged
 
 
-def draw_study(study: Study, logged: Mapping[str, Logged]) -> Future[artifacts.Files]:
+def draw_study(study: Study, logged: Mapping[str, Logged]) -> Future[Files]:
     return start_drawing(artifacts.study_files, study, logged[study.candidate].colour)
 
 
 @step("draw the comparison")
-def draw_comparison(comparison: Comparison[Candidate], dataset: Dataset) -> artifacts.Files:
+def draw_comparison(comparison: Comparison[Candidate], dataset: Dataset) -> Files:
     return artifacts.comparison_files(comparison) | artifacts.data_files(dataset)
 
 
 @step("log the explanations of {study.candidate}")
-def log_study(study: Study, files: artifacts.Files, logged: Logged) -> Logged:
+def log_study(study: Study, files: Files, logged: Logged) -> Logged:
     logged.run.log(study.metrics)
     logged.run.log_files(files)
     return Logged(logged.run, logged.colour, logged.files | files, study)
@@ -88,7 +88,7 @@ def log_study(study: Study, files: artifacts.Files, logged: Logged) -> Logged:
 def write_comparison(
     run: Run,
     comparison: Comparison[Candidate],
-    files: artifacts.Files,
+    files: Files,
     logged: dict[str, Logged],
     dataset: Dataset,
     config: Config,

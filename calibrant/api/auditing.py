@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from calibrant.config import make_config
+from calibrant.data.cells import cell_text
 from calibrant.data.table import Table
 from calibrant.errors import InputError
 from calibrant.evaluation.auditing import audit_table
@@ -36,28 +37,31 @@ def audit(
     weights: ArrayLike | None = None,
     *,
     positive: object = None,
+    classes: ArrayLike | None = None,
     groups: ArrayLike | None = None,
 ) -> Audit:
     """Say how well probabilities are calibrated, and how sure that is.
 
-    ``probabilities`` are ``(rows,)`` for the positive class, or ``(rows, classes)`` in the sorted
-    order of the classes, as ``predict_proba`` gives them. A dict or frame of several is compared.
-    ``positive`` is by default the class that sorts last. Rows of one group may err together.
+    ``probabilities`` are ``(rows,)`` for the positive class, or ``(rows, classes)`` as
+    ``predict_proba`` gives them. A dict or frame of several is compared. ``classes`` is their
+    order, such as a model's ``classes_``, and by default sorted. ``positive`` is by default the
+    second of two. Rows of one group may err together.
 
     >>> audit([1, 0, 0, 1], [0.9, 0.2, 0.4, 0.7]).metrics["brier"]
     0.075...
     """
     labels = pd.Series(np.asarray(outcomes).ravel())
-    classes = np.unique(labels.dropna()).tolist()
-    if positive is None and len(classes) == 2:
-        positive = classes[1]
+    order = (np.unique(labels.dropna()) if classes is None else np.asarray(classes)).tolist()
+    if positive is None and len(order) == 2:
+        positive = order[1]
     given = {"weight": weights, "group": groups}
     roles = {role: np.asarray(cells) for role, cells in given.items() if cells is not None}
     if any(len(cells) != len(labels) for cells in roles.values()):
         raise InputError(f"There are {len(labels):,} outcomes, but not as many weights or groups.")
+    by_class = positive is None and np.shape(probabilities)[1:] == (len(order),)
     forecasts = {
-        name: _columns(name, np.asarray(matrix), len(labels), classes, positive)
-        for name, matrix in _by_name(probabilities, len(classes) if positive is None else 0).items()
+        name: _columns(name, np.asarray(matrix), len(labels), order, positive)
+        for name, matrix in _by_name(probabilities, by_class).items()
     }
     frame = pd.concat([pd.DataFrame({"outcome": labels} | roles), *forecasts.values()], axis=1)
     settings = {"target": "outcome", "positive": _texts(positive)} | {role: role for role in roles}
@@ -79,7 +83,7 @@ def _columns(
     if matrix.ndim == 2 and matrix.shape[1] == len(classes) and positive in classes:
         matrix = matrix[:, classes.index(positive)]
     by_class = matrix.squeeze().ndim == 2
-    names = [f"{name} of {label}" for label in classes] if by_class else [f"{name} "]
+    names = [f"{name} of {cell_text(label)}" for label in classes] if by_class else [f"{name} "]
     if matrix.size != rows * len(names):
         raise InputError(
             f"There are {rows:,} outcomes of {len(classes)} classes, "
@@ -92,9 +96,9 @@ def _texts(positive: object) -> list[str]:
     return [] if positive is None else list(map(str, np.ravel(np.array(positive, object))))
 
 
-def _by_name(probabilities: Any, classes: int) -> dict[str, Any]:
+def _by_name(probabilities: Any, by_class: bool) -> dict[str, Any]:
     """A frame holds several forecasts, unless it has one column for each of many classes."""
-    several = isinstance(probabilities, pd.DataFrame) and probabilities.shape[1] != classes
+    several = isinstance(probabilities, pd.DataFrame) and not by_class
     if several or isinstance(probabilities, Mapping):
         return {str(name): given for name, given in probabilities.items()}
     return {str(getattr(probabilities, "name", None) or "probability"): probabilities}

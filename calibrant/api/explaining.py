@@ -47,6 +47,8 @@ def explain_lime(
     values = explained.schema.values_of(row)
     if len(values) != 1:
         raise InputError(f"LIME explains one row at a time, and this frame has {len(values):,}.")
+    if "rows" in settings:
+        raise InputError("rows is a setting of whole runs. Call explain_lime once for each row.")
     lime = Lime(explained, make_config(None, {"explain.lime": settings}).explain.lime)
     found = contributions(explained, values)
     return lime.explain(values[0], found.of_subjects(found.shapley)[0], seed)

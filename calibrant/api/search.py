@@ -5,6 +5,7 @@ Pickles name this module, so it never moves.
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -36,7 +37,7 @@ from calibrant.errors import InputError, counted
 from calibrant.evaluation.candidates import Candidate, make_candidate
 from calibrant.evaluation.comparison import compare_candidates
 from calibrant.models.background import make_background
-from calibrant.models.plans import calibrators_for, make_plans
+from calibrant.models.plans import calibrators_for, make_plans, short_cuts
 from calibrant.models.training import fit_base
 from calibrant.parallel import map_blocks
 
@@ -83,8 +84,9 @@ class CalibratedSearchCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         dataset, used = self._dataset(X, y, sample_weight, groups)
         given = {"models": self.models, "calibrators": self.calibrators, "seed": self.random_state}
         config = make_config(None, {key: each for key, each in given.items() if each is not None})
-        if isinstance(self.cv, Integral):
-            split = _stratified_split(dataset, int(self.cv), config.seed)
+        if self.cv is None or isinstance(self.cv, Integral):
+            folds = config.split.folds if self.cv is None else int(self.cv)
+            split = _stratified_split(dataset, folds, config.seed)
         else:
             split = _given_split(dataset, check_cv(self.cv).split(X, y, groups), used)
         background = make_background(dataset, split.train, config.explain, config.seed)
@@ -99,7 +101,8 @@ class CalibratedSearchCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             ]
 
         candidates = [each for found in map_blocks(candidates_of, len(plans), 1) for each in found]
-        comparison = compare_candidates(candidates, dataset, split, config)
+        notes = [*dataset.notes, *short_cuts(plans, len(split.train))]
+        comparison = compare_candidates(candidates, dataset, split, config, notes)
         self.best_model_ = Model(comparison.winner.model)
         self.best_name_, self.tied_ = comparison.winner.name, comparison.tied
         self.reason_, self.warnings_ = comparison.reason, comparison.warnings
@@ -130,12 +133,13 @@ class CalibratedSearchCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             validate_data(self, X, y, skip_check_array=True)
             y = column_or_1d(y, warn=True)
             found = survey(Table(X.reset_index(drop=True), "X"), Config().data)
-            schema, values = found.schema, found.values
+            schema, values, notes = found.schema, found.values, found.notes
             if not schema.columns:
                 raise InputError(f"X has no usable feature. {' '.join(found.notes)}")
         else:
             values, y = validate_data(self, X, y, dtype=float, ensure_all_finite="allow-nan")
             schema = Schema(tuple(Column(f"x{at}", "number") for at in range(values.shape[1])))
+            notes = ()
         check_consistent_length(values, y, groups)
         check_classification_targets(y)
         weights = _check_sample_weight(
@@ -148,7 +152,8 @@ class CalibratedSearchCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError(f"y has only one class, {labels[0]!r}. There must be at least two.")
         target = Target("outcome", labels, tuple((label, at) for at, label in enumerate(labels)))
         kept = None if sample_weight is None else weights[used]
-        return Dataset(schema, target, values[used], outcomes, kept, _codes(groups, used)), used
+        dataset = Dataset(schema, target, values[used], outcomes, kept, _codes(groups, used))
+        return replace(dataset, notes=notes), used
 
 
 def _stratified_split(dataset: Dataset, folds: int, seed: int) -> Split:

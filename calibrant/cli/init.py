@@ -87,9 +87,10 @@ def _commented(config: "Config", found: dict[str, Any], output: Path) -> str:
             return f"  #   {name}: {column['kind']}\n"
         return f"  #   # {name}: {column['reason'] or 'it is the ' + column['role']}\n"
 
+    others = config.model_dump(mode="json", exclude_defaults=True, exclude={"name", "data"})
     return _TEMPLATE.format(
         file=output.name,
         name=quoted(config.experiment),
         data="\n".join(f"  {key}: {quoted(value)}" for key, value in data.items()),
         kinds="".join(map(kind_line, found["columns"])),
-    )
+    ) + "".join(f"\n{key}: {quoted(value)}\n" for key, value in others.items())

@@ -40,7 +40,7 @@ def inspect(
         ["dim" * bool(c["reason"]) for c in columns],
     )
     if found["classes"]:
-        classes = ", ".join(f"{label} ({rows:,})" for label, rows in found["classes"].items())
+        classes = ", ".join(f"{label} ({rows:,})" for label, rows in found["class_rows"].items())
         show(
             f"\nClasses: {classes}."
             + (f" Positive: {found['positive']}." if found["positive"] else "")
@@ -76,7 +76,8 @@ def inspection(config: "Config") -> dict[str, Any]:
     return {
         "rows": len(table),
         "columns": [asdict(column) for column in found.profile],
-        "classes": classes,
+        "classes": list(classes),
+        "class_rows": classes,
         "positive": list(classes)[1] if len(classes) == 2 else None,
         "notes": notes,
     }

@@ -5,7 +5,7 @@ import re
 from datetime import datetime
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
@@ -159,6 +159,12 @@ class ModelConfig(Section):
     """The most combinations to try."""
     trained: Text | None = None
     """A skops, joblib or pickle file with a fitted classifier that has not seen these rows."""
+
+    @model_validator(mode="after")
+    def _trained_stands_alone(self) -> Self:
+        if self.trained and (self.model_extra or self.estimator or self.search):
+            raise ValueError("a trained model is only calibrated, and takes no other setting.")
+        return self
 
 
 class Costs(Section):

@@ -3,6 +3,7 @@
 import bz2
 import glob
 import gzip
+import hashlib
 import io
 import lzma
 import zipfile
@@ -44,6 +45,11 @@ def check_file(path: Path) -> None:
         raise InputError(
             f"{path} is over the limit of {MAX_BYTES // 2**30} GB. Split or sample it."
         )
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def check_expansion(path: Path, expanded: int, packed: int) -> None:

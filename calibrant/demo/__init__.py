@@ -23,12 +23,14 @@ SETTINGS: dict[str, Any] = {
 
 def simulated_nights(dataset: Dataset, config: Config) -> pd.DataFrame:
     """Test rows drawn again: as they are, then with lower incomes and thrice the odds of bad."""
-    test = split_rows(dataset, config.split, config.seed).test
+    split = split_rows(dataset, config.split, config.seed)
+    test = split.test if len(split.test) else split.train
     rng = np.random.default_rng(config.seed)
     tilt = 1.0 + 2 * dataset.outcomes[test]
     rows = np.concatenate(
         [rng.choice(test, NIGHT_ROWS, p=odds) for odds in (None, tilt / tilt.sum())]
     )
     nights = dataset.schema.frame_of(dataset.values[rows])
-    nights.loc[NIGHT_ROWS:, "Income"] *= 0.75
+    if "Income" in nights:
+        nights.loc[NIGHT_ROWS:, "Income"] *= 0.75
     return nights.assign(Status=np.array(dataset.target.classes)[dataset.outcomes[rows]])

@@ -75,5 +75,5 @@ def _inverted(contenders: Sequence[Contender], target: Target) -> Iterator[str]:
             yield (
                 f"{contender.name} is higher where the outcome is {target.classes[0]!r}. "
                 f"If it is that class's probability, not that of {target.classes[1]!r}, "
-                "set --positive."
+                "name it as the positive one."
             )

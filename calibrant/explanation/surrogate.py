@@ -57,8 +57,10 @@ class LimeExplanation:
 
 
 def quality_of(explanation: LimeExplanation) -> dict[str, Any]:
-    found = {key: value for key, value in vars(explanation).items() if np.isscalar(value)}
-    return found | {"reliable": explanation.reliable}
+    """The measures that go into JSON and tables."""
+    about = ("label", "probability", "local_prediction", "width", "samples")
+    trust = ("fidelity", "stability", "shap_agreement", "reliable")
+    return {name: getattr(explanation, name) for name in (*about, *trust)}
 
 
 class Lime:

@@ -27,8 +27,8 @@ class Method:
     """Whether probabilities are turned into logits first. Margins always come as they are."""
     joint: bool = False
     """Whether it takes all classes at once. Otherwise each is calibrated against the rest."""
-    takes_margins: bool = True
-    """False for the one method that passes scores on unchanged."""
+    calibrates: bool = True
+    """False for the method that passes probabilities on unchanged, even those of 0 and 1."""
     fewest_positives: int = 0
     """Below this many rows of a class it overfits, and the run warns of that."""
 
@@ -52,7 +52,7 @@ class Calibrator:
         else:
             pairs = enumerate(self._arrays)
             mapped = np.stack([method.apply(each, scores[..., at]) for at, each in pairs], axis=-1)
-        if method.takes_margins:
+        if method.calibrates:
             mapped = mapped.clip(_NEVER_CERTAIN, 1 - _NEVER_CERTAIN)
         return mapped if mapped.shape[-1] == 1 else complete(mapped)
 
@@ -155,7 +155,7 @@ def _temperature(parameters: Floats, scores: Floats) -> Floats:
 
 METHODS = {
     "raw": Method(
-        lambda *_: np.empty(0), lambda _, scores: scores, on_logits=False, takes_margins=False
+        lambda *_: np.empty(0), lambda _, scores: scores, on_logits=False, calibrates=False
     ),
     "platt": Method(_fit_platt, _platt),
     "isotonic": Method(_fit_isotonic, _isotonic, on_logits=False, fewest_positives=200),

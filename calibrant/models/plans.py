@@ -1,7 +1,7 @@
 """The config's models, checked and ready to fit."""
 
-import hashlib
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from uuid import uuid4
 
 from calibrant.config import Config, ModelConfig
 from calibrant.data.dataset import Dataset
+from calibrant.data.files import sha256_of
 from calibrant.errors import InputError, suggestion
 from calibrant.models.calibrators import METHODS
 from calibrant.models.foreign import Trained, adopt, import_classifier, link_of, read_estimator
@@ -40,11 +41,6 @@ class Plan:
     def gives_probabilities(self) -> bool:
         return (self.trained.link if self.trained else link_of(self.estimator())) != "margin"
 
-    def note(self, training_rows: int) -> str | None:
-        if self.recipe.large and training_rows > self.recipe.large[0]:
-            return f"{self.name} has over {self.recipe.large[0]:,} rows, so {self.recipe.large[1]}."
-        return None
-
 
 def make_plans(config: Config, dataset: Dataset) -> list[Plan]:
     for method in config.calibrators:
@@ -56,16 +52,25 @@ def make_plans(config: Config, dataset: Dataset) -> list[Plan]:
     return [plan for plan in plans if calibrators_for(plan, config)]
 
 
+def short_cuts(plans: Iterable[Plan], training_rows: int) -> list[str]:
+    """A note for each model that is fitted more roughly at this size."""
+    return [
+        f"{plan.name} has over {large[0]:,} rows, so {large[1]}."
+        for plan in plans
+        if (large := plan.recipe.large) and training_rows > large[0]
+    ]
+
+
 def calibrators_for(plan: Plan, config: Config) -> list[str]:
     methods = dict.fromkeys(config.calibrators)
-    return [name for name in methods if METHODS[name].takes_margins or plan.gives_probabilities]
+    return [name for name in methods if METHODS[name].calibrates or plan.gives_probabilities]
 
 
 def make_plan(name: str, settings: ModelConfig, dataset: Dataset, seed: int) -> Plan:
     if settings.trained:
         path = Path(settings.trained)
         trained = adopt(read_estimator(path), dataset, path.name)
-        kind, content = type(trained.estimator), _sha256(path)
+        kind, content = type(trained.estimator), sha256_of(path)
         return Plan(
             name, settings, Recipe(f"{kind.__module__}.{kind.__name__}"), seed, trained, content
         )
@@ -91,11 +96,7 @@ def _fingerprint(kind: type) -> str:
     """The version of a class's library, and its file, since a user's own class has no version."""
     library, module = sys.modules[kind.__module__.split(".")[0]], sys.modules[kind.__module__]
     file = getattr(module, "__file__", None)
-    return f"{getattr(library, '__version__', '')} {_sha256(Path(file)) if file else uuid4()}"
-
-
-def _sha256(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    return f"{getattr(library, '__version__', '')} {sha256_of(Path(file)) if file else uuid4()}"
 
 
 def _check_hyperparameters(plan: Plan, weighted: bool) -> None:

@@ -141,7 +141,7 @@ def _fit_naive_bayes(estimator: Any, examples: Examples) -> Scorer:
 
 def _fit_svm(estimator: Any, examples: Examples) -> Scorer:
     """One machine a class against the rest, so that every class has a true margin."""
-    if estimator.kernel != "rbf":
+    if estimator.kernel != "rbf" or link_of(estimator) != "margin":
         return fit_foreign(estimator, examples)
     approximate = examples.training_rows > EXACT_SVM_ROWS
     examples = examples.sample(SAMPLED_ROWS) if approximate else examples

@@ -4,7 +4,6 @@ A user's own estimator adds ``estimator.skops``. Everything here is a stored for
 an older file cannot satisfy needs a new `FORMAT` and a migration in `load_model`.
 """
 
-import hashlib
 import json
 from dataclasses import fields
 from importlib.metadata import packages_distributions, version
@@ -16,6 +15,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from calibrant.arrays import Floats
+from calibrant.data.files import sha256_of
 from calibrant.data.schema import Schema
 from calibrant.data.target import Target
 from calibrant.errors import InputError
@@ -46,6 +46,7 @@ class Manifest(BaseModel):
     calibrator: Calibrator
     threshold: float | None
     provenance: dict[str, Any]
+    """Explaining needs its ``seed``, and a challenger its ``base`` and ``base_settings``."""
     requirements: list[str]
     sha256: dict[str, str]
 
@@ -75,7 +76,7 @@ def save_model(model: CalibratedModel, folder: Path) -> list[str]:
         threshold=model.threshold,
         provenance=model.provenance,
         requirements=requirements,
-        sha256={file.name: _sha256(file) for file in sorted(folder.iterdir())},
+        sha256={file.name: sha256_of(file) for file in sorted(folder.iterdir())},
     )
     (folder / _MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
     return requirements
@@ -113,7 +114,7 @@ def _read_manifest(folder: Path) -> Manifest:
         )
     manifest = Manifest.model_validate(document)
     for name, digest in manifest.sha256.items():
-        if _sha256(folder / name) != digest:
+        if sha256_of(folder / name) != digest:
             raise _damaged(f"{name} is not the file that was saved")
     return manifest
 
@@ -164,8 +165,3 @@ def _fields(instance: Any) -> dict[str, Any]:
 
 def _prefixed(prefix: str, instance: Any) -> dict[str, Any]:
     return {f"{prefix}.{name}": array for name, array in _fields(instance).items()}
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

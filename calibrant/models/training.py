@@ -1,6 +1,5 @@
 """The K+1 fits of a base model, which all of its calibrators share."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -82,10 +81,6 @@ def _examples(dataset: Dataset, rows: Ints, size: int) -> Examples:
 
 
 def _fit(plan: Plan, chosen: dict[str, Any], examples: Examples) -> Scorer:
-    from sklearn.exceptions import ConvergenceWarning
-
-    # A model that stopped early is judged like any other, by its probabilities.
-    warnings.filterwarnings("ignore", category=ConvergenceWarning)
     estimator = plan.estimator(**chosen)
     with threadpool_limits(1, user_api="openmp"):
         return plan.recipe.fit(estimator, examples)

@@ -15,12 +15,9 @@ from calibrant.evaluation.decisions import net_benefit
 from calibrant.evaluation.subgroups import TOO_FEW
 from calibrant.explanation.study import Case, Study
 from calibrant.reporting import explanations, reliability
-from calibrant.reporting.pages import force_page
+from calibrant.reporting.pages import Files, force_page
 from calibrant.reporting.style import base_of, colours_of
 from calibrant.reporting.timeline import timeline_figure
-
-Files = dict[str, bytes]
-"""Contents by path."""
 
 
 def _tables(tables: Mapping[str, pd.DataFrame], folder: str = "") -> Files:

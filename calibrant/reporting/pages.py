@@ -1,7 +1,7 @@
 """Self-contained HTML pages."""
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -20,7 +20,8 @@ from calibrant.explanation.study import Case, Study
 from calibrant.reporting.style import colours_of
 from calibrant.reporting.text import Summary, number
 
-Files = Mapping[str, bytes]
+Files = dict[str, bytes]
+"""Contents by path."""
 
 
 @cache

@@ -1,5 +1,5 @@
 """The only code that imports MLflow: runs, the registry, and the history of nights."""
 
-from calibrant.workspace import prepare_environment
+from calibrant.workspace import switch_telemetry_off
 
-prepare_environment()
+switch_telemetry_off()

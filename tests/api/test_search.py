@@ -45,3 +45,8 @@ def test_a_splitter_can_give_the_folds(cv, groups):
 def test_folds_that_overlap_are_refused():
     with pytest.raises(InputError, match="hold no row out twice"):
         CalibratedSearchCV(["logistic"], cv=ShuffleSplit(random_state=0)).fit(X, Y)
+
+
+def test_a_column_that_is_left_out_is_told_of():
+    search = CalibratedSearchCV(["logistic"], ["platt"], cv=None).fit(X, Y)
+    assert search.warnings_ == ["Column 'id' is left out: it looks like an id."]

@@ -53,6 +53,12 @@ def test_init_writes_a_config_whose_comments_can_be_switched_on(calibrant):
     assert make_config(config).data.kinds["region"] == "category"
 
 
+def test_init_keeps_the_settings_that_it_is_given(calibrant):
+    calibrant("init", "loans.csv", "--set", "split.folds=10", "--set", "models=[tree]")
+    config = make_config("calibrant.yaml")
+    assert (config.split.folds, list(config.models)) == (10, ["tree"])
+
+
 def test_audit_compares_columns_and_starts_no_store(calibrant):
     found = calibrant("audit", *SCORED, "--probability", "low", "--report", "a.html", "--json").json
     ranks = [(each["name"], each["rank"], each["calibrated"]) for each in found["candidates"]]
@@ -81,6 +87,7 @@ def test_audit_takes_a_column_for_each_of_many_classes(calibrant):
         ("run loans.csv --target default --set split.fold=3", "Did you mean 'folds'?"),
         ("run loans.csv --target default --set models.tree.max_depth=-1", "max_depth"),
         ("run loans.csv --target default --set explain.ids=[L9]", "'L9'"),
+        ("run loans.csv --set models.a.trained=a --set models.a.C=1", "only calibrated"),
         ("run --config absent.yaml", "no config file"),
         ("audit scored.csv --target default --probability age", "a probability from 0 to 1"),
         ("predict loans.csv --model loans --output out.csv", "no MLflow store"),

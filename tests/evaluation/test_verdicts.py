@@ -74,6 +74,14 @@ def test_many_ties_are_counted_and_not_listed():
     assert len(found.tied) == 6 and "b, c and 4 others are tied" in found.reason
 
 
+def test_audit_takes_the_order_of_a_models_classes():
+    p = expit(MAIN)
+    outcomes = np.where(np.random.default_rng(1).random(len(p)) < p, "bad", "good")
+    found = audit(outcomes, np.column_stack([1 - p, p]), classes=["good", "bad"])
+    assert found.metrics == audit(outcomes, p, positive="bad").metrics
+    assert audit([0.0, 1.0, 2.0], np.eye(3) / 2 + 1 / 6).metrics["accuracy"] == 1
+
+
 def test_audit_takes_what_predict_proba_gives_and_any_labels():
     labels, expected = np.array(["bad", "good"])[OUTCOMES], audit(OUTCOMES, TRUTH).metrics
     assert audit(labels, np.c_[1 - TRUTH, TRUTH]).metrics == expected

@@ -14,7 +14,7 @@ from calibrant.data.splitting import split_rows
 from calibrant.models.calibrators import METHODS, Calibrator, fit_calibrator
 from calibrant.models.encoding import fit_encoder
 
-LEARNED = [name for name, method in METHODS.items() if method.takes_margins]
+LEARNED = [name for name, method in METHODS.items() if method.calibrates]
 
 
 def calibrated(method, scores, outcomes, at, link="margin", weights=None):
