@@ -62,7 +62,7 @@ def matches(keys: Ints, known: Ints) -> Ints:
 
 
 def _overlap(prints: Ints, known: Ints) -> bool:
-    """Cases without ids can look alike. Where rows often repeat, only a shared run of them counts."""
+    """Cases without ids can look alike. Where rows often repeat, only a shared run counts."""
     run = min(_RUN, len(prints), len(known))
     if not run or len(np.unique(known)) >= 0.99 * len(known):
         return bool(run)

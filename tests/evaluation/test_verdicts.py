@@ -61,7 +61,7 @@ def test_forecasts_that_the_rows_cannot_tell_apart_are_tied():
         (expit((MAIN + REST) / 2), "under-confident: where it says"),
         (expit(MAIN + REST + 0.5), "too high overall"),
         (np.full(5000, 0.5), "No candidate is clearly better than the base rate"),
-        (1 - TRUTH, "set --positive"),
+        (1 - TRUTH, "name it as the positive"),
     ],
 )
 def test_the_verdict_says_what_is_wrong(p, words):

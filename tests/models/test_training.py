@@ -16,7 +16,7 @@ from calibrant import Model
 from calibrant.data.splitting import split_rows
 from calibrant.errors import InputError
 from calibrant.models import recipes
-from calibrant.models.plans import make_plans
+from calibrant.models.plans import make_plans, short_cuts
 from calibrant.models.training import fit_base
 from calibrant.parallel import using_threads
 from samples import BUILT_IN, SMALL, graded, loans, trained
@@ -89,7 +89,7 @@ def test_a_big_svm_is_approximated_and_says_so(monkeypatch):
     approximate = trained(loans(), {"models": "svm"})["svm+platt"]
     assert len(approximate.model.scorer.vectors) == recipes.LANDMARKS
     assert approximate.test["brier"] < exact.test["brier"] + 0.01
-    assert "approximated" in prepared(loans(), {"models": "svm"})[0].note(10_001)
+    assert "approximated" in short_cuts(prepared(loans(), {"models": "svm"})[:1], 10_001)[0]
 
 
 def test_a_date_becomes_useful_features():
