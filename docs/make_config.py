@@ -10,8 +10,8 @@ OPENING = """\
 # Config reference
 
 A config is YAML, and `configs/` has examples. An unknown key is an error. Paths are read from the
-config's folder, unless they exist only from the working one. Flags override it, except that `--drop`
-adds to its list. `--set split.folds=10` reaches any setting.
+config's folder, unless they exist only from the working one. Flags override it, except that
+`--drop` adds to its list. `--set split.folds=10` reaches any setting.
 """
 INSIDE = {"models": ("models.NAME", ModelConfig), "costs": ("evaluation.costs", Costs)}
 
