@@ -58,10 +58,9 @@ def audit(
     roles = {role: np.asarray(cells) for role, cells in given.items() if cells is not None}
     if any(len(cells) != len(labels) for cells in roles.values()):
         raise InputError(f"There are {len(labels):,} outcomes, but not as many weights or groups.")
-    by_class = positive is None and np.shape(probabilities)[1:] == (len(order),)
     forecasts = {
         name: _columns(name, np.asarray(matrix), len(labels), order, positive)
-        for name, matrix in _by_name(probabilities, by_class).items()
+        for name, matrix in _by_name(probabilities, order, positive).items()
     }
     frame = pd.concat([pd.DataFrame({"outcome": labels} | roles), *forecasts.values()], axis=1)
     settings = {"target": "outcome", "positive": _texts(positive)} | {role: role for role in roles}
@@ -96,9 +95,11 @@ def _texts(positive: object) -> list[str]:
     return [] if positive is None else list(map(str, np.ravel(np.array(positive, object))))
 
 
-def _by_name(probabilities: Any, by_class: bool) -> dict[str, Any]:
+def _by_name(probabilities: Any, classes: list[Any], positive: object) -> dict[str, Any]:
     """A frame holds several forecasts, unless it has one column for each of many classes."""
-    several = isinstance(probabilities, pd.DataFrame) and not by_class
+    several = isinstance(probabilities, pd.DataFrame) and (
+        positive is not None or probabilities.shape[1] != len(classes)
+    )
     if several or isinstance(probabilities, Mapping):
         return {str(name): given for name, given in probabilities.items()}
     return {str(getattr(probabilities, "name", None) or "probability"): probabilities}
