@@ -3,6 +3,7 @@
 from typing import Any
 
 from prefect import flow
+from prefect.futures import PrefectFuture
 
 from calibrant.config import Config, make_config
 from calibrant.data.dataset import Dataset
@@ -72,17 +73,23 @@ def _train_and_calibrate(
     plans: list[Plan], dataset: Dataset, split: Split, background: Background, config: Config
 ) -> tuple[list[Candidate], dict[str, str]]:
     """The candidates of the models that succeed, and the cause for each model that fails."""
-    numbers = range(1, len(split.folds) + 1)
-    folds = {p: [train_fold.submit(p, n, dataset, split, config) for n in numbers] for p in plans}
-    full = {plan: train_full.submit(plan, dataset, split, config) for plan in plans}
+    fits = {plan: _submit_fits(plan, dataset, split, config) for plan in plans}
     calibrating = {}
-    for plan in plans:
-        fit = gather_fits.submit(plan, full[plan], folds[plan])  # type: ignore[call-overload]
+    for plan, (*folds, full) in fits.items():
+        fit = gather_fits.submit(plan, full, folds)  # type: ignore[call-overload]
         calibrating[plan] = [
             calibrate_model.submit(fit, method, dataset, split, background, config)
             for method in calibrators_for(plan, config)
         ]
-    tasks: dict[str, list[Any]] = {p.name: [*folds[p], full[p], *calibrating[p]] for p in plans}
-    failures = failures_of((name, task) for name, own in tasks.items() for task in own)
+    failures = failures_of((p.name, task) for p in plans for task in fits[p] + calibrating[p])
     sound = [plan for plan in plans if plan.name not in failures]
     return [task.result() for plan in sound for task in calibrating[plan]], failures
+
+
+def _submit_fits(
+    plan: Plan, dataset: Dataset, split: Split, config: Config
+) -> list[PrefectFuture[Any]]:
+    """A fit for each fold, and last the one on all training rows."""
+    numbers = range(1, len(split.folds) + 1)
+    folds = [train_fold.submit(plan, fold, dataset, split, config) for fold in numbers]
+    return [*folds, train_full.submit(plan, dataset, split, config)]
