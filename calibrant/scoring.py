@@ -1,6 +1,5 @@
 """Scoring a table of any size, batch by batch."""
 
-import logging
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ from calibrant.data.table import Table, remarkable
 from calibrant.errors import counted
 from calibrant.explanation.shapley import contributions
 from calibrant.models.model import CalibratedModel
+from calibrant.progress import progress
 
 
 @dataclass
@@ -33,7 +33,7 @@ class BatchScoring:
         schema, data = self.model.schema, self.config.data
         for table in read_batches(schema.reading(data, data.path, data.query), schema.names):
             yield self._scored(table)
-            logging.getLogger("calibrant.progress").info(f"Scored {counted(self.rows, 'row')}")
+            progress.info(f"Scored {counted(self.rows, 'row')}")
 
     @property
     def notes(self) -> list[str]:

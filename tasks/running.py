@@ -1,7 +1,6 @@
 """How tasks run: where, what they tell, and what happens when one fails."""
 
 import asyncio
-import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
@@ -18,6 +17,7 @@ from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 from calibrant.config import ComputeConfig
 from calibrant.errors import InputError, counted
 from calibrant.parallel import cores
+from calibrant.progress import progress
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -31,7 +31,7 @@ def step(run_name: str) -> Callable[[Callable[Arguments, Result]], Task[Argument
 def say(message: str) -> None:
     """Tell of progress, in Prefect's log and in the terminal."""
     get_run_logger().info(message)
-    logging.getLogger("calibrant.progress").info(message)
+    progress.info(message)
 
 
 @contextmanager

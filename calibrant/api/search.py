@@ -5,7 +5,6 @@ Pickles name this module, so it never moves.
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -152,8 +151,8 @@ class CalibratedSearchCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError(f"y has only one class, {labels[0]!r}. There must be at least two.")
         target = Target("outcome", labels, tuple((label, at) for at, label in enumerate(labels)))
         kept = None if sample_weight is None else weights[used]
-        dataset = Dataset(schema, target, values[used], outcomes, kept, _codes(groups, used))
-        return replace(dataset, notes=notes), used
+        codes = _codes(groups, used)
+        return Dataset(schema, target, values[used], outcomes, kept, codes, notes=notes), used
 
 
 def _stratified_split(dataset: Dataset, folds: int, seed: int) -> Split:

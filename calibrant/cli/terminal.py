@@ -16,6 +16,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from calibrant.progress import progress
+
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _WIDEST = 100
 
@@ -112,8 +114,8 @@ class _Progress(logging.Handler):
 @contextmanager
 def working() -> Iterator[logging.Logger]:
     """Show progress with a spinner, and keep whatever a library prints off standard output."""
-    console, logger = _console(stderr=True), logging.getLogger("calibrant.progress")
-    logger.handlers, logger.propagate = [_Progress(console)], False
-    logger.setLevel(logging.INFO)
+    console = _console(stderr=True)
+    progress.handlers, progress.propagate = [_Progress(console)], False
+    progress.setLevel(logging.INFO)
     with redirect_stdout(sys.stderr), console.status("Working"):
-        yield logger
+        yield progress

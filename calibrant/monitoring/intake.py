@@ -13,7 +13,7 @@ from calibrant.data.schema import Reading
 from calibrant.data.table import Table
 from calibrant.data.target import NO_OUTCOME
 from calibrant.errors import InputError, counted, listing
-from calibrant.monitoring.history import History, Version, cells_of, keys_of, scored
+from calibrant.monitoring.history import KEYS, History, Version, cells_of, keys_of, scored
 from calibrant.monitoring.recognition import UNSEEN, Seen, hashes, matches
 
 
@@ -79,7 +79,7 @@ class Intake:
         schema = self.champion.model.schema
         table.require(schema.id or "")
         keys = keys_of(table, schema)
-        by = ["id", "time"] if (keys["time"] != "").any() else ["id"]
+        by = list(KEYS) if (keys["time"] != "").any() else ["id"]
         rows = matches(hashes(keys[by]), hashes(self.history.rows[by]))
         rows[keys["id"] == ""] = UNSEEN
         if unmatched := int((rows == UNSEEN).sum()):

@@ -33,7 +33,8 @@ class Seen:
         """Each row's position in the history, or `UNSEEN`."""
         rows, given = np.full(len(cells), UNSEEN), stored_fields(cells, self._schema)
         for fields, known in self._by_fields.items():
-            left = np.flatnonzero(rows == UNSEEN)
+            if not len(left := np.flatnonzero(rows == UNSEEN)):
+                break
             keys = [key for key in KEYS if key in fields and key in given]
             prints = self._fingerprints(cells.iloc[left], fields)
             new, old = (hashes(each[["values", *keys]]) for each in (prints, known))
@@ -63,9 +64,9 @@ def matches(keys: Ints, known: Ints) -> Ints:
 
 def _overlap(prints: Ints, known: Ints) -> bool:
     """Cases without ids can look alike. Where rows often repeat, only a shared run counts."""
+    if len(np.unique(known)) >= 0.99 * len(known):
+        return True
     run = min(_RUN, len(prints), len(known))
-    if not run or len(np.unique(known)) >= 0.99 * len(known):
-        return bool(run)
     mixer = np.random.default_rng(0).integers(2**63, size=run, dtype=np.uint64) * 2 + 1
     new, old = (sliding_window_view(each, run) @ mixer for each in (prints, known))
     return bool(np.isin(new, old).any())

@@ -197,11 +197,8 @@ def net_benefit_figure(
     name: str, table: pd.DataFrame, threshold: float | None, colour: str
 ) -> Figure:
     figure, (ax,) = _grid(1, 1, (8.8, 3.4))
-    thresholds, model, everyone = (
-        table["threshold"],
-        100 * table["model"],
-        100 * table["act_on_all"],
-    )
+    thresholds = table["threshold"]
+    model, everyone = 100 * table["model"], 100 * table["act_on_all"]
     ax.plot(thresholds, model, color=colour, linewidth=1.8, label=f" {plain(name)}")
     ax.plot(thresholds, everyone, color=GREY, linestyle="--", label=" Act on all")
     ax.axhline(0, color=INK, linewidth=0.8, label=" Act on none")
