@@ -5,6 +5,7 @@ import subprocess
 import sys
 import sysconfig
 import venv
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -61,13 +62,15 @@ def install(requirement):
 def test_the_wheel_is_whole_and_runs_the_demo(checkout):
     wanted = files_of(checkout)
     run(sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", checkout)
-    assert install(*Path("dist").glob("*.whl")) == wanted
+    (wheel,) = Path("dist").glob("*.whl")
+    assert {name for name in zipfile.ZipFile(wheel).namelist() if "-info/" not in name} == wanted
+    assert install(wheel) == wanted
 
-    demo = ["env/bin/calibrant", "demo", "--set=explain.candidates=winner", "--json"]
-    done = run(*demo, env=fresh_environment())
+    done = run("env/bin/calibrant", "demo", "--json", env=fresh_environment())
     assert all(line.split()[1] == "s" for line in done.stderr.splitlines()), "only progress"
     summary = json.loads(done.stdout)
     assert len(summary["candidates"]) == 11 and summary["candidates"][0]["calibrated"]
+    assert len(list(Path("mlruns").glob("**/beeswarm.png"))) == 4
     assert [each["status"] for each in summary["simulated_nights"]["batches"]] == ["ok", "alert"]
     assert Path(summary["report"]).stat().st_size < 3_000_000
 

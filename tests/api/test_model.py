@@ -31,6 +31,7 @@ def test_probabilities_are_named_after_their_class():
     table = model.prediction_table(model.schema.values_of(ROWS))
     assert table["probability_yes"].tolist() == Model(model).predict_proba(ROWS)[:, 1].tolist()
     assert (table["prediction"] == "yes").equals(table["probability_yes"] > 0.5)
+    assert model.decisions(np.array([[0.98, 0.02], [0.36, 0.64]])).tolist() == ["no", "yes"]
 
 
 def test_a_threshold_decides_the_prediction():

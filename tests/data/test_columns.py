@@ -20,6 +20,11 @@ def surveyed(cells, name="x", separator=",", **options):
     return survey(read_table(data), data)
 
 
+def scored(schema, text):
+    Path("new.csv").write_text(text)
+    return schema.read(read_table(make_config(None, {"data.path": "new.csv"}).data))
+
+
 def texts(found):
     return [found.schema.texts_of(row)[-1] for row in found.values]
 
@@ -107,8 +112,7 @@ def test_the_rarest_of_very_many_levels_count_as_one():
 
 def test_rows_to_score_are_read_by_the_training_schema():
     schema = surveyed(["01", "02", "x", "02"], name="Zip Code").schema
-    Path("new.csv").write_text("zip_code,extra,N\n2,a,1\n77,b,2\n")
-    reading = schema.read(read_table(make_config(None, {"data.path": "new.csv"}).data))
+    reading = scored(schema, "zip_code,extra,N\n2,a,1\n77,b,2\n")
     assert [schema.texts_of(row) for row in reading.values] == [["1", "02"], ["2", "(other)"]]
     assert "in 1 row: '77'" in reading.notes[0]
 
@@ -118,11 +122,6 @@ def test_a_spreadsheets_day_numbers_are_pointed_out_and_can_be_read_as_dates():
     found = surveyed(days)
     assert "may hold a spreadsheet's dates" in found.notes[-1]
     assert texts(surveyed(days, kinds={found.schema.names[-1]: "date"}))[0] == "2025-01-01"
-
-
-def scored(schema, text):
-    Path("new.csv").write_text(text)
-    return schema.read(read_table(make_config(None, {"data.path": "new.csv"}).data))
 
 
 def test_a_word_for_no_is_neither_the_number_0_nor_the_level_f():

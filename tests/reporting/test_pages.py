@@ -3,7 +3,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from calibrant.reporting.style import colours_of, plain
+from calibrant.reporting.style import colours_of, plain, shortened
 from calibrant.reporting.text import escaped
 from samples import loans
 from services import watched_page
@@ -47,7 +47,7 @@ def test_users_text_stays_text_everywhere(calibrant, project, write_config, brow
     text = text_of(browser, summary["report"])
     assert all(each in text for each in (*NAMES.values(), *VALUES.values(), "<b>$_$"))
     force = next(Path("mlruns/artifacts").glob("Vay*/**/force.html"))
-    assert "<script>" in text_of(browser, force, showing="svg >> text=script")
+    assert shortened(SCRIPT, 28) in text_of(browser, force, showing="svg >> text=script")
 
     rows, model = loans(600, seed=1), ["--model", "Vay 贷款"]
     odd(rows.assign(income=rows["income"] - 20)).to_csv("new.csv", index=False)
