@@ -9,7 +9,7 @@ import pandas as pd
 from calibrant.config import Config
 from calibrant.data.cells import as_text
 from calibrant.data.reading import read_batches
-from calibrant.data.table import Table, remarkable
+from calibrant.data.table import Table
 from calibrant.errors import counted
 from calibrant.explanation.shapley import contributions
 from calibrant.models.model import CalibratedModel
@@ -37,7 +37,7 @@ class BatchScoring:
 
     @property
     def notes(self) -> list[str]:
-        return remarkable(self._reading_notes) + [
+        return list(self._reading_notes) + [
             f"Column {name!r} has an unknown category in {counted(count, 'row')}."
             for name, count in self.unknown.items()
         ]

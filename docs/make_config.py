@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Literal, get_args, get_origin
 
-from calibrant.config.settings import Config, Costs, ModelConfig, Section
+from calibrant.config.fields import Section
+from calibrant.config.settings import Config, Costs, ModelConfig
 
 OPENING = """\
 # Config reference

@@ -1,5 +1,5 @@
 """Prefect flows and their deployments."""
 
-from calibrant.workspace import prepare_environment
+from calibrant.workspace.environment import prepare_environment
 
 prepare_environment()

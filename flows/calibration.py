@@ -31,7 +31,7 @@ from calibrant.tasks.recording import (
     write_comparison,
 )
 from calibrant.tasks.running import as_they_finish, failures_of, workers
-from calibrant.workspace import DEFAULT_CONFIG
+from calibrant.workspace.folders import DEFAULT_CONFIG
 
 
 @flow(name="calibrate")

@@ -18,7 +18,7 @@ from calibrant.tasks.watching import (
     send_alert,
     take_in,
 )
-from calibrant.workspace import DEFAULT_CONFIG
+from calibrant.workspace.folders import DEFAULT_CONFIG
 
 
 @flow(name="reevaluate")

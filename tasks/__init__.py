@@ -1,5 +1,5 @@
 """Prefect tasks: thin, typed calls into the library."""
 
-from calibrant.workspace import prepare_environment
+from calibrant.workspace.environment import prepare_environment
 
 prepare_environment()

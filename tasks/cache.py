@@ -16,7 +16,7 @@ from joblib import Memory
 from calibrant.config import Config
 from calibrant.data.dataset import Dataset
 from calibrant.models.plans import Plan
-from calibrant.workspace import state_folder
+from calibrant.workspace.folders import state_folder
 
 Result = TypeVar("Result")
 

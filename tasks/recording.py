@@ -22,7 +22,7 @@ from calibrant.tasks.running import say, step
 from calibrant.tracking import comparisons, registry
 from calibrant.tracking.runs import Run, open_run
 from calibrant.tracking.store import open_store
-from calibrant.workspace import write_report
+from calibrant.workspace.folders import write_report
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,16 +16,15 @@ from calibrant.monitoring.intake import Intake
 from calibrant.monitoring.night import Night, review_night
 from calibrant.monitoring.replay import replay
 from calibrant.monitoring.webhook import post_alert
-from calibrant.reporting.artifacts import night_files
-from calibrant.reporting.pages import night_page
-from calibrant.reporting.text import Summary, alert_text, escaped, night_markdown
+from calibrant.reporting.nights import Summary, alert_text, night_files, night_markdown, night_page
+from calibrant.reporting.text import escaped
 from calibrant.reporting.timeline import timeline_table
 from calibrant.tasks.running import say, step
 from calibrant.tracking import nights, registry
 from calibrant.tracking.nights import Watched
 from calibrant.tracking.runs import DESCRIPTION, Run, open_run
 from calibrant.tracking.store import open_store
-from calibrant.workspace import locked, write_report
+from calibrant.workspace.folders import locked, report_path, write_report
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +154,8 @@ def _publish(
     )
     create_markdown_artifact(description, "night", "The night's checks")
     report = write_report(
-        f"{watched.name}-{'replay' if 'batches' in summary else 'night'}-{run.id[:8]}", page
+        report_path(f"{watched.name}-{'replay' if 'batches' in summary else 'night'}-{run.id[:8]}"),
+        page,
     )
     return (
         {"name": watched.name, "run_id": run.id}

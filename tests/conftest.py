@@ -16,7 +16,7 @@ import services
 from calibrant.cli import main
 from calibrant.config import config_text
 from calibrant.servers.processes import HOST, answers, claim_port
-from calibrant.workspace import prepare_environment
+from calibrant.workspace.environment import prepare_environment
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")

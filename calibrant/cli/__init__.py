@@ -14,7 +14,8 @@ import typer
 from calibrant.cli import audit, demo, explain, init, inspect, monitor, predict, promote, run, up
 from calibrant.cli.terminal import complain, prepare_terminal
 from calibrant.errors import DISK_FULL, InputError
-from calibrant.workspace import disk_is_full, prepare_environment
+from calibrant.workspace.disk import disk_is_full
+from calibrant.workspace.environment import prepare_environment
 
 BAD_INPUT, INTERRUPTED = 2, 130
 

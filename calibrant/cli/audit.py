@@ -8,7 +8,7 @@ from calibrant.cli import options
 from calibrant.cli.jobs import show_comparison
 from calibrant.cli.terminal import show_json, show_links, working
 from calibrant.errors import InputError
-from calibrant.workspace import replacing
+from calibrant.workspace.disk import replacing
 
 if TYPE_CHECKING:
     from calibrant.config import Config

@@ -2,7 +2,7 @@ from calibrant.cli import options
 from calibrant.cli.jobs import calibrated, checked_dataset, orchestrated, show_comparison
 from calibrant.cli.run import show_next_steps
 from calibrant.cli.terminal import show, show_json, show_links, show_list, working
-from calibrant.workspace import state_folder
+from calibrant.workspace.folders import state_folder
 
 
 def demo(settings: options.Settings = None, json: options.Json = False) -> None:
@@ -35,7 +35,7 @@ def demo(settings: options.Settings = None, json: options.Json = False) -> None:
     if json:
         show_json(summary | {"simulated_nights": nights})
         return
-    from calibrant.reporting.text import alerts_of
+    from calibrant.reporting.timeline import alerts_of
 
     show_comparison(summary)
     show("\nTwo simulated nights", "bold")

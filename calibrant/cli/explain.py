@@ -36,14 +36,15 @@ def explain(
         from calibrant.reporting.artifacts import case_files
         from calibrant.reporting.pages import case_page
         from calibrant.tracking.registry import fetch_model
-        from calibrant.workspace import write_report
+        from calibrant.workspace.folders import report_path, write_report
 
         config = options.config_from(None, settings, {"data.path": data})
         loaded = fetch_model(model)
         values = _read_row(loaded.schema, config.data, row)
         case = explain_case(loaded, values, "row", f"Row {row}", config)
         report = write_report(
-            f"row-{row}-{uuid4().hex[:8]}", case_page(loaded.name, case, case_files([case]))
+            report_path(f"row-{row}-{uuid4().hex[:8]}"),
+            case_page(loaded.name, case, case_files([case])),
         )
     summary = {"row": row} | _summary(case) | {"report": str(report)}
     if json:

@@ -9,7 +9,8 @@ from calibrant.cli import options
 from calibrant.cli.inspect import inspection
 from calibrant.cli.terminal import show, show_json
 from calibrant.errors import InputError
-from calibrant.workspace import DEFAULT_CONFIG, replacing
+from calibrant.workspace.disk import replacing
+from calibrant.workspace.folders import DEFAULT_CONFIG
 
 if TYPE_CHECKING:
     from calibrant.config import Config

@@ -59,7 +59,7 @@ def inspection(config: "Config") -> dict[str, Any]:
 
     table = read_table(config.data)
     found = survey(table, config.data)
-    notes, classes = list(found.notes), {}
+    notes, classes = [*filter(None, [table.read_as]), *found.notes], {}
     if config.data.target:
         target = find_target(
             table[config.data.target], table.notation, config.data, fewest_class_rows(config)

@@ -62,7 +62,6 @@ def calibrated(config: "Config", dataset: "Dataset") -> dict[str, Any]:
 
 
 def show_comparison(summary: dict[str, Any]) -> None:
-    from calibrant.data.table import remarkable
     from calibrant.reporting.text import LEADERBOARD_KEY, leaderboard_rows
 
     classes = summary["classes"]
@@ -77,4 +76,4 @@ def show_comparison(summary: dict[str, Any]) -> None:
     show(LEADERBOARD_KEY, "dim")
     show(f"\n{summary['reason']}")
     show_list(summary["warnings"], "Warning:", "yellow")
-    show_list(remarkable(summary["notes"]), "Note:", "dim")
+    show_list(summary["notes"], "Note:", "dim")

@@ -8,7 +8,7 @@ from calibrant.cli import options
 from calibrant.cli.jobs import orchestrated
 from calibrant.cli.terminal import show, show_json, show_links, show_list, show_table, working
 from calibrant.errors import InputError
-from calibrant.workspace import DEFAULT_CONFIG
+from calibrant.workspace.folders import DEFAULT_CONFIG
 
 ALERT = 3
 _STYLES = {"alert": "bold red", "error": "yellow", "ok": ""}
@@ -103,7 +103,8 @@ def _show(summary: dict[str, Any]) -> None:
 
 
 def _show_batches(batches: list[dict[str, Any]]) -> None:
-    from calibrant.reporting.text import alerts_of, number
+    from calibrant.formatting import number
+    from calibrant.reporting.timeline import alerts_of
 
     rows = [
         [
@@ -119,7 +120,7 @@ def _show_batches(batches: list[dict[str, Any]]) -> None:
 
 
 def _show_estimates(metrics: dict[str, float | None]) -> None:
-    from calibrant.reporting.text import number
+    from calibrant.formatting import number
 
     parts = []
     for label, name in {"accuracy": "accuracy", "AUC": "roc_auc", "Brier": "brier"}.items():

@@ -4,7 +4,8 @@ from typing import Any
 from calibrant.cli import options
 from calibrant.cli.jobs import calibrated, checked_dataset, orchestrated, show_comparison
 from calibrant.cli.terminal import show, show_json, show_links, working
-from calibrant.workspace import DEFAULT_CONFIG, mlflow_address, served_addresses
+from calibrant.workspace.addresses import mlflow_address, served_addresses
+from calibrant.workspace.folders import DEFAULT_CONFIG
 
 
 def run(

@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Option
 
 from calibrant.cli.terminal import show, show_links, tell
-from calibrant.workspace import DEFAULT_CONFIG, MLFLOW_PORT, PREFECT_PORT
+from calibrant.workspace.addresses import MLFLOW_PORT, PREFECT_PORT
+from calibrant.workspace.folders import DEFAULT_CONFIG
 
 
 def up(

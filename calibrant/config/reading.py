@@ -19,7 +19,7 @@ _PATHS = {"data": ("path", "test_path"), "monitor": ("path", "outcomes")}
 class _Loader(yaml.SafeLoader):
     """YAML as 1.2 reads it: ``no`` and ``007`` stay text, and ``1e-3`` is a number."""
 
-    yaml_implicit_resolvers = {  # noqa: RUF012
+    yaml_implicit_resolvers = {
         first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(("null", "merge"))]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }

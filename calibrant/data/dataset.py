@@ -38,6 +38,7 @@ class Dataset:
     origin: str = "The table"
     profile: tuple[ColumnProfile, ...] = ()
     notes: tuple[str, ...] = ()
+    read_as: str = ""
 
     def __len__(self) -> int:
         return len(self.outcomes)
@@ -89,7 +90,9 @@ def make_dataset(table: Table, config: Config, test: Table | None = None) -> Dat
         return _assemble(table, found, target, outcomes, config)
     test, test_outcomes = rows_with_outcomes(test, target, options)
     reading = found.schema.read(test).checked(test.origin)
-    notes = tuple(f"{test.origin}: {note}" for note in (*test.notes, *reading.notes))
+    notes = tuple(
+        f"{test.origin}: {note}" for note in (test.read_as, *test.notes, *reading.notes) if note
+    )
     found = replace(
         found, values=np.vstack([found.values, reading.values]), notes=found.notes + notes
     )
@@ -144,4 +147,5 @@ def _assemble(
         origin=table.origin,
         profile=found.profile,
         notes=found.notes,
+        read_as=table.read_as,
     )

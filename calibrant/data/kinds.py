@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from calibrant.arrays import Floats, sample_rows
-from calibrant.config.settings import Kind
+from calibrant.config.fields import Kind
 from calibrant.data.cells import TRUTHS, distinct, tidy, value_key
 from calibrant.data.dates import is_date, may_be_day_numbers
 from calibrant.data.notation import Notation

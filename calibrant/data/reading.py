@@ -60,7 +60,7 @@ def read_batches(options: DataConfig, expected: Sequence[str] = ()) -> Iterator[
         check_names(frame.columns, source.origin)
         frame.index = pd.RangeIndex(rows, rows := rows + len(frame))
         notation = notation or find_notation(frame, options, source.separator)
-        yield Table(frame, source.origin, notation, tuple(source.notes))
+        yield Table(frame, source.origin, notation, tuple(source.notes), source.read_as)
     if not rows:
         raise NoRows(f"{source.origin} has no rows.")
 
@@ -74,6 +74,7 @@ class _Source:
         self._options, self._expected = options, expected
         self.separator: str | None = None
         self.notes: list[str] = []
+        self.read_as = ""
         if "://" in options.path:
             self.origin = "The query"
             self.frames = formats.sql_batches(options.path, options.query)
@@ -113,6 +114,5 @@ class _Source:
         skipped = self._options.skip_rows or 0
         rows = (row for row in rows if row[0] > skipped)
         grid = Grid(rows, self.origin, self._options, self._expected)
-        self.notes = grid.notes
-        self.notes.insert(0, how)
+        self.notes, self.read_as = grid.notes, how
         return grid.batches()

@@ -14,7 +14,8 @@ import numpy as np
 import pandas as pd
 
 from calibrant.arrays import Flags, Floats
-from calibrant.config.settings import DataConfig, Kind
+from calibrant.config.fields import Kind
+from calibrant.config.settings import DataConfig
 from calibrant.data.cells import Levels, cell_text, distinct, name_key
 from calibrant.data.dates import date_text, read_dates
 from calibrant.data.notation import Notation

@@ -21,6 +21,9 @@ class Table:
     origin: str = "The table"
     notation: Notation = field(default_factory=lambda: Notation(decimal=None))
     notes: tuple[str, ...] = ()
+    """What a user should hear of: all that was skipped, changed or guessed."""
+    read_as: str = ""
+    """The encoding and separator, or the sheet, which is only shown on request."""
 
     def find(self, name: str) -> str | None:
         """The column of that name, whatever its letter case and spacing."""
@@ -47,11 +50,6 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.frame)
-
-
-def remarkable(notes: Iterable[str]) -> list[str]:
-    """All but the note that every file has, on how it was read."""
-    return [note for note in notes if not note.startswith("Read ")]
 
 
 def check_names(names: Iterable[str], origin: str) -> None:

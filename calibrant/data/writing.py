@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from calibrant.errors import InputError
-from calibrant.workspace import replacing
+from calibrant.workspace.disk import replacing
 
 _FORMULA = r"^(?:\s*[=@]|[\t\r]|\s*[+-].*[^\d.])"
 

@@ -16,6 +16,7 @@ from calibrant.models.model import (
     REFERENCE_ROWS,
     Background,
     CalibratedModel,
+    Provenance,
     Reference,
     representative_rows,
 )
@@ -83,17 +84,17 @@ def make_candidate(
             dataset.values[rows[kept]], held_out.outcomes[kept], held_out.probabilities[kept]
         ),
         costs.threshold if costs else None,
-        {
-            "calibrant": version("calibrant"),
-            "scikit_learn": version("scikit-learn"),
-            "data": dataset.origin,
-            "data_digest": dataset.digest,
-            "training_rows": len(split.train),
-            "seed": config.seed,
-            "base": fit.plan.name,
-            "base_settings": fit.plan.settings.model_dump(mode="json"),
-            "hyperparameters": {key: str(value) for key, value in fit.full.hyperparameters.items()},
-        },
+        Provenance(
+            calibrant=version("calibrant"),
+            scikit_learn=version("scikit-learn"),
+            data=dataset.origin,
+            data_digest=dataset.digest,
+            training_rows=len(split.train),
+            seed=config.seed,
+            base=fit.plan.name,
+            base_settings=fit.plan.settings,
+            hyperparameters={key: str(value) for key, value in fit.full.hyperparameters.items()},
+        ),
     )
     how = (dataset.target.classes, config.evaluation, config.seed)
     tested = assess(test, *how) if len(test) else None

@@ -10,20 +10,9 @@ from calibrant.evaluation.assessment import Assessment
 from calibrant.evaluation.candidates import Candidate, Contender
 from calibrant.evaluation.selection import is_ahead
 from calibrant.evaluation.subgroups import TOO_FEW
+from calibrant.formatting import joined, percent, points
 
 _MOST_NAMED = 4
-
-
-def points(share: float) -> str:
-    return f"{100 * share:.{1 if share >= 0.00095 else 2}f} points"
-
-
-def percent(share: float) -> str:
-    return f"{share:.{0 if 0.095 <= share <= 0.985 else 1}%}"
-
-
-def joined(names: Sequence[str]) -> str:
-    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
 
 
 def describe_error(assessment: Assessment) -> str:

@@ -10,10 +10,10 @@ import pandas as pd
 from calibrant.arrays import Floats, Ints
 from calibrant.data.schema import Schema
 from calibrant.errors import InputError
-from calibrant.evaluation.verdict import points
 from calibrant.explanation.exact import tree_shapley
 from calibrant.explanation.paths import has_paths
 from calibrant.explanation.sampling import MAX_ROUNDS, path_sampler, sample_shapley, shap_sampler
+from calibrant.formatting import points
 from calibrant.models.model import CalibratedModel
 from calibrant.models.scorers import Trees
 from calibrant.parallel import map_blocks
@@ -132,7 +132,7 @@ def _shapley(
         exact = tree_shapley(scorer, leaves, rows, background, weights)
         return exact, np.zeros_like(exact)
     make = path_sampler if has_paths(scorer) else shap_sampler
-    sampler = make(model, background, weights, model.provenance["seed"])
+    sampler = make(model, background, weights, model.provenance.seed)
     blocks = map_blocks(
         lambda block: sample_shapley(sampler, rows[block], tolerance),
         len(rows),

@@ -1,15 +1,17 @@
 """A calibrated model: what is served, explained and monitored."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pydantic import BaseModel
 
 from calibrant.arrays import Floats, Ints, sample_rows
+from calibrant.config import ModelConfig
 from calibrant.data.schema import Schema
 from calibrant.data.target import Target
 from calibrant.models.calibrators import Calibrator
@@ -38,6 +40,23 @@ class Reference:
     probabilities: Floats
 
 
+class Provenance(BaseModel, frozen=True):
+    """How a model was made. It is stored with the model, so a new field needs a default."""
+
+    calibrant: str
+    scikit_learn: str
+    data: str
+    data_digest: str
+    training_rows: int
+    seed: int
+    base: str
+    """The name of the base model in the config."""
+    base_settings: ModelConfig
+    hyperparameters: dict[str, str]
+    origin: str | None = None
+    """How a night built this model from the champion, if one did."""
+
+
 @dataclass(frozen=True, eq=False)
 class CalibratedModel:
     """It scores values (see `calibrant.data.schema`). Users get it inside a `calibrant.Model`."""
@@ -49,8 +68,8 @@ class CalibratedModel:
     calibrator: Calibrator
     background: Background
     reference: Reference
-    threshold: float | None = None
-    provenance: dict[str, Any] = field(default_factory=dict)
+    threshold: float | None
+    provenance: Provenance
 
     @cached_property
     def classes(self) -> NDArray[Any]:

@@ -22,7 +22,7 @@ from calibrant.errors import InputError
 from calibrant.models.calibrators import Calibrator
 from calibrant.models.encoding import Encoder
 from calibrant.models.foreign import Foreign, Trained, read_estimator
-from calibrant.models.model import Background, CalibratedModel, Reference
+from calibrant.models.model import Background, CalibratedModel, Provenance, Reference
 from calibrant.models.scorers import Additive, Kernel, Scorer, Trees
 
 FORMAT = 1
@@ -45,8 +45,7 @@ class Manifest(BaseModel):
     scorer_settings: dict[str, str | float]
     calibrator: Calibrator
     threshold: float | None
-    provenance: dict[str, Any]
-    """Explaining needs its ``seed``, and a challenger its ``base`` and ``base_settings``."""
+    provenance: Provenance
     requirements: list[str]
     sha256: dict[str, str]
 

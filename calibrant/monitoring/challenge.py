@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from calibrant.arrays import Floats, Ints, sample_rows
-from calibrant.config import Config, ModelConfig, SplitConfig
+from calibrant.config import Config, SplitConfig
 from calibrant.data.dataset import Dataset
 from calibrant.data.splitting import split_rows
 from calibrant.errors import InputError
 from calibrant.evaluation.candidates import make_candidate
 from calibrant.evaluation.predictions import Predictions
 from calibrant.evaluation.scores import squared_errors
-from calibrant.evaluation.verdict import points
+from calibrant.formatting import points
 from calibrant.models.background import make_background
 from calibrant.models.calibrators import fit_calibrator
 from calibrant.models.model import REFERENCE_ROWS, CalibratedModel, Reference
@@ -78,7 +78,9 @@ def build_challenger(
     model = build(champion, history.values(champion.schema, rows), outcomes, config)
     origin = f"{config.monitor.challenger} on {len(rows):,} recent outcomes"
     return replace(
-        model, threshold=champion.threshold, provenance=model.provenance | {"origin": origin}
+        model,
+        threshold=champion.threshold,
+        provenance=model.provenance.model_copy(update={"origin": origin}),
     )
 
 
@@ -90,20 +92,20 @@ def _recalibrate(
     calibrator = fit_calibrator("platt", champion.scorer.link, scores, outcomes)
     kept = sample_rows(len(values), REFERENCE_ROWS)
     reference = Reference(values[kept], outcomes[kept], calibrator.probabilities(scores[kept]))
-    name = f"{champion.provenance['base']}+platt"
+    name = f"{champion.provenance.base}+platt"
     return replace(champion, name=name, calibrator=calibrator, reference=reference)
 
 
 def _retrain(
     champion: CalibratedModel, values: Floats, outcomes: Ints, config: Config
 ) -> CalibratedModel:
-    settings = ModelConfig.model_validate(champion.provenance["base_settings"])
+    settings = champion.provenance.base_settings
     if settings.trained:
         raise InputError("the champion came trained, so it can only be recalibrated.")
     dataset = Dataset(champion.schema, champion.target, values, outcomes)
     split = split_rows(dataset, SplitConfig(test_size=0), config.seed)
     fit = fit_base(
-        make_plan(champion.provenance["base"], settings, dataset, config.seed), dataset, split
+        make_plan(champion.provenance.base, settings, dataset, config.seed), dataset, split
     )
     background = make_background(dataset, split.train, config.explain, config.seed)
     return make_candidate(fit, champion.calibrator.method, dataset, split, background, config).model

@@ -21,7 +21,7 @@ from calibrant.evaluation.bootstrap import Bootstrap
 from calibrant.evaluation.cells import Cells
 from calibrant.evaluation.predictions import Predictions
 from calibrant.evaluation.scores import Tally
-from calibrant.evaluation.verdict import percent, points
+from calibrant.formatting import percent, points
 from calibrant.models.model import CalibratedModel
 from calibrant.monitoring.drift import column_drift, rise_of, shift_of
 

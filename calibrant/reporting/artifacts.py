@@ -17,10 +17,9 @@ from calibrant.explanation.study import Case, Study
 from calibrant.reporting import explanations, reliability
 from calibrant.reporting.pages import Files, force_page
 from calibrant.reporting.style import base_of, colours_of
-from calibrant.reporting.timeline import timeline_figure
 
 
-def _tables(tables: Mapping[str, pd.DataFrame], folder: str = "") -> Files:
+def csv_files(tables: Mapping[str, pd.DataFrame], folder: str = "") -> Files:
     return {f"{folder}{name}.csv": csv_text(table).encode() for name, table in tables.items()}
 
 
@@ -40,7 +39,7 @@ def assessment_files(name: str, assessment: Assessment, colour: str, folder: str
     }
     if len(assessment.curves) > 1:
         figures["reliability_by_class"] = reliability.classwise_figure(assessment, colour)
-    return _tables(tables, folder) | {f"{folder}{key}.png": png for key, png in figures.items()}
+    return csv_files(tables, folder) | {f"{folder}{key}.png": png for key, png in figures.items()}
 
 
 def contender_files(name: str, colour: str, found: Assessment, test: Assessment | None) -> Files:
@@ -72,11 +71,11 @@ def comparison_files(comparison: Comparison[Contender]) -> Files:
         files["net_benefit.png"] = reliability.net_benefit_figure(
             winner.name, curve, threshold, colours[winner.name]
         )
-    return files | _tables(tables)
+    return files | csv_files(tables)
 
 
 def data_files(dataset: Dataset) -> Files:
-    return _tables({"columns": pd.DataFrame(map(asdict, dataset.profile))})
+    return csv_files({"columns": pd.DataFrame(map(asdict, dataset.profile))})
 
 
 def case_files(cases: list[Case], folder: str = "") -> Files:
@@ -94,7 +93,7 @@ def case_files(cases: list[Case], folder: str = "") -> Files:
             "lime": case.lime.rules,
             "lime_sweep": case.lime.sweep,
         }
-        files |= _tables(tables, prefix)
+        files |= csv_files(tables, prefix)
     return files
 
 
@@ -107,15 +106,6 @@ def study_files(study: Study, colour: str) -> Files:
         "dependence": explanations.dependence_figure(study.contributions),
     }
     files = {f"explanations/{name}.png": png for name, png in figures.items()}
-    return files | _tables(study.tables, "explanations/") | case_files(study.cases, "explanations/")
-
-
-def night_files(
-    name: str, assessment: Assessment | None, drift: pd.DataFrame, timeline: pd.DataFrame
-) -> Files:
-    files = {"timeline.png": timeline_figure(timeline)} | _tables({"timeline": timeline})
-    if len(drift):
-        files |= _tables({"drift": drift})
-    return files | (
-        assessment_files(name, assessment, colours_of([name])[name]) if assessment else {}
+    return (
+        files | csv_files(study.tables, "explanations/") | case_files(study.cases, "explanations/")
     )

@@ -6,7 +6,6 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from calibrant.config import Config, config_text
@@ -15,10 +14,10 @@ from calibrant.data.target import Target
 from calibrant.evaluation.assessment import METRICS
 from calibrant.evaluation.candidates import Contender
 from calibrant.evaluation.comparison import Comparison
-from calibrant.evaluation.verdict import describe_error, percent, points
+from calibrant.evaluation.verdict import describe_error
 from calibrant.explanation.study import Case, Study
+from calibrant.formatting import number, percent, points
 from calibrant.reporting.style import colours_of
-from calibrant.reporting.text import Summary, number
 
 Files = dict[str, bytes]
 """Contents by path."""
@@ -44,7 +43,7 @@ def _templates() -> Environment:
     return environment
 
 
-def _render(template: str, **context: Any) -> str:
+def render(template: str, **context: Any) -> str:
     return _templates().get_template(template).render(context)
 
 
@@ -60,7 +59,7 @@ def comparison_page(
     studies: Sequence[Study] = (),
 ) -> str:
     """Of a run, or without ``dataset`` of an audit. ``figures`` include the winner's own."""
-    return _render(
+    return render(
         "comparison.html",
         title=title,
         comparison=comparison,
@@ -75,14 +74,10 @@ def comparison_page(
     )
 
 
-def night_page(title: str, summary: Summary, timeline: pd.DataFrame, figures: Files) -> str:
-    return _render("night.html", title=title, night=summary, timeline=timeline, figures=figures)
-
-
 def case_page(title: str, case: Case, figures: Files) -> str:
-    return _render("case.html", title=title, case=case, figures=figures)
+    return render("case.html", title=title, case=case, figures=figures)
 
 
 def force_page(plots: Sequence[tuple[str, dict[str, Any]]]) -> str:
     script = files("shap.plots").joinpath("resources/bundle.js").read_text(encoding="utf-8")
-    return _render("force.html", title="Force plots", plots=plots, script=script)
+    return render("force.html", title="Force plots", plots=plots, script=script)

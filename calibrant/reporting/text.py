@@ -6,13 +6,10 @@ from typing import Any
 
 from calibrant.evaluation.candidates import Candidate
 from calibrant.evaluation.verdict import describe_error
+from calibrant.formatting import number
 
 Summary = dict[str, Any]
 """The JSON of a command."""
-
-
-def number(value: float | None, digits: int = 4) -> str:
-    return "n/a" if value is None or value != value else f"{value:.{digits}f}"
 
 
 def leaderboard_rows(summary: Summary) -> list[list[str]]:
@@ -54,43 +51,22 @@ def markdown_table(rows: Sequence[Sequence[object]]) -> str:
     return "\n".join([heading, "|" + " --- |" * len(rows[0]), *body])
 
 
-def _bullets(lines: Iterable[str]) -> str:
+def bullets(lines: Iterable[str]) -> str:
     return "\n".join(f"- {escaped(line)}" for line in lines)
 
 
-def _paragraphs(*parts: str) -> str:
+def paragraphs(*parts: str) -> str:
     return "\n\n".join(filter(None, parts))
 
 
 def comparison_markdown(summary: Summary, link: str) -> str:
     """The table comes last, since MLflow folds all but the first lines away."""
-    return _paragraphs(
+    return paragraphs(
         f"{escaped(summary['reason'])} [Compare the candidates in MLflow]({link})",
-        _bullets(summary["warnings"]),
+        bullets(summary["warnings"]),
         markdown_table(leaderboard_rows(summary)),
         escaped(LEADERBOARD_KEY),
     )
-
-
-def night_markdown(summary: Summary) -> str:
-    checks = [[check["name"], check["status"], check["detail"]] for check in summary["checks"]]
-    return _paragraphs(
-        f"**{escaped(summary['status'].replace('_', ' ').capitalize())}**",
-        _bullets(summary["advice"]),
-        markdown_table([["Check", "Status", "Finding"], *checks]),
-        _bullets(summary["notes"]),
-    )
-
-
-def alerts_of(night: Summary) -> dict[str, str]:
-    """What each check that alerted found."""
-    return {each["name"]: each["detail"] for each in night["checks"] if each["status"] == "alert"}
-
-
-def alert_text(name: str, summary: Summary) -> str:
-    found = [f"{check}: {detail}" for check, detail in alerts_of(summary).items()]
-    opening = f"Calibrant alert for {name}, version {summary['model_version']}"
-    return "\n".join([opening, *found, *summary["advice"]])
 
 
 def describe_lime(quality: dict[str, Any]) -> str:
@@ -107,8 +83,8 @@ def model_card(candidate: Candidate) -> str:
     classes = model.target.classes
     event = f"is {classes[1]!r}" if len(classes) == 2 else f"is each of {len(classes)} classes"
     facts = [
-        f"Trained on {model.provenance['training_rows']:,} rows and "
-        f"{len(model.schema.columns)} columns of {model.provenance['data']}.",
+        f"Trained on {model.provenance.training_rows:,} rows and "
+        f"{len(model.schema.columns)} columns of {model.provenance.data}.",
         f"Out of fold it is {describe_error(assessment)}. "
         f"Brier {number(assessment['brier'])}, AUC {number(assessment['roc_auc'], 3)}.",
     ]
@@ -122,4 +98,4 @@ def model_card(candidate: Candidate) -> str:
         "This holds for rows like the training rows. The stored model contains some of those."
     )
     opening = f"{model.name} gives the probability that {model.target.name} {event}."
-    return _paragraphs(escaped(opening), _bullets(facts))
+    return paragraphs(escaped(opening), bullets(facts))

@@ -8,7 +8,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from calibrant.reporting.style import GREY, INK, LOWERS, RAISES, as_percent, drawn
-from calibrant.reporting.text import alerts_of
 
 _PANELS = {
     "Probability": {
@@ -23,6 +22,11 @@ _PANELS = {
     "AUC": {"roc_auc": "Measured", "estimated_roc_auc": "Implied"},
 }
 _LINES = ((LOWERS, "-"), (INK, "--"), (GREY, ":"))
+
+
+def alerts_of(night: dict[str, Any]) -> dict[str, str]:
+    """What each check that alerted found."""
+    return {each["name"]: each["detail"] for each in night["checks"] if each["status"] == "alert"}
 
 
 def timeline_table(nights: Sequence[dict[str, Any]]) -> pd.DataFrame:

@@ -8,7 +8,8 @@ import httpx
 
 from calibrant.errors import InputError
 from calibrant.servers.processes import HOST, Server, answers, claim_port, running
-from calibrant.workspace import locked, served_addresses, state_folder
+from calibrant.workspace.addresses import served_addresses
+from calibrant.workspace.folders import locked, state_folder
 
 _TEMPORARY = {
     "PREFECT_UI_ENABLED": "0",

@@ -13,7 +13,8 @@ from pathlib import Path
 import httpx
 
 from calibrant.errors import DISK_FULL, InputError
-from calibrant.workspace import disk_is_full, state_folder
+from calibrant.workspace.disk import disk_is_full
+from calibrant.workspace.folders import state_folder
 
 HOST = "127.0.0.1"
 _STARTUP_SECONDS = 180

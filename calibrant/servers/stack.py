@@ -12,7 +12,9 @@ from filelock import Timeout
 from calibrant.errors import InputError
 from calibrant.servers.orchestration import prefect_server
 from calibrant.servers.processes import HOST, Server, answers, claim_port, running
-from calibrant.workspace import addresses_file, locked, replacing
+from calibrant.workspace.addresses import addresses_file
+from calibrant.workspace.disk import replacing
+from calibrant.workspace.folders import locked
 
 _OUR_MARK = "# Written by `calibrant up`, which removes it again.\n"
 

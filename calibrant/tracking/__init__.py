@@ -1,5 +1,5 @@
 """The only code that imports MLflow: runs, the registry, and the history of nights."""
 
-from calibrant.workspace import switch_telemetry_off
+from calibrant.workspace.environment import switch_telemetry_off
 
 switch_telemetry_off()

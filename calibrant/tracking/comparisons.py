@@ -73,9 +73,9 @@ def log_contender(
             params = {
                 "model": contender.base,
                 "calibrator": contender.method,
-                "data_digest": provenance["data_digest"],
+                "data_digest": provenance.data_digest,
             }
-            params = provenance["hyperparameters"] | params
+            params = provenance.hyperparameters | params
             tags[DESCRIPTION] = model_card(contender)
             log_model(run, contender.model)
         run.log(

@@ -21,7 +21,8 @@ from calibrant.errors import InputError
 from calibrant.models.model import CalibratedModel
 from calibrant.monitoring.history import FORMAT, History, Progress, Version
 from calibrant.monitoring.night import Night
-from calibrant.reporting.text import Summary, escaped
+from calibrant.reporting.nights import Summary
+from calibrant.reporting.text import escaped
 from calibrant.tracking import registry
 from calibrant.tracking.comparisons import save_view
 from calibrant.tracking.runs import DESCRIPTION, KIND, PARENT, Run
@@ -201,7 +202,7 @@ def log_rivals(run: Run, night: Night) -> None:
 def log_challenger(run: Run, watched: Watched, model: CalibratedModel, verdict: str) -> str:
     """Register a challenger that was built tonight, and give its version."""
     with run.child(model.name, "challenger") as child:
-        origin = f"version {watched.champion.number}, made to {model.provenance['origin']}"
+        origin = f"version {watched.champion.number}, made to {model.provenance.origin}"
         card = f"{model.name}: {origin}. {verdict}"
         child.log(tags={DESCRIPTION: escaped(card), _COMPARISON: watched.comparison})
         registry.log_model(child, model)

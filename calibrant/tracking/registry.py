@@ -15,7 +15,7 @@ from calibrant.models.model import CalibratedModel
 from calibrant.models.storage import load_model, save_model
 from calibrant.tracking.runs import DESCRIPTION, Run
 from calibrant.tracking.store import Store, open_store
-from calibrant.workspace import locked
+from calibrant.workspace.folders import locked
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 _LAST_CHAMPION, _REPLACED = "calibrant.last_champion", "calibrant.replaced"

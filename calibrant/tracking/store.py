@@ -13,7 +13,8 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from calibrant.errors import InputError
-from calibrant.workspace import mlflow_address, replacing
+from calibrant.workspace.addresses import mlflow_address
+from calibrant.workspace.disk import replacing
 
 # MLflow stores the absolute address of artifacts in these places.
 _ADDRESSES = (

@@ -102,7 +102,7 @@ def test_a_search_picks_good_values_inside_each_fold():
     plain = trained(loans(), {"models": "tree"})["tree+platt"]
     search = {"tree": {"search": {"min_samples_leaf": [1, 40]}}}
     searched = trained(loans(), {"models": search})["tree+platt"]
-    assert searched.model.provenance["hyperparameters"]["min_samples_leaf"] == "40"
+    assert searched.model.provenance.hyperparameters["min_samples_leaf"] == "40"
     assert searched.assessment["brier"] < plain.assessment["brier"]
 
 

@@ -1,0 +1,68 @@
+"""The settings of the table and of how it is read."""
+
+import codecs
+from typing import Annotated, Literal
+
+from pydantic import (
+    Field,
+    field_validator,
+)
+
+from calibrant.config.fields import Count, Kind, Location, Section, Text, Texts
+
+
+class DataConfig(Section):
+    """The table, the roles of its columns, and how to read it."""
+
+    path: Location | None = None
+    """A file, or a database URL that goes with `query`."""
+    query: str | None = None
+    """The SQL query to run on the database at `path`."""
+    test_path: Location | None = None
+    """A separate test file, used in place of `split.test_size`."""
+    target: Text | None = None
+    """The outcome column. `last` means the last one."""
+    positive: Texts = []
+    """The value or values that count as positive. By default yes, true or 1, else the rarer."""
+    id: Text | None = None
+    """The column that names each row. Late outcomes are joined by it."""
+    group: Text | None = None
+    """Rows that share this column's value stay on one side of every split."""
+    time: Text | None = None
+    """Dates or numbers that order the rows, so that every split trains on the past."""
+    weight: Text | None = None
+    """Sample weights, for the models, the calibrators and the metrics."""
+    drop: Texts = []
+    """Columns that are no features."""
+    kinds: dict[Text, Kind] = {}
+    """The kind of a column, where the guess is wrong: number, boolean, category or date."""
+    small_classes: Literal["refuse", "merge", "drop"] = "refuse"
+    """What to do with classes that have too few rows."""
+    min_class_rows: Count | None = None
+    """The fewest rows that a class may have. By default, what the folds need."""
+    missing: Texts | None = None
+    """The words that mean a blank, besides an empty cell. By default the usual ones."""
+    separator: Annotated[str, Field(min_length=1, max_length=1)] | None = None
+    """The character between cells. A space stands for any run of spaces."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark."""
+    day_first: bool | None = None
+    """Whether 01/02/2024 is the first of February."""
+    encoding: str | None = None
+    """The text encoding, such as `utf-8` or `cp1251`."""
+    header: bool | None = None
+    """Whether the table's first row holds the column names."""
+    skip_rows: Annotated[int, Field(ge=0)] | None = None
+    """How many lines stand above the table."""
+    columns: Texts = []
+    """Names for the columns of a file with no header. By default `column_1` and so on."""
+    sheet: Text | None = None
+    """The worksheet of an Excel file."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            return encoding and codecs.lookup(encoding).name
+        except LookupError:
+            raise ValueError(f"{encoding!r} is no encoding. Try utf-8 or cp1252.") from None

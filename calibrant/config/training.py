@@ -1,0 +1,43 @@
+"""The settings of the splits and of each model."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    ConfigDict,
+    Field,
+    model_validator,
+)
+
+from calibrant.config.fields import Count, Section, Text
+
+
+class SplitConfig(Section):
+    """How rows are held out."""
+
+    test_size: Annotated[float, Field(ge=0, lt=1)] = 0.2
+    """The share of rows that only reports, and takes no part in training or choosing."""
+    folds: Annotated[int, Field(ge=2, le=100)] = 5
+    """Cross-validation folds."""
+    ordered: bool = False
+    """The rows are in time order, though no column says so."""
+
+
+class ModelConfig(Section):
+    """One model. Any key besides these is a hyperparameter of its estimator."""
+
+    model_config = ConfigDict(extra="allow")
+
+    estimator: str | None = None
+    """A built-in model or the import path of a classifier class. By default the entry's name."""
+    search: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    """Hyperparameter values to try, inside each fold."""
+    search_trials: Count = 12
+    """The most combinations to try."""
+    trained: Text | None = None
+    """A skops, joblib or pickle file with a fitted classifier that has not seen these rows."""
+
+    @model_validator(mode="after")
+    def _trained_stands_alone(self) -> Self:
+        if self.trained and (self.model_extra or self.estimator or self.search):
+            raise ValueError("a trained model is only calibrated, and takes no other setting.")
+        return self

@@ -1,0 +1,1 @@
+"""A project folder: its files, the addresses of its servers, and its environment variables."""
