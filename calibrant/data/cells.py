@@ -81,6 +81,11 @@ def as_text(cells: pd.Series) -> pd.Series:
     return cells.fillna("").str.strip().reset_index(drop=True)
 
 
+def is_text(cells: pd.Series) -> bool:
+    """Tell whether a column holds text alone, whatever its dtype."""
+    return pd.api.types.infer_dtype(cells.dropna().unique().tolist()) == "string"
+
+
 class Levels:
     """Finds which of some known values a cell spells."""
 

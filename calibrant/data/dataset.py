@@ -11,7 +11,7 @@ import pandas as pd
 from calibrant.arrays import Floats, Ints
 from calibrant.config import Config, DataConfig
 from calibrant.data import roles
-from calibrant.data.cells import as_text
+from calibrant.data.cells import as_text, is_text
 from calibrant.data.profile import ColumnProfile, Survey, survey
 from calibrant.data.reading import read_table
 from calibrant.data.schema import Schema
@@ -22,6 +22,8 @@ from calibrant.errors import InputError, counted, listing
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """A training table as arrays, with one entry for each row that has an outcome."""
+
     schema: Schema
     target: Target
     values: Floats
@@ -45,13 +47,14 @@ class Dataset:
 
     @cached_property
     def digest(self) -> str:
-        """Changes with anything that a fit depends on, and not with the file's dialect."""
+        """Hash everything that a fit depends on, which the file's dialect is not."""
         digest = hashlib.sha256(repr((self.schema.columns, self.target.classes)).encode())
         for array in (self.values, self.outcomes, self.weights, self.groups, self.times):
             digest.update(b"-" if array is None else np.ascontiguousarray(array).data)
         return digest.hexdigest()[:32]
 
     def find_rows(self, ids: list[str]) -> list[int]:
+        """Give the position of the first row that has each id."""
         rows = [np.flatnonzero(self.ids == wanted) for wanted in ids]
         if absent := [wanted for wanted, found in zip(ids, rows, strict=True) if not len(found)]:
             raise InputError(f"explain.ids names {listing(absent)}, which no row has as its id.")
@@ -59,6 +62,7 @@ class Dataset:
 
 
 def fewest_class_rows(config: Config) -> int:
+    """Give the fewest rows that a class needs for the test set and the folds."""
     test_size = 0 if config.data.test_path else config.split.test_size
     return max(math.ceil(config.split.folds / (1 - test_size)), config.data.min_class_rows or 0)
 
@@ -74,12 +78,14 @@ def load_dataset(config: Config) -> Dataset:
 
 
 def make_dataset(table: Table, config: Config, test: Table | None = None) -> Dataset:
+    """Find a table's classes and features, and read it and any test table by them."""
     options = config.data
     if options.target is None:
         columns = listing(table.frame.columns, 30)
         raise InputError(f"Name the outcome with --target or data.target. There are {columns}.")
     fewest = fewest_class_rows(config)
     target = find_target(table[options.target], table.notation, options, fewest)
+    target = replace(target, is_text=table.typed and is_text(table[options.target]))
     check_costs(target, config)
     table, outcomes = rows_with_outcomes(table, target, options)
     check_class_sizes(target, outcomes, fewest, config)
@@ -104,6 +110,7 @@ def make_dataset(table: Table, config: Config, test: Table | None = None) -> Dat
 
 
 def check_costs(target: Target, config: Config) -> None:
+    """Refuse decision costs for more than two classes."""
     if config.evaluation.costs and len(target.classes) > 2:
         raise InputError(
             "evaluation.costs needs two classes. Name the positive one in data.positive."
@@ -111,6 +118,7 @@ def check_costs(target: Target, config: Config) -> None:
 
 
 def rows_with_outcomes(table: Table, target: Target, options: DataConfig) -> tuple[Table, Ints]:
+    """Keep the rows that have an outcome and some weight, and give their classes."""
     outcomes, unknown = target.read(table[target.name], table.notation)
     if unknown:
         raise InputError(f"{table.origin} has outcomes that training lacks: {listing(unknown)}.")

@@ -60,7 +60,7 @@ def read_batches(options: DataConfig, expected: Sequence[str] = ()) -> Iterator[
         check_names(frame.columns, source.origin)
         frame.index = pd.RangeIndex(rows, rows := rows + len(frame))
         notation = notation or find_notation(frame, options, source.separator)
-        yield Table(frame, source.origin, notation, tuple(source.notes), source.read_as)
+        yield Table(frame, source.origin, notation, tuple(source.notes), source.read_as, False)
     if not rows:
         raise NoRows(f"{source.origin} has no rows.")
 

@@ -17,12 +17,13 @@ MAX_SUBGROUPS = 20
 
 
 def named_columns(options: DataConfig) -> dict[str, str]:
-    """The column that the settings name for each role."""
+    """Give the column that the settings name for each role."""
     roles = ("target", "id", "group", "time", "weight")
     return {role: name for role in roles if (name := getattr(options, role)) is not None}
 
 
 def refuse_rows(table: Table, name: str, wrong: Flags, wanted: str) -> None:
+    """Refuse the table if any row is ``wrong``, naming the first and what was ``wanted``."""
     if wrong.any():
         cells = table[name][wrong]
         found = repr(text[:60]) if (text := cell_text(cells.iloc[0])) else "a blank"
@@ -35,7 +36,7 @@ def refuse_rows(table: Table, name: str, wrong: Flags, wanted: str) -> None:
 def read_structure(
     table: Table, config: Config
 ) -> tuple[Floats | None, Ints | None, Floats | None]:
-    """The rows' weights, groups and times, where they have any."""
+    """Read the rows' weights, groups and times, where they have any."""
     options = config.data
     positions = np.arange(len(table), dtype=float) if config.split.ordered else None
     return (
@@ -46,6 +47,7 @@ def read_structure(
 
 
 def read_weights(table: Table, name: str, used: Flags | bool = True) -> Floats:
+    """Read sample weights, which must be 0 or more in the ``used`` rows."""
     weights, _ = read_numbers(table[name], table.notation)
     refuse_rows(table, name, ~(weights >= 0) & used, "a weight of 0 or more")
     return weights
@@ -59,14 +61,15 @@ def _read_groups(table: Table, name: str) -> Ints:
 
 
 def read_times(table: Table, name: str) -> Floats:
+    """Read a column of dates or numbers that orders the rows."""
     found = examine(table, name)
-    wrong = np.isnan(found.values) | (found.column.kind == "category")
+    wrong = ~np.isfinite(found.column.numbers(found.values)) | (found.column.kind == "category")
     refuse_rows(table, name, wrong, "a date or a number")
     return found.values
 
 
 def read_subgroups(table: Table, names: list[str]) -> pd.DataFrame:
-    """Each row's group in each of the columns. Numbers with many values are cut into quarters."""
+    """Give each row's group in each column. Numbers with many values are cut into quarters."""
     return pd.DataFrame({table.require(name): _subgroup(table, name) for name in names})
 
 

@@ -35,6 +35,8 @@ class Column:
     """A category's values, or how a boolean spells no and yes."""
     unit: str = ""
     """What stands after each number."""
+    infinities: tuple[float | None, float | None] = field(default=(None, None), repr=False)
+    """The finite values that stand for -inf and inf, each if training had it."""
 
     @property
     def is_discrete(self) -> bool:
@@ -63,6 +65,11 @@ class Column:
     @cached_property
     def codes(self) -> dict[str, int]:
         return {level: code for code, level in enumerate(self.levels)}
+
+    def numbers(self, values: Floats) -> Floats:
+        """Give the values with each infinity in place of its stand-in."""
+        low, high = np.array(self.infinities, float)
+        return np.where(values == low, -np.inf, np.where(values == high, np.inf, values))
 
     def text(self, value: float) -> str:
         """A value in the user's own words and units."""

@@ -24,6 +24,8 @@ class Table:
     """What a user should hear of: all that was skipped, changed or guessed."""
     read_as: str = ""
     """The encoding and separator, or the sheet, which is only shown on request."""
+    typed: bool = True
+    """Whether the source tells text from numbers, as a frame does and a CSV file does not."""
 
     def find(self, name: str) -> str | None:
         """The column of that name, whatever its letter case and spacing."""

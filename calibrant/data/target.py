@@ -26,6 +26,8 @@ class Target:
     """Of two classes, the second is the positive one."""
     labels: tuple[tuple[str, int], ...]
     """Each value of the column with its class; `NO_OUTCOME` for a class that was dropped."""
+    is_text: bool = False
+    """Whether the source stored the outcomes as text, so that the class "1" is not the number 1."""
 
     @cached_property
     def _levels(self) -> Levels:
