@@ -17,14 +17,10 @@ import psutil
 
 from calibrant.config import Config, config_text, make_config
 from calibrant.data.dataset import Dataset, make_dataset
-from calibrant.data.splitting import split_rows
 from calibrant.data.table import Table
-from calibrant.evaluation.candidates import Candidate, make_candidate
-from calibrant.evaluation.selection import choose
-from calibrant.models.background import make_background
+from calibrant.evaluation.candidates import Candidate
 from calibrant.models.model import CalibratedModel
-from calibrant.models.plans import calibrators_for, make_plans
-from calibrant.models.training import fit_base
+from calibrant.pipeline import calibrate, fit_model, prepare, run_pipeline
 
 DATA = Path(os.environ.get("CALIBRANT_TABLES", Path(__file__).parents[2] / "shared/data")).resolve()
 TABLES: dict[str, tuple[str, dict[str, Any]]] = {
@@ -73,20 +69,14 @@ def show(title: str, table: pd.DataFrame) -> None:
 
 
 def candidates_of(dataset: Dataset, config: Config) -> list[Candidate]:
-    """What the flow trains, without Prefect or MLflow."""
-    split = split_rows(dataset, config.split, config.seed)
-    background = make_background(dataset, split.train, config.explain, config.seed)
-    fits = [fit_base(plan, dataset, split) for plan in make_plans(config, dataset)]
-    return [
-        make_candidate(fit, method, dataset, split, background, config)
-        for fit in fits
-        for method in calibrators_for(fit.plan, config)
-    ]
+    """Train what the flow trains, in the config's order, without Prefect or MLflow."""
+    setup = prepare(dataset, config)
+    fits = [fit_model(plan, setup) for plan in setup.plans]
+    return [calibrate(fit, method, setup) for fit in fits for method in fit.plan.calibrators]
 
 
 def winner_of(table: Table, config: Config) -> CalibratedModel:
-    found = {each.name: each for each in candidates_of(make_dataset(table, config), config)}
-    return found[choose({name: each.assessment for name, each in found.items()}).ranked[0]].model
+    return run_pipeline(prepare(make_dataset(table, config), config)).winner.model
 
 
 @dataclass

@@ -14,11 +14,9 @@ from benchmarks import baseline
 from benchmarks.harness import candidates_of, config_of, run_job, show, timed
 from calibrant import Model
 from calibrant.data.dataset import load_dataset
-from calibrant.data.splitting import split_rows
-from calibrant.evaluation.candidates import cross_calibrate
-from calibrant.models.plans import calibrators_for, make_plans
-from calibrant.models.training import fit_base
+from calibrant.models.training import cross_calibrate
 from calibrant.parallel import cores, using_threads
+from calibrant.pipeline import fit_model, prepare
 
 EXPLAINED, BATCH = 100, 50_000
 CONFIG = config_of("telco", {"explain.rows": EXPLAINED, "explain.lime.rows": EXPLAINED})
@@ -29,15 +27,14 @@ def compared(work: str, ours: float, theirs: float) -> dict:
 
 
 def training() -> list[dict]:
-    dataset = load_dataset(CONFIG)
-    split = split_rows(dataset, CONFIG.split, CONFIG.seed)
+    setup = prepare(load_dataset(CONFIG), CONFIG)
     frame, _, outcomes, _ = baseline.read_telco(CONFIG.data.path)
 
     def ours() -> None:
-        for plan in make_plans(CONFIG, dataset):
-            fit = fit_base(plan, dataset, split)
-            for method in calibrators_for(plan, CONFIG):
-                cross_calibrate(fit, method, dataset, split)
+        for plan in setup.plans:
+            fit = fit_model(plan, setup)
+            for method in plan.calibrators:
+                cross_calibrate(fit, method, setup.dataset, setup.split)
 
     with using_threads(1):
         seconds = timed(ours, 3)[0], timed(lambda: baseline.train(frame, outcomes, 1), 3)[0]

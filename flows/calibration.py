@@ -6,31 +6,33 @@ from prefect import flow
 from prefect.futures import PrefectFuture
 
 from calibrant.config import Config, make_config
-from calibrant.data.dataset import Dataset
-from calibrant.data.splitting import Split
 from calibrant.evaluation.candidates import Candidate
-from calibrant.models.model import Background
-from calibrant.models.plans import Plan, calibrators_for
+from calibrant.evaluation.comparison import Comparison
+from calibrant.evaluation.summary import LoggedSummary
+from calibrant.explanation.study import Study
+from calibrant.pipeline import Setup
 from calibrant.tasks.modelling import (
     calibrate_model,
     choose_winner,
     explain,
     gather_fits,
     pick_for_explaining,
-    train_fold,
-    train_full,
+    train,
 )
-from calibrant.tasks.preparing import choose_background, load_dataset, plan_models, split_rows
+from calibrant.tasks.preparing import load_dataset, prepare
 from calibrant.tasks.recording import (
     comparison_run,
+    draw_candidate,
     draw_comparison,
     draw_study,
-    log_candidates,
+    log_candidate,
+    log_inputs,
     log_study,
+    publish,
     register_winner,
-    write_comparison,
 )
-from calibrant.tasks.running import as_they_finish, failures_of, workers
+from calibrant.tasks.running import Pool, survivors, workers
+from calibrant.tracking.runs import Run
 from calibrant.workspace.folders import DEFAULT_CONFIG
 
 
@@ -42,54 +44,53 @@ def calibrate(config: str | Config = DEFAULT_CONFIG.name) -> dict[str, Any]:
         config: The path of a YAML config, or the settings themselves.
     """
     config = make_config(config)
-    with comparison_run(config) as run, workers(config.compute):
-        dataset = load_dataset(config)
-        split = split_rows(dataset, config)
-        plans = plan_models(dataset, config)
-        background = choose_background(dataset, split, config)
+    with comparison_run(config) as run, workers(config.compute) as (submit, submit_here):
+        setup = prepare(load_dataset(config), config)
 
-        candidates, failures = _train_and_calibrate(plans, dataset, split, background, config)
-        comparison = choose_winner(candidates, failures, plans, dataset, split, config)
-
-        explaining = {
-            model.name: explain.submit(model, dataset, split, config)
-            for model in pick_for_explaining(comparison, config)
+        training = {
+            plan: [submit(train, plan, part, setup) for part in setup.parts] for plan in setup.plans
         }
-        logged = log_candidates(run, comparison, failures, dataset, config)
-        studies = as_they_finish(explaining.values())
-        drawing = {study.candidate: draw_study(study, logged) for study in studies}
-        figures = draw_comparison(comparison, dataset)
-        for name, cause in failures_of([*explaining.items(), *drawing.items()]).items():
-            comparison.warnings.append(f"{name} was not explained. {cause}")
-            drawing.pop(name, None)
-        for name, files in drawing.items():
-            logged[name] = log_study(explaining[name].result(), files.result(), logged[name])
+        trained, untrained = survivors(training)
+        fits = {plan: submit(gather_fits, plan, parts) for plan, parts in trained.items()}
 
-        summary = write_comparison(run, comparison, figures, logged, dataset, config)
-        return register_winner(run, summary | {"failures": failures})
+        calibrating = {
+            plan: [submit(calibrate_model, fit, method, setup) for method in plan.calibrators]
+            for plan, fit in fits.items()
+        }
+        calibrated, uncalibrated = survivors(calibrating)
+        failures = untrained | uncalibrated
+        comparison = submit_here(choose_winner, [*calibrated.values()], failures, setup).result()
 
+        chosen = pick_for_explaining(comparison, config)
+        studies = {candidate: submit(explain, candidate, setup) for candidate in chosen}
 
-def _train_and_calibrate(
-    plans: list[Plan], dataset: Dataset, split: Split, background: Background, config: Config
-) -> tuple[list[Candidate], dict[str, str]]:
-    """The candidates of the models that succeed, and the cause for each model that fails."""
-    fits = {plan: _submit_fits(plan, dataset, split, config) for plan in plans}
-    calibrating = {}
-    for plan, (*folds, full) in fits.items():
-        fit = gather_fits.submit(plan, full, folds)  # type: ignore[call-overload]
-        calibrating[plan] = [
-            calibrate_model.submit(fit, method, dataset, split, background, config)
-            for method in calibrators_for(plan, config)
-        ]
-    failures = failures_of((p.name, task) for p in plans for task in fits[p] + calibrating[p])
-    sound = [plan for plan in plans if plan.name not in failures]
-    return [task.result() for plan in sound for task in calibrating[plan]], failures
+        log_inputs(run, setup, failures)
+        summary = _record(run, comparison, studies, setup, submit_here)
+        return register_winner(run, summary, failures, config).document()
 
 
-def _submit_fits(
-    plan: Plan, dataset: Dataset, split: Split, config: Config
-) -> list[PrefectFuture[Any]]:
-    """A fit for each fold, and last the one on all training rows."""
-    numbers = range(1, len(split.folds) + 1)
-    folds = [train_fold.submit(plan, fold, dataset, split, config) for fold in numbers]
-    return [*folds, train_full.submit(plan, dataset, split, config)]
+def _record(
+    run: Run,
+    comparison: Comparison[Candidate],
+    studies: dict[Candidate, PrefectFuture[Study]],
+    setup: Setup,
+    submit: Pool,
+) -> LoggedSummary:
+    """Draw and log each candidate and its explanations as they finish, and write the report."""
+    worst_first = comparison.ranked[::-1]  # MLflow lists the newest run first.
+    curves = {each: submit(draw_candidate, each, comparison) for each in worst_first}
+    overview = submit(draw_comparison, comparison, setup)
+    explaining: dict[Candidate, list[PrefectFuture[Any]]] = {
+        each: [study, submit(draw_study, study, each, comparison)]
+        for each, study in studies.items()
+    }
+    records = {
+        each: submit(log_candidate, run, each, comparison, files).result()
+        for each, files in curves.items()
+    }
+    explained, unexplained = survivors(explaining)
+    for each, (study, files) in explained.items():
+        records[each] = submit(log_study, records[each], study, files).result()
+    return submit(
+        publish, run, comparison, overview, [*records.values()], unexplained, setup
+    ).result()

@@ -2,29 +2,39 @@
 
 import asyncio
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib import import_module
-from typing import Any, ParamSpec, TypeVar
+from inspect import signature
+from typing import Any, ParamSpec, Protocol, TypeVar
 
 from prefect import Task, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
-from prefect.context import FlowRunContext
-from prefect.futures import PrefectFuture, as_completed
+from prefect.futures import PrefectConcurrentFuture, PrefectFuture
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
+from prefect.utilities.annotations import opaque
 
 from calibrant.config import ComputeConfig
 from calibrant.errors import InputError, counted
 from calibrant.parallel import cores
 from calibrant.progress import progress
 
+
+class Named(Protocol):
+    """This is anything with a name, such as a plan or a candidate."""
+
+    @property
+    def name(self) -> str: ...
+
+
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+Key = TypeVar("Key", bound=Named)
 
 
 def step(run_name: str) -> Callable[[Callable[Arguments, Result]], Task[Arguments, Result]]:
-    """A task whose runs have a readable name, and whose large arguments are not hashed."""
+    """Make a task whose runs have a readable name, and whose large arguments are not hashed."""
     return task(task_run_name=run_name, cache_policy=NO_CACHE, persist_result=False)
 
 
@@ -34,38 +44,55 @@ def say(message: str) -> None:
     progress.info(message)
 
 
-@contextmanager
-def workers(config: ComputeConfig) -> Iterator[None]:
-    """Send submitted tasks where the config says. A flow's runner is set before that is read."""
-    context = FlowRunContext.get()
-    assert context is not None
-    with _runner(config) as runner, context.model_copy(update={"task_runner": runner}):
-        yield
+class Pool:
+    """A pool has a task runner of its own, since a flow's is set before its config is read."""
 
+    def __init__(self, runner: TaskRunner[Any]) -> None:
+        self._runner = runner
+        self._on_threads: list[Future[Any]] = []
 
-class _Threads(ThreadPoolTaskRunner[Any]):
-    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
-        """An interrupt does not wait for fits, which can take minutes. Prefect has no option."""
-        if error is not None and not isinstance(error, Exception) and self._executor:
-            self._executor.shutdown(wait=False, cancel_futures=True)
-            self._executor = None
-        super().__exit__(kind, error, traceback)
+    def __call__(self, task: Task[..., Result], *args: Any) -> PrefectFuture[Result]:
+        """Submit a task. An argument may be another task's future, or a list of them."""
+        # Prefect would search every field of every other argument for more futures.
+        wrapped = [each if isinstance(each, list) else opaque(each) for each in args]
+        future = self._runner.submit(task, dict(signature(task.fn).bind(*wrapped).arguments))
+        if isinstance(future, PrefectConcurrentFuture):
+            self._on_threads.append(future.wrapped_future)
+        return future
 
-
-@contextmanager
-def _runner(config: ComputeConfig) -> Iterator[TaskRunner[Any]]:
-    if config.dask is None:
-        # Short numpy calls would each wait 5 ms to get the GIL back from a thread that logs.
-        sys.setswitchinterval(1e-4)
-        with _Threads(config.threads or cores()) as threads:
-            yield threads
-        return
-    with _cluster(config.dask) as cluster:
-        yield cluster
+    def cancel(self) -> None:
+        """Drop the tasks that still wait for a thread."""
+        for future in self._on_threads:
+            future.cancel()
 
 
 @contextmanager
-def _cluster(address: str) -> Iterator[TaskRunner[Any]]:
+def workers(config: ComputeConfig) -> Iterator[tuple[Pool, Pool]]:
+    """Give a pool that computes where the config says, and one for work on this machine."""
+    # Short numpy calls would each wait 5 ms to get the GIL back from a thread that logs.
+    sys.setswitchinterval(1e-4)
+    computing = _cluster(config.dask) if config.dask else _threads(config.threads or cores())
+    with computing as anywhere, _threads(None) as here:
+        yield anywhere, here
+
+
+@contextmanager
+def _threads(count: int | None) -> Iterator[Pool]:
+    runner: TaskRunner[Any] = ThreadPoolTaskRunner(count)
+    pool, interrupted = Pool(runner.__enter__()), False
+    try:
+        yield pool
+    except BaseException as error:
+        interrupted = not isinstance(error, Exception)
+        raise
+    finally:
+        pool.cancel()
+        if not interrupted:  # Leaving the runner waits for its fits, which can take minutes.
+            runner.__exit__(None, None, None)
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[Pool]:
     try:
         from prefect_dask.task_runners import DaskTaskRunner
     except ImportError:
@@ -83,23 +110,19 @@ def _cluster(address: str) -> Iterator[TaskRunner[Any]]:
                 everywhere(asyncio.to_thread, import_module, "calibrant.flows.calibration")
             except ImportError as error:
                 raise InputError(f"Install Calibrant on the whole cluster: {error}.") from None
-        yield cluster
+        yield Pool(cluster)
 
 
-def failures_of(tasks: Iterable[tuple[str, PrefectFuture[Any] | Future[Any]]]) -> dict[str, str]:
-    """Wait for each named task in turn, and give the cause of each name's first failure."""
+def survivors(
+    tasks: Mapping[Key, list[PrefectFuture[Any]]],
+) -> tuple[dict[Key, list[PrefectFuture[Any]]], dict[str, str]]:
+    """Wait for all tasks. Give the entries whose tasks all succeeded, and why each other failed."""
     failures: dict[str, str] = {}
-    for name, future in tasks:
-        try:
-            future.result()
-        except Exception as error:
-            cause = " ".join(str(error).split())[:300]
-            failures.setdefault(name, f"{type(error).__name__}: {cause}")
-    return failures
-
-
-def as_they_finish(futures: Iterable[PrefectFuture[Result]]) -> Iterator[Result]:
-    """The result of each task that succeeds, as soon as it is there."""
-    for future in as_completed(list(futures)):
-        with suppress(Exception):  # It is for `failures_of` to tell.
-            yield future.result()
+    for key, futures in tasks.items():
+        for future in futures:
+            try:
+                future.result()
+            except Exception as error:
+                cause = " ".join(str(error).split())[:300]
+                failures.setdefault(key.name, f"{type(error).__name__}: {cause}")
+    return {key: each for key, each in tasks.items() if key.name not in failures}, failures

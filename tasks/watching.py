@@ -143,7 +143,7 @@ def _publish(
     run: Run, watched: Watched, title: str, night: Night, summary: Summary, past: list[Summary]
 ) -> Summary:
     timeline = timeline_table(past)
-    files = night_files(night.champion.model.name, night.assessment, night.drift, timeline)
+    files = night_files(night.champion.model, night.assessment, night.drift, timeline)
     page = night_page(title, summary, timeline, files)
     run.log_files(files | {"report.html": page.encode()})
     description = f"{escaped(title)}\n\n{night_markdown(summary)}"

@@ -17,7 +17,7 @@ import psutil
 import pytest
 
 from calibrant.servers.processes import HOST, claim_port
-from calibrant.servers.tether import end_with_children
+from calibrant.servers.watchdog import end_with_children
 
 BIN = Path(sys.executable).parent
 PASSWORD = "s3cret:/@word"

@@ -1,4 +1,4 @@
-"""Judging arrays of probabilities, by laying them out as the table that the command would read."""
+"""Judging arrays of probabilities."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,16 +8,22 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from calibrant.config import make_config
+from calibrant.arrays import Flags, Floats, Ints, complete
+from calibrant.config import Config, DataConfig
 from calibrant.data.cells import cell_text
-from calibrant.data.table import Table
-from calibrant.errors import InputError
-from calibrant.evaluation.auditing import audit_table
+from calibrant.data.notation import Notation
+from calibrant.data.numbers import read_numbers
+from calibrant.data.target import NO_OUTCOME, Target, find_target
+from calibrant.errors import InputError, listing
+from calibrant.evaluation.auditing import audit_predictions, probability_rules
+from calibrant.evaluation.predictions import Predictions
+
+_NOTATION = Notation(decimal=None)
 
 
 @dataclass(frozen=True, repr=False)
 class Audit:
-    """What `audit` found."""
+    """This is what `audit` found."""
 
     winner: str
     tied: list[str]
@@ -50,53 +56,106 @@ def audit(
     >>> audit([1, 0, 0, 1], [0.9, 0.2, 0.4, 0.7]).metrics["brier"]
     0.075...
     """
-    labels = pd.Series(np.asarray(outcomes).ravel())
+    labels = pd.Series(np.asarray(outcomes).ravel(), name="outcome")
     order = (np.unique(labels.dropna()) if classes is None else np.asarray(classes)).tolist()
     if positive is None and len(order) == 2:
         positive = order[1]
-    given = {"weight": weights, "group": groups}
-    roles = {role: np.asarray(cells) for role, cells in given.items() if cells is not None}
-    if any(len(cells) != len(labels) for cells in roles.values()):
-        raise InputError(f"There are {len(labels):,} outcomes, but not as many weights or groups.")
+    target = _target(labels, [] if classes is None else order, positive)
+    rows = _Rows.of(target.read(labels, _NOTATION)[0], weights, groups)
     forecasts = {
-        name: _columns(name, np.asarray(matrix), len(labels), order, positive)
-        for name, matrix in _by_name(probabilities, order, positive).items()
+        name: rows.beside(name, _in_class_order(name, given, order, positive, target))
+        for name, given in _by_name(probabilities, order, positive).items()
     }
-    frame = pd.concat([pd.DataFrame({"outcome": labels} | roles), *forecasts.values()], axis=1)
-    settings = {"target": "outcome", "positive": _texts(positive)} | {role: role for role in roles}
-    found, _, _ = audit_table(
-        Table(frame, "The input"),
-        {name: list(columns) for name, columns in forecasts.items()},
-        make_config(None, {"data": settings}),
-    )
-    metrics = found.winner.assessment.metrics()
+    found = audit_predictions(forecasts, target, pd.DataFrame(), Config())
     return Audit(
-        found.winner.name, found.tied, found.reason, found.warnings, metrics, found.leaderboard()
+        found.winner.name,
+        found.tied,
+        found.reason,
+        found.warnings,
+        found.winner.metrics(),
+        found.leaderboard(),
     )
 
 
-def _columns(
-    name: str, matrix: np.ndarray, rows: int, classes: list[Any], positive: object
-) -> pd.DataFrame:
-    """One forecast's columns. A space keeps its name apart from "outcome" and the roles."""
-    if matrix.ndim == 2 and matrix.shape[1] == len(classes) and positive in classes:
-        matrix = matrix[:, classes.index(positive)]
-    by_class = matrix.squeeze().ndim == 2
-    names = [f"{name} of {cell_text(label)}" for label in classes] if by_class else [f"{name} "]
-    if matrix.size != rows * len(names):
-        raise InputError(
-            f"There are {rows:,} outcomes of {len(classes)} classes, "
-            f"but {name!r} has the shape {matrix.shape}."
-        )
-    return pd.DataFrame(matrix.reshape(rows, len(names)), columns=names)
+def _target(labels: pd.Series, listed: list[Any], positive: object) -> Target:
+    """Find the classes, counting those that are listed and do not occur."""
+    wanted = [] if positive is None else list(map(str, np.ravel(np.array(positive, object))))
+    cells = pd.concat([labels, pd.Series(listed, name=labels.name)]) if listed else labels
+    return find_target(cells, _NOTATION, DataConfig(positive=wanted), fewest=1)
 
 
-def _texts(positive: object) -> list[str]:
-    return [] if positive is None else list(map(str, np.ravel(np.array(positive, object))))
+@dataclass(frozen=True)
+class _Rows:
+    """These are the rows of an audit. Those without an outcome or a weight are not ``used``."""
+
+    used: Flags
+    outcomes: Ints
+    weights: Floats | None
+    groups: Ints | None
+
+    @classmethod
+    def of(cls, outcomes: Ints, weights: ArrayLike | None, groups: ArrayLike | None) -> "_Rows":
+        if any(each is not None and np.size(each) != len(outcomes) for each in (weights, groups)):
+            raise InputError(
+                f"There are {len(outcomes):,} outcomes, but not as many weights or groups."
+            )
+        used, sizes, codes = outcomes != NO_OUTCOME, None, None
+        if weights is not None:
+            sizes = _numbers(weights)
+            _refuse("weights", weights, used & ~(sizes >= 0), "a weight of 0 or more")
+            used &= sizes > 0
+        if groups is not None:
+            _refuse("groups", groups, used & pd.isna(np.ravel(groups)), "the row's group")
+            codes = pd.factorize(np.ravel(groups)[used])[0]
+        if not used.any():
+            raise InputError("No row has both an outcome and a weight above 0.")
+        return cls(used, outcomes[used], None if sizes is None else sizes[used], codes)
+
+    def beside(self, name: str, given: np.ndarray) -> Predictions:
+        """Check ``(rows, outputs)`` probabilities, and put them beside the outcomes."""
+        if len(given) != len(self.used):
+            raise InputError(
+                f"There are {len(self.used):,} outcomes, but {name!r} has {len(given):,} rows."
+            )
+        matrix = _numbers(given).reshape(given.shape)
+        for column, wrong, wanted in probability_rules(matrix):
+            _refuse(name, given[:, column], wrong & self.used, wanted)
+        return Predictions(self.outcomes, complete(matrix[self.used]), self.weights, self.groups)
+
+
+def _numbers(cells: ArrayLike) -> Floats:
+    return read_numbers(pd.Series(np.ravel(cells)), _NOTATION)[0]
+
+
+def _refuse(name: str, cells: ArrayLike, wrong: Flags, wanted: str) -> None:
+    if wrong.any():
+        row = int(wrong.argmax())
+        found = repr(text[:60]) if (text := cell_text(np.ravel(cells)[row])) else "a blank"
+        raise InputError(f"In row {row + 1}, {name!r} has {found}, but must hold {wanted}.")
+
+
+def _in_class_order(
+    name: str, given: Any, order: list[Any], positive: object, target: Target
+) -> np.ndarray:
+    """Give the positive class's column, or one column for each class in the target's order."""
+    matrix = np.asarray(given)
+    if matrix.ndim == 2 and matrix.shape[1] == len(order) and positive in order:
+        return matrix[:, [order.index(positive)]]
+    if len(target.classes) == 2 and matrix.squeeze().ndim < 2:
+        return matrix.reshape(-1, 1)
+    # A frame's own names decide where they are the classes.
+    for names in (getattr(given, "columns", []), order):
+        codes, _ = target.read(pd.Series(list(names), dtype=object), _NOTATION)
+        if sorted(codes) == list(range(len(target.classes))) and matrix.shape[1:] == codes.shape:
+            return matrix[:, np.argsort(codes)]
+    raise InputError(
+        f"The classes are {listing(target.classes)}, but {name!r} has the shape {matrix.shape}. "
+        "Give a column for each class and list them all in classes, or name the positive one."
+    )
 
 
 def _by_name(probabilities: Any, classes: list[Any], positive: object) -> dict[str, Any]:
-    """A frame holds several forecasts, unless it has one column for each of many classes."""
+    """Name each forecast. A frame holds several, unless it has one column a class."""
     several = isinstance(probabilities, pd.DataFrame) and (
         positive is not None or probabilities.shape[1] != len(classes)
     )

@@ -51,4 +51,4 @@ def explain_lime(
         raise InputError("rows is a setting of whole runs. Call explain_lime once for each row.")
     lime = Lime(explained, make_config(None, {"explain.lime": settings}).explain.lime)
     found = contributions(explained, values)
-    return lime.explain(values[0], found.of_subjects(found.shapley)[0], seed)
+    return lime.explain(values[0], found.of_explained_class(found.shapley)[0], seed)

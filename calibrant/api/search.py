@@ -33,12 +33,7 @@ from calibrant.data.splitting import Fold, Split, checked_split, split_rows
 from calibrant.data.table import Table
 from calibrant.data.target import Target
 from calibrant.errors import InputError, counted
-from calibrant.evaluation.candidates import Candidate, make_candidate
-from calibrant.evaluation.comparison import compare_candidates
-from calibrant.models.background import make_background
-from calibrant.models.plans import calibrators_for, make_plans, short_cuts
-from calibrant.models.training import fit_base
-from calibrant.parallel import map_blocks
+from calibrant.pipeline import prepare, run_pipeline
 
 
 class CalibratedSearchCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -79,7 +74,7 @@ class CalibratedSearchCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """``X`` may be a frame with text and blanks. Rows of one group stay in one fold."""
+        """Search on ``X``, which may be a frame with text and blanks. Groups stay in one fold."""
         dataset, used = self._dataset(X, y, sample_weight, groups)
         given = {"models": self.models, "calibrators": self.calibrators, "seed": self.random_state}
         config = make_config(None, {key: each for key, each in given.items() if each is not None})
@@ -88,27 +83,15 @@ class CalibratedSearchCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             split = _stratified_split(dataset, folds, config.seed)
         else:
             split = _given_split(dataset, check_cv(self.cv).split(X, y, groups), used)
-        background = make_background(dataset, split.train, config.explain, config.seed)
-        plans = make_plans(config, dataset)
-
-        def candidates_of(block: slice) -> list[Candidate]:
-            fit = fit_base(plans[block.start], dataset, split)
-            methods = calibrators_for(fit.plan, config)
-            return [
-                make_candidate(fit, method, dataset, split, background, config)
-                for method in methods
-            ]
-
-        candidates = [each for found in map_blocks(candidates_of, len(plans), 1) for each in found]
-        notes = [*dataset.notes, *short_cuts(plans, len(split.train))]
-        comparison = compare_candidates(candidates, dataset, split, config, notes)
+        comparison = run_pipeline(prepare(dataset, config, split))
         self.best_model_ = Model(comparison.winner.model)
         self.best_name_, self.tied_ = comparison.winner.name, comparison.tied
-        self.reason_, self.warnings_ = comparison.reason, comparison.warnings
+        self.reason_, self.warnings_ = comparison.reason, [*comparison.warnings, *dataset.notes]
         self.leaderboard_ = comparison.leaderboard()
         return self
 
     def predict_proba(self, X: Any) -> Floats:
+        """Give the winner's ``(rows, classes)`` probabilities, in the order of ``classes_``."""
         check_is_fitted(self, "best_model_")
         if not (_has_names(X) and hasattr(self, "feature_names_in_")):
             X = validate_data(self, X, reset=False, ensure_all_finite="allow-nan")
@@ -118,6 +101,7 @@ class CalibratedSearchCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self.best_model_.predict_proba(X)
 
     def predict(self, X: Any) -> NDArray[Any]:
+        """Give each row's likeliest class."""
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
 
@@ -127,7 +111,7 @@ class CalibratedSearchCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _dataset(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> tuple[Dataset, Flags]:
-        """With the rows of X that it holds, which are those of some weight."""
+        """Make the dataset, and say which rows of X it holds: those of some weight."""
         if _has_names(X):
             validate_data(self, X, y, skip_check_array=True)
             y = column_or_1d(y, warn=True)

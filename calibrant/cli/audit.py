@@ -1,6 +1,7 @@
-from collections.abc import Sequence
+"""The command `calibrant audit`."""
+
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -8,13 +9,6 @@ from calibrant.cli import options
 from calibrant.cli.jobs import show_comparison
 from calibrant.cli.terminal import show_json, show_links, working
 from calibrant.errors import InputError
-from calibrant.workspace.disk import replacing
-
-if TYPE_CHECKING:
-    from calibrant.config import Config
-    from calibrant.data.target import Target
-    from calibrant.evaluation.candidates import Contender
-    from calibrant.evaluation.comparison import Comparison
 
 
 def audit(
@@ -56,68 +50,15 @@ def audit(
             raise InputError("Name the outcome with --target.")
         if report and report.resolve() == Path(chosen.data.path or "").resolve():
             raise InputError(f"The report would replace {report}. Choose another file.")
-        table = read_table(chosen.data, probability)
-        comparison, found, notes = audit_table(
-            table, {column: [column] for column in probability}, chosen
-        )
-        summary = comparison.summary() | {
-            "classes": found.classes,
-            "notes": notes,
-            "report": report and str(report),
-        }
+        comparison, notes = audit_table(read_table(chosen.data, probability), probability, chosen)
+        summary = comparison.summary()
         if report or log:
-            summary = _publish(summary, comparison, found, notes, chosen, report, log)
+            from calibrant.publishing import publish_audit
+
+            summary = publish_audit(comparison, chosen, report, log)
     if json:
-        show_json(summary)
+        show_json(summary.document())
         return
-    show_comparison(summary)
-    if links := {
-        label: str(summary[key])
-        for label, key in (("Report", "report"), ("MLflow", "mlflow_url"))
-        if summary.get(key)
-    }:
+    show_comparison(summary, notes)
+    if links := summary.links():
         show_links(links)
-
-
-def _publish(
-    summary: dict[str, Any],
-    comparison: "Comparison[Contender]",
-    target: "Target",
-    notes: Sequence[str],
-    config: "Config",
-    report: Path | None,
-    log: bool,
-) -> dict[str, Any]:
-    from calibrant.reporting.artifacts import comparison_files, contender_files
-    from calibrant.reporting.pages import comparison_page
-    from calibrant.reporting.style import colours_of
-
-    colours = colours_of(each.name for each in comparison.ranked)
-    own = {
-        each.name: contender_files(each.name, colours[each.name], each.assessment, None)
-        for each in comparison.ranked[: None if log else 1]
-    }
-    files = comparison_files(comparison)
-    page = comparison_page(
-        f"an audit of {config.experiment}",
-        comparison,
-        target,
-        files | own[comparison.winner.name],
-        config,
-        notes=notes,
-    )
-    if report:
-        with replacing(report) as draft:
-            draft.write_text(page, encoding="utf-8")
-    if not log:
-        return summary
-    from calibrant.tracking import comparisons, runs, store
-
-    with runs.open_run(store.open_store(), config.experiment, "audit") as run:
-        comparisons.log_settings(run, config)
-        run.log_files(files | {"report.html": page.encode()})
-        children = {
-            each.name: comparisons.log_contender(run, each, comparison, own[each.name])
-            for each in comparison.ranked
-        }
-        return comparisons.log_verdict(run, summary, children)

@@ -29,15 +29,15 @@ def demo(settings: options.Settings = None, json: options.Json = False) -> None:
             simulated_nights(dataset, config).to_csv(path, index=False)
             watch = {
                 "monitor.path": str(path),
-                "monitor.model": f"{summary['name']}/{summary['model_version']}",
+                "monitor.model": f"{summary.name}/{summary.model_version}",
             }
             nights = replay(make_config(config, watch), NIGHT_ROWS)
     if json:
-        show_json(summary | {"simulated_nights": nights})
+        show_json(summary.document() | {"simulated_nights": nights})
         return
     from calibrant.reporting.timeline import alerts_of
 
-    show_comparison(summary)
+    show_comparison(summary, dataset.notes)
     show("\nTwo simulated nights", "bold")
     titles = ("A quiet night", "Lower incomes and more bad loans")
     for title, night in zip(titles, nights["batches"], strict=True):

@@ -85,9 +85,9 @@ def _summary(case: "Case") -> dict[str, Any]:
         "probability": lime.probability,
         "values": by_column(found.schema.texts_of(found.rows[0])),
         "shap": {
-            "base": float(found.base[found.subjects[0]]),
-            "values": by_column(found.of_subjects(found.shapley)[0].tolist()),
-            "standard_errors": by_column(found.of_subjects(found.errors)[0].tolist()),
+            "base": float(found.base[found.explained_class[0]]),
+            "values": by_column(found.of_explained_class(found.shapley)[0].tolist()),
+            "standard_errors": by_column(found.of_explained_class(found.errors)[0].tolist()),
         },
         "lime": quality_of(lime)
         | {"rules": lime.rules.to_dict("records"), "sweep": lime.sweep.to_dict("records")},

@@ -2,21 +2,22 @@
 
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from calibrant.cli.terminal import show, show_list, show_table
 
 if TYPE_CHECKING:
     from calibrant.config import Config
     from calibrant.data.dataset import Dataset
+    from calibrant.evaluation.summary import RunSummary, Summary
 
 
 @contextmanager
 def orchestrated(*modules: str, drawing: "Config | None" = None) -> Iterator[None]:
-    """A Prefect server for the block.
+    """Run a Prefect server for as long as the block lasts.
 
     While it starts, the store opens, the modules load, and so do the processes that will be
     ``drawing`` a config's figures.
@@ -28,7 +29,7 @@ def orchestrated(*modules: str, drawing: "Config | None" = None) -> Iterator[Non
         for module in modules:
             import_module(module)
         if drawing:
-            import_module("calibrant.reporting.studio").open_studio(drawing)
+            import_module("calibrant.reporting.figure_pool").start_figure_pool(drawing)
 
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     with prefect_server(meanwhile=meanwhile):
@@ -43,37 +44,31 @@ def orchestrated(*modules: str, drawing: "Config | None" = None) -> Iterator[Non
 def checked_dataset(config: "Config") -> "Dataset":
     """Find all that can be wrong with the input, before anything is started or written."""
     from calibrant.data.dataset import load_dataset
-    from calibrant.data.splitting import split_rows
-    from calibrant.models.plans import make_plans
+    from calibrant.pipeline import prepare
 
-    dataset = load_dataset(config)
-    dataset.find_rows(config.explain.ids)
-    split_rows(dataset, config.split, config.seed)
-    make_plans(config, dataset)
-    return dataset
+    return prepare(load_dataset(config), config).dataset
 
 
-def calibrated(config: "Config", dataset: "Dataset") -> dict[str, Any]:
+def calibrated(config: "Config", dataset: "Dataset") -> "RunSummary":
+    """Run the main flow on a table that has been read."""
+    from calibrant.evaluation.summary import RunSummary
     from calibrant.flows.calibration import calibrate
     from calibrant.tasks.preparing import already_read
 
     with already_read(dataset):
-        return calibrate(config)
+        return RunSummary.model_validate(calibrate(config))
 
 
-def show_comparison(summary: dict[str, Any]) -> None:
+def show_comparison(summary: "Summary", notes: Sequence[str]) -> None:
+    """Show the leaderboard, the reason, the warnings and those notes that are worth a look."""
     from calibrant.reporting.text import LEADERBOARD_KEY, leaderboard_rows
 
-    classes = summary["classes"]
-    show(
-        f"\nProbabilities of {classes[1]!r}"
-        if len(classes) == 2
-        else f"\nProbabilities of {len(classes)} classes",
-        "bold",
-    )
-    styles = ["" if candidate["calibrated"] else "dim" for candidate in summary["candidates"]]
+    classes = summary.classes
+    subject = repr(classes[1]) if len(classes) == 2 else f"{len(classes)} classes"
+    show(f"\nProbabilities of {subject}", "bold")
+    styles = ["" if candidate.calibrated else "dim" for candidate in summary.candidates]
     show_table(leaderboard_rows(summary), range(3, 8), ["bold green", *styles[1:]])
     show(LEADERBOARD_KEY, "dim")
-    show(f"\n{summary['reason']}")
-    show_list(summary["warnings"], "Warning:", "yellow")
-    show_list(summary["notes"], "Note:", "dim")
+    show(f"\n{summary.reason}")
+    show_list(summary.warnings, "Warning:", "yellow")
+    show_list(notes, "Note:", "dim")

@@ -1,11 +1,16 @@
+"""The command `calibrant run`."""
+
 import shlex
-from typing import Any
+from typing import TYPE_CHECKING
 
 from calibrant.cli import options
 from calibrant.cli.jobs import calibrated, checked_dataset, orchestrated, show_comparison
 from calibrant.cli.terminal import show, show_json, show_links, working
 from calibrant.workspace.addresses import mlflow_address, served_addresses
 from calibrant.workspace.folders import DEFAULT_CONFIG
+
+if TYPE_CHECKING:
+    from calibrant.evaluation.summary import RunSummary
 
 
 def run(
@@ -51,18 +56,19 @@ def run(
         with orchestrated("calibrant.flows.calibration", drawing=chosen):
             summary = calibrated(chosen, dataset)
     if json:
-        show_json(summary)
+        show_json(summary.document())
     else:
-        show_comparison(summary)
+        show_comparison(summary, dataset.notes)
         show_next_steps(summary)
 
 
-def show_next_steps(summary: dict[str, Any]) -> None:
-    name, version = shlex.quote(summary["name"]), summary["model_version"]
-    show(f"\n{summary['winner']} is version {version} of {name}, the {summary['alias']}.", "bold")
-    links = {"Report": summary["report"], "MLflow": summary["mlflow_url"]}
-    if not served_addresses() and summary["mlflow_url"].startswith(mlflow_address()):
+def show_next_steps(summary: "RunSummary") -> None:
+    """Say what was registered, where to look, and what to run next."""
+    name, version = shlex.quote(summary.name), summary.model_version
+    show(f"\n{summary.winner} is version {version} of {name}, the {summary.alias}.", "bold")
+    links = summary.links()
+    if not served_addresses() and summary.mlflow_url.startswith(mlflow_address()):
         links[""] = "(once `calibrant up` is running)"
-    if summary["alias"] != "champion":
+    if summary.alias != "champion":
         links["Promote"] = f"calibrant promote {name} {version}"
     show_links(links | {"Score": f"calibrant predict NEW.csv --model {name} --output scores.csv"})

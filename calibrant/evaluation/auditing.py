@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 
-from calibrant.arrays import Floats, complete
+from calibrant.arrays import Flags, Floats, complete
 from calibrant.config import Config
 from calibrant.data import roles
 from calibrant.data.cells import name_key
@@ -22,44 +23,65 @@ _ROUNDING = 0.02
 
 
 def audit_table(
-    table: Table, forecasts: Mapping[str, Sequence[str]], config: Config
-) -> tuple[Comparison[Contender], Target, tuple[str, ...]]:
-    """Compare forecasts that each have one column, or one a class. Also gives the reading notes."""
+    table: Table, columns: Sequence[str], config: Config
+) -> tuple[Comparison[Contender], tuple[str, ...]]:
+    """Compare a table's columns of probabilities, and give the notes that a user should see.
+
+    With more than two classes, the columns together are one forecast.
+    """
     options = config.data
     target = find_target(table[options.target or ""], table.notation, options, fewest=1)
     check_costs(target, config)
     table, outcomes = rows_with_outcomes(table, target, options)
-    if len(target.classes) > 2 and all(len(columns) == 1 for columns in forecasts.values()):
-        forecasts = {"probability": [columns[0] for columns in forecasts.values()]}
-    shared = roles.read_structure(table, config)
-    contenders = []
-    for name, columns in forecasts.items():
-        predictions = Predictions(outcomes, _read_probabilities(table, columns, target), *shared)
-        assessment = assess(predictions, target.classes, config.evaluation, config.seed)
-        contenders.append(Contender(name, predictions, assessment))
-    subgroups = roles.read_subgroups(table, config.evaluation.subgroups)
-    return (
-        compare(contenders, subgroups, config, list(_inverted(contenders, target))),
-        target,
-        table.notes,
-    )
-
-
-def _read_probabilities(table: Table, columns: Sequence[str], target: Target) -> Floats:
     if len(target.classes) > 2:
-        columns = [_column_of(label, columns, target) for label in target.classes]
-    matrix = np.column_stack([read_numbers(table[name], table.notation)[0] for name in columns])
-    for name, numbers in zip(columns, matrix.T, strict=True):
+        sources = {"probability": [_column_of(label, columns, target) for label in target.classes]}
+    else:
+        sources = {name: [name] for name in columns}
+    shared = roles.read_structure(table, config)
+    forecasts = {
+        name: Predictions(outcomes, _read_probabilities(table, names), *shared)
+        for name, names in sources.items()
+    }
+    subgroups = roles.read_subgroups(table, config.evaluation.subgroups)
+    notes = [table.read_as, *table.notes]
+    return audit_predictions(forecasts, target, subgroups, config, notes), table.notes
+
+
+def audit_predictions(
+    forecasts: Mapping[str, Predictions],
+    target: Target,
+    subgroups: pd.DataFrame,
+    config: Config,
+    notes: Sequence[str] = (),
+) -> Comparison[Contender]:
+    """Assess and rank forecasts of the same rows."""
+    contenders = [
+        Contender(name, each, assess(each, target.classes, config.evaluation, config.seed), None)
+        for name, each in forecasts.items()
+    ]
+    warnings = list(_inverted(contenders, target))
+    return compare(contenders, target, subgroups, config, warnings, notes)
+
+
+def probability_rules(matrix: Floats) -> Iterator[tuple[int, Flags, str]]:
+    """Check ``(rows, outputs)``: give a column, its rows that break a rule, and the rule."""
+    for column, numbers in enumerate(matrix.T):
         wanted = "a probability from 0 to 1 (or a percentage with its % sign)"
-        roles.refuse_rows(table, name, ~((numbers >= 0) & (numbers <= 1)), wanted)
-    if len(columns) > 1:
+        yield column, ~((numbers >= 0) & (numbers <= 1)), wanted
+    if matrix.shape[1] > 1:
         wanted = "a probability that makes 1 with those of the other classes"
-        roles.refuse_rows(table, columns[0], np.abs(matrix.sum(axis=1) - 1) > _ROUNDING, wanted)
+        yield 0, np.abs(matrix.sum(axis=1) - 1) > _ROUNDING, wanted
+
+
+def _read_probabilities(table: Table, columns: Sequence[str]) -> Floats:
+    matrix = np.column_stack([read_numbers(table[name], table.notation)[0] for name in columns])
+    for column, wrong, wanted in probability_rules(matrix):
+        roles.refuse_rows(table, columns[column], wrong, wanted)
     return complete(matrix)
 
 
 def _column_of(label: str, columns: Sequence[str], target: Target) -> str:
-    """The shortest name that ends in the class's, since ``p_VF`` also ends in ``F``."""
+    """Find the shortest name that ends in the class's, since ``p_VF`` also ends in ``F``."""
     named = [name for name in columns if name_key(name).endswith(name_key(label))]
     if not named or len(columns) != len(target.classes):
         raise InputError(

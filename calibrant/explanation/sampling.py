@@ -7,16 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from calibrant.arrays import Floats, Ints
-from calibrant.explanation.paths import totals_along
 from calibrant.models.model import CalibratedModel
 
 MAX_ROUNDS = 1024
+ROUNDING = 1e-3
+"""The most that the end of a path may be off. An SVM's paths are in single precision."""
 _STEPS_AT_ONCE = 500_000
 _GLOBAL_RANDOM_STATE = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Sampler:
+    """A sampler draws rounds of estimates, and says how many it can hold in memory."""
+
     draw: Callable[[Floats, range], Floats]
     """For rows and rounds, ``(rows, parts, rounds, columns, outputs)``. The parts of a round are
     drawn independently and add up to an estimate. A round is the same for every row."""
@@ -28,7 +31,10 @@ class Sampler:
 def sample_shapley(
     sampler: Sampler, rows: Floats, tolerance: float | None
 ) -> tuple[Floats, Floats]:
-    """Values and standard errors. A row's rounds double until its errors are within tolerance."""
+    """Estimate ``(rows, columns, outputs)`` Shapley values and their standard errors.
+
+    A row's rounds double until its errors are within the tolerance.
+    """
     first = sampler.draw(rows, range(sampler.first_rounds))
     sums, squares = first.sum(axis=2), (first**2).sum(axis=2)
     rounds = np.full((len(rows), 1, 1), done := sampler.first_rounds)
@@ -48,9 +54,18 @@ def sample_shapley(
 
 
 def path_sampler(model: CalibratedModel, background: Floats, weights: Floats, seed: int) -> Sampler:
-    """In each round, each background row gets an order of its own, forwards and backwards."""
+    """Sample permutations antithetically, on the scorer's own compiled paths.
+
+    In each round, each background row gets an order of its own, forwards and backwards, as in
+    shap's PermutationExplainer.
+    """
     count, columns = background.shape
-    starts = model.outputs(background)
+    origins = model.scorer.totals(background)
+
+    def served(totals: Floats) -> Floats:
+        return model.calibrator.outputs(model.scorer.linked(totals))
+
+    starts = served(origins)
 
     def orders_of(round_: int) -> Ints:
         rng = np.random.default_rng([seed, round_])
@@ -59,11 +74,12 @@ def path_sampler(model: CalibratedModel, background: Floats, weights: Floats, se
     def draw(rows: Floats, rounds: range) -> Floats:
         forwards = np.stack([orders_of(round_) for round_ in rounds], axis=1)
         orders = np.concatenate([forwards, forwards[..., ::-1]], axis=1)
-        totals = totals_along(model.scorer, rows, background, orders)
-        steps = model.calibrator.outputs(model.scorer.linked(totals))
-        gains = np.diff(steps, axis=-2)
+        totals = model.scorer.totals_along(rows, background, orders)
+        ends = model.scorer.totals(rows)
+        _check_ends(totals, origins, ends)
+        gains = np.diff(served(totals), axis=-2)
         # Rounding on the way is shared among the steps that moved, so that the sum is exact.
-        missed = (model.outputs(rows)[:, None] - starts)[:, :, None] - gains.sum(axis=-2)
+        missed = (served(ends)[:, None] - starts)[:, :, None] - gains.sum(axis=-2)
         sizes = np.abs(gains)
         gains += sizes * (missed / np.maximum(sizes.sum(axis=-2), 1e-100))[..., None, :]
         others, paths = np.ogrid[:count, : orders.shape[1]]
@@ -74,8 +90,18 @@ def path_sampler(model: CalibratedModel, background: Floats, weights: Floats, se
     return Sampler(draw, 2, 2, int(np.clip(_STEPS_AT_ONCE // steps_a_row, 1, 25)))
 
 
+def _check_ends(totals: Floats, origins: Floats, ends: Floats) -> None:
+    """Make sure that only rounding parts each path's ends from the scorer's own totals."""
+    errors = np.maximum(
+        np.abs(totals[..., 0, :] - origins[:, None]),
+        np.abs(totals[..., -1, :] - ends[:, None, None]),
+    )
+    if errors.max(initial=0) > ROUNDING + 1e-9 * np.abs(totals).max(initial=0):
+        raise RuntimeError(f"A SHAP path misses the model's own total by {errors.max():.2g}.")
+
+
 def shap_sampler(model: CalibratedModel, background: Floats, weights: Floats, seed: int) -> Sampler:
-    """shap's PermutationExplainer, for a model that is a black box to us.
+    """Sample with shap's PermutationExplainer, for a model that is a black box to us.
 
     It is given the game of which columns are present, since its own masker has no weights and
     takes nearly equal values for equal.

@@ -11,7 +11,6 @@ from calibrant.arrays import Floats, Ints
 from calibrant.data.schema import Schema
 from calibrant.errors import InputError
 from calibrant.explanation.exact import tree_shapley
-from calibrant.explanation.paths import has_paths
 from calibrant.explanation.sampling import MAX_ROUNDS, path_sampler, sample_shapley, shap_sampler
 from calibrant.formatting import points
 from calibrant.models.model import CalibratedModel
@@ -43,12 +42,12 @@ class Contributions:
         return self.base + self.shapley.sum(axis=1)
 
     @property
-    def subjects(self) -> Ints:
+    def explained_class(self) -> Ints:
         """The output that a row's explanation is about: the positive or the likeliest class."""
         return self.probabilities.argmax(axis=1)
 
-    def of_subjects(self, array: Floats) -> Floats:
-        return array[np.arange(len(array)), ..., self.subjects]
+    def of_explained_class(self, array: Floats) -> Floats:
+        return array[np.arange(len(array)), ..., self.explained_class]
 
     def importance(self) -> pd.DataFrame:
         sizes = np.abs(self.shapley).mean(axis=(0, 2))
@@ -57,11 +56,12 @@ class Contributions:
 
     def table(self) -> pd.DataFrame:
         """What `predict --explain` adds to each row: its values, and the largest in words."""
-        shapley = self.of_subjects(self.shapley)
+        shapley = self.of_explained_class(self.shapley)
         # A column called "base" gets an underscore, so that shap_base keeps its meaning.
         names = [f"shap_{name}{'_' * (name.rstrip('_') == 'base')}" for name in self.schema.names]
         table = pd.DataFrame(
-            np.column_stack([self.base[self.subjects], shapley]), columns=["shap_base", *names]
+            np.column_stack([self.base[self.explained_class], shapley]),
+            columns=["shap_base", *names],
         )
         largest = np.argsort(-np.abs(shapley), axis=1, kind="stable")[:, :REASONS]
         reasons = {
@@ -131,7 +131,7 @@ def _shapley(
         leaves = model.calibrator.outputs(scorer.linked(scorer.bias + scorer.leaves))
         exact = tree_shapley(scorer, leaves, rows, background, weights)
         return exact, np.zeros_like(exact)
-    make = path_sampler if has_paths(scorer) else shap_sampler
+    make = path_sampler if scorer.has_paths else shap_sampler
     sampler = make(model, background, weights, model.provenance.seed)
     blocks = map_blocks(
         lambda block: sample_shapley(sampler, rows[block], tolerance),

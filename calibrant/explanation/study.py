@@ -56,7 +56,10 @@ def explain_case(
     found = contributions(model, row[None], config.explain.tolerance)
     lime = lime or Lime(model, config.explain.lime)
     return Case(
-        key, title, found, lime.explain(row, found.of_subjects(found.shapley)[0], config.seed)
+        key,
+        title,
+        found,
+        lime.explain(row, found.of_explained_class(found.shapley)[0], config.seed),
     )
 
 
@@ -74,7 +77,7 @@ def study_model(model: CalibratedModel, dataset: Dataset, split: Split, config: 
         for key, row in (chosen or _telling_rows(model, dataset, pool)).items()
     ]
     ids = dataset.ids.iloc[rows].tolist()
-    pairs = zip(found.rows[:lime_rows], found.of_subjects(found.shapley), strict=False)
+    pairs = zip(found.rows[:lime_rows], found.of_explained_class(found.shapley), strict=False)
     surrogates = [lime.explain(row, shapley, config.seed) for row, shapley in pairs]
     quality = pd.DataFrame(map(quality_of, [*surrogates, *(case.lime for case in cases)]))
     tables = {"importance": found.importance(), "shap": _with_ids(found.table(), ids)}

@@ -1,15 +1,16 @@
 """The built-in models: how scikit-learn fits each, and how the fit becomes a scorer."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from calibrant.arrays import Floats, Ints, modelled_classes, sample_rows
+from calibrant.models.conversion import convert_boosting, convert_forest
 from calibrant.models.encoding import Encoder
-from calibrant.models.foreign import Foreign, link_of
-from calibrant.models.scorers import Additive, Kernel, Link, Scorer, Trees
+from calibrant.models.scorers import Additive, Kernel, Scorer
+from calibrant.models.scorers.estimator import EstimatorScorer, link_of
 
 EXACT_SVM_ROWS = 10_000
 """Above this many training rows, the SVM's kernel is approximated."""
@@ -20,7 +21,7 @@ SAMPLED_ROWS = 50_000
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """The encoded rows of one fit."""
+    """These are the encoded rows of one fit."""
 
     encoder: Encoder
     features: Floats
@@ -31,14 +32,16 @@ class Examples:
 
     @property
     def outputs(self) -> list[int]:
+        """List the classes that get a score of their own."""
         return modelled_classes(self.outcomes.max() + 1)
 
     def fit(self, estimator: Any) -> Any:
+        """Fit an estimator to these rows, with their weights if they have any."""
         weights = {} if self.weights is None else {"sample_weight": self.weights}
         return estimator.fit(self.features, self.outcomes, **weights)
 
     def sample(self, most: int) -> "Examples":
-        """About that many rows, with every class among them."""
+        """Draw about that many rows, with every class among them."""
         one_of_each = np.unique(self.outcomes, return_index=True)[1]
         rows = np.union1d(sample_rows(len(self.outcomes), most), one_of_each)
         weights = None if self.weights is None else self.weights[rows]
@@ -47,80 +50,36 @@ class Examples:
         )
 
 
-def fit_foreign(estimator: Any, examples: Examples) -> Scorer:
-    return Foreign(link_of(examples.fit(estimator)), examples.encoder, estimator)
+def fit_estimator(estimator: Any, examples: Examples) -> Scorer:
+    """Fit any classifier, and keep it as it is."""
+    return EstimatorScorer(link_of(examples.fit(estimator)), examples.encoder, estimator)
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """A recipe names an estimator class, and says how its fit becomes a scorer."""
+
     estimator: str
-    fit: Callable[[Any, Examples], Scorer] = fit_foreign
+    fit: Callable[[Any, Examples], Scorer] = fit_estimator
     defaults: dict[str, Any] = field(default_factory=dict)
     large: tuple[int, str] | None = None
     """Above this many training rows the fit takes a short cut, which the run tells in this note."""
 
 
 def _fit_tree(estimator: Any, examples: Examples) -> Scorer:
-    return _average_of([examples.fit(estimator).tree_], examples)
+    return convert_forest([examples.fit(estimator)], examples.encoder, examples.outputs)
 
 
 def _fit_forest(estimator: Any, examples: Examples) -> Scorer:
     if estimator.bootstrap and estimator.max_samples is None:
         estimator.set_params(max_samples=min(len(examples.outcomes), SAMPLED_ROWS))
-    return _average_of([tree.tree_ for tree in examples.fit(estimator).estimators_], examples)
-
-
-def _average_of(trees: list[Any], examples: Examples) -> Trees:
-    parts = (
-        (
-            np.where(tree.children_left < 0, -1, tree.feature),
-            tree.threshold,
-            np.column_stack([tree.children_left, tree.children_right]),
-            tree.value[:, 0, examples.outputs] / len(trees),
-            tree.n_node_samples,
-        )
-        for tree in trees
-    )
-    return _joined("probability", examples.encoder, np.zeros(len(examples.outputs)), parts)
+    return convert_forest(examples.fit(estimator).estimators_, examples.encoder, examples.outputs)
 
 
 def _fit_boosting(estimator: Any, examples: Examples) -> Scorer:
     if examples.fit(estimator).is_categorical_ is not None:
-        return Foreign("probability", examples.encoder, estimator)
-    to_output = np.eye(len(examples.outputs))
-    parts = (
-        (
-            np.where(tree.nodes["is_leaf"], -1, tree.nodes["feature_idx"]),
-            tree.nodes["num_threshold"],
-            np.column_stack([tree.nodes["left"], tree.nodes["right"]]),
-            np.outer(tree.nodes["value"], to_output[output]),
-            tree.nodes["count"],
-        )
-        for stage in estimator._predictors
-        for output, tree in enumerate(stage)
-    )
-    return _joined("logit", examples.encoder, estimator._baseline_prediction.ravel(), parts)
-
-
-def _joined(link: Link, encoder: Encoder, bias: Floats, trees: Iterable[tuple[Any, ...]]) -> Trees:
-    features, thresholds, children, leaves, sizes = zip(*trees, strict=True)
-    counts = [len(tree) for tree in features]
-    roots = np.cumsum([0, *counts[:-1]])
-    exact = np.concatenate(thresholds)
-    rounded = exact.astype(np.float32)
-    # Rounding down keeps every comparison with a float32 feature as it was.
-    rounded = np.where(rounded > exact, np.nextafter(rounded, -np.inf), rounded)
-    return Trees(
-        link,
-        encoder,
-        bias,
-        roots.astype(np.int32),
-        np.concatenate(features).astype(np.int32),
-        rounded,
-        (np.concatenate(children) + np.repeat(roots, counts)[:, None]).astype(np.int32),
-        np.ascontiguousarray(np.concatenate(leaves)),
-        np.concatenate(sizes).astype(np.float32),
-    )
+        return EstimatorScorer("probability", examples.encoder, estimator)
+    return convert_boosting(estimator, examples.encoder, examples.features)
 
 
 def _fit_logistic(estimator: Any, examples: Examples) -> Scorer:
@@ -140,9 +99,9 @@ def _fit_naive_bayes(estimator: Any, examples: Examples) -> Scorer:
 
 
 def _fit_svm(estimator: Any, examples: Examples) -> Scorer:
-    """One machine a class against the rest, so that every class has a true margin."""
+    """Fit one machine a class against the rest, so that every class has a true margin."""
     if estimator.kernel != "rbf" or link_of(estimator) != "margin":
-        return fit_foreign(estimator, examples)
+        return fit_estimator(estimator, examples)
     approximate = examples.training_rows > EXACT_SVM_ROWS
     examples = examples.sample(SAMPLED_ROWS) if approximate else examples
     gamma = estimator.gamma
@@ -171,7 +130,7 @@ def _exact_machines(estimator: Any, examples: Examples) -> tuple[Floats, Floats,
 
 
 def _approximate_machines(estimator: Any, examples: Examples) -> tuple[Floats, Floats, Floats]:
-    """A linear SVM on Nyström features, which is again a sum of kernels, one a landmark."""
+    """Fit a linear SVM on Nyström features, which is again a sum of kernels, one a landmark."""
     from sklearn.kernel_approximation import Nystroem
     from sklearn.svm import LinearSVC
 

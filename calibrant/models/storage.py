@@ -5,14 +5,12 @@ an older file cannot satisfy needs a new `FORMAT` and a migration in `load_model
 """
 
 import json
-from dataclasses import fields
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
-from pydantic import BaseModel
 
 from calibrant.arrays import Floats
 from calibrant.data.files import sha256_of
@@ -20,29 +18,31 @@ from calibrant.data.schema import Schema
 from calibrant.data.target import Target
 from calibrant.errors import InputError
 from calibrant.models.calibrators import Calibrator
-from calibrant.models.encoding import Encoder
-from calibrant.models.foreign import Foreign, Trained, read_estimator
+from calibrant.models.estimators import read_estimator
 from calibrant.models.model import Background, CalibratedModel, Provenance, Reference
-from calibrant.models.scorers import Additive, Kernel, Scorer, Trees
+from calibrant.models.scorers import Scorer
+from calibrant.models.scorers.files import (
+    Contents,
+    ScorerRecord,
+    fields_of,
+    prefixed,
+    put_together,
+    take_apart,
+    under,
+)
 
-FORMAT = 1
-_SCORERS: dict[str, type[Scorer]] = {
-    "additive": Additive,
-    "kernel": Kernel,
-    "trees": Trees,
-    "foreign": Foreign,
-    "trained": Trained,
-}
-_MANIFEST, _ARRAYS, _ESTIMATOR = "model.json", "arrays.npz", "estimator.skops"
+FORMAT = 2
+"""Format 2 lets a scorer have members. It only adds to format 1, which is read as it is."""
+_MANIFEST, _ARRAYS = "model.json", "arrays.npz"
 
 
-class Manifest(BaseModel):
+class Manifest(ScorerRecord):
+    """This is the content of ``model.json``."""
+
     format: int
     name: str
     columns: Schema
     target: Target
-    scorer: str
-    scorer_settings: dict[str, str | float]
     calibrator: Calibrator
     threshold: float | None
     provenance: Provenance
@@ -53,32 +53,43 @@ class Manifest(BaseModel):
 def save_model(model: CalibratedModel, folder: Path) -> list[str]:
     """Write the model into a new folder, and give the packages that it needs."""
     folder.mkdir(parents=True)
-    parts = _fields(model.scorer)
-    arrays = _prefixed("background", model.background) | _prefixed("reference", model.reference)
-    arrays |= {f"scorer.{key}": part for key, part in parts.items() if isinstance(part, np.ndarray)}
-    if "encoder" in parts:
-        arrays |= _prefixed("encoder", parts["encoder"])
-    probes = _probes(model.background.sample)
-    arrays |= {"probes.values": probes, "probes.probabilities": model.probabilities(probes)}
-    np.savez(folder / _ARRAYS, allow_pickle=False, **arrays)
-    requirements = [f"calibrant>={version('calibrant')}"]
-    if "estimator" in parts:
-        requirements += _save_estimator(parts["estimator"], folder / _ESTIMATOR)
+    contents, probes = Contents(), _probes(model.background.sample)
+    scorer = take_apart(model.scorer, contents)
+    np.savez(
+        folder / _ARRAYS,
+        allow_pickle=False,
+        **contents.arrays,
+        **prefixed("background", fields_of(model.background)),
+        **prefixed("reference", fields_of(model.reference)),
+        **prefixed("probes", {"values": probes, "probabilities": model.probabilities(probes)}),
+    )
+    pinned: set[str] = set()
+    for name, estimator in contents.estimators.items():
+        pinned |= _save_estimator(estimator, folder / name)
     manifest = Manifest(
+        **dict(scorer),
         format=FORMAT,
         name=model.name,
         columns=model.schema,
         target=model.target,
-        scorer=next(name for name, kind in _SCORERS.items() if type(model.scorer) is kind),
-        scorer_settings={key: part for key, part in parts.items() if isinstance(part, str | float)},
         calibrator=model.calibrator,
         threshold=model.threshold,
         provenance=model.provenance,
-        requirements=requirements,
+        requirements=[f"calibrant>={version('calibrant')}", *sorted(pinned)],
         sha256={file.name: sha256_of(file) for file in sorted(folder.iterdir())},
     )
     (folder / _MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
-    return requirements
+    return manifest.requirements
+
+
+def check_storable(scorer: Scorer) -> None:
+    """Fail now, as one model, if an estimator would not come back from storage."""
+    take_apart(scorer, contents := Contents())
+    for estimator in contents.estimators.values():
+        import skops.io
+
+        stored = skops.io.dumps(estimator)
+        skops.io.loads(stored, trusted=skops.io.get_untrusted_types(data=stored))
 
 
 def load_model(folder: Path) -> CalibratedModel:
@@ -119,48 +130,32 @@ def _read_manifest(folder: Path) -> Manifest:
 
 
 def _assemble(manifest: Manifest, arrays: dict[str, Any], folder: Path) -> CalibratedModel:
-    def under(prefix: str) -> dict[str, Any]:
-        return {k.removeprefix(f"{prefix}."): a for k, a in arrays.items() if k.startswith(prefix)}
-
-    parts: dict[str, Any] = under("scorer") | manifest.scorer_settings
-    if encoder := under("encoder"):
-        parts["encoder"] = Encoder(**encoder)
-    else:
-        parts["schema"] = manifest.columns
-    if _ESTIMATOR in manifest.sha256:
-        parts["estimator"] = read_estimator(folder / _ESTIMATOR)
+    files = [name for name in manifest.sha256 if name != _ARRAYS]
+    contents = Contents(arrays, {name: read_estimator(folder / name) for name in files})
     return CalibratedModel(
         manifest.name,
         manifest.columns,
         manifest.target,
-        _SCORERS[manifest.scorer](**parts),
+        put_together(manifest, contents, manifest.columns),
         manifest.calibrator,
-        Background(**under("background")),
-        Reference(**under("reference")),
+        Background(**under("background", arrays)),
+        Reference(**under("reference", arrays)),
         manifest.threshold,
         manifest.provenance,
     )
 
 
-def _save_estimator(estimator: Any, path: Path) -> list[str]:
-    """Unlike arrays, an estimator is only sure to load in the versions that saved it."""
+def _save_estimator(estimator: Any, path: Path) -> set[str]:
+    """Save an estimator, and pin its libraries: it is only sure to load in these versions."""
     import skops.io
 
     skops.io.dump(estimator, path)
     modules = {name.split(".")[0] for name in skops.io.get_untrusted_types(file=path)}
     providers = packages_distributions()
     packages = {package for module in modules for package in providers.get(module, [])}
-    return [f"{name}=={version(name)}" for name in sorted(packages | {"scikit-learn", "skops"})]
+    return {f"{name}=={version(name)}" for name in packages | {"scikit-learn", "skops"}}
 
 
 def _probes(sample: Floats) -> Floats:
-    """Rows that belong to nobody: each column is shuffled by itself."""
+    """Make rows that belong to nobody, by shuffling each column by itself."""
     return np.random.default_rng(0).permuted(sample, axis=0)[:8]
-
-
-def _fields(instance: Any) -> dict[str, Any]:
-    return {field.name: getattr(instance, field.name) for field in fields(instance)}
-
-
-def _prefixed(prefix: str, instance: Any) -> dict[str, Any]:
-    return {f"{prefix}.{name}": array for name, array in _fields(instance).items()}

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from calibrant.arrays import Floats, Ints, modelled_classes
 from calibrant.data.dataset import Dataset
 from calibrant.data.splitting import Split, make_folds
+from calibrant.models.calibrators import Calibrator, fit_calibrator
 from calibrant.models.encoding import fit_encoder
 from calibrant.models.plans import Plan
 from calibrant.models.recipes import Examples
@@ -20,43 +21,81 @@ _SEARCH_FOLDS = 3
 
 
 @dataclass(frozen=True, eq=False)
-class FullFit:
-    """A base model fitted on all training rows, with its scores for the test rows."""
+class Part:
+    """A part names the rows that one fit learns from, and the rows that it then scores."""
 
-    scorer: Scorer
-    hyperparameters: dict[str, Any]
-    test_scores: Floats
+    name: str
+    fitted: Ints
+    scored: Ints
+    ships: bool = False
+    """Whether this is the fit that is served. The others are only kept for their scores."""
+
+
+@dataclass(frozen=True, eq=False)
+class PartFit:
+    """This is what remains of one fit."""
+
+    scores: Floats
+    hyperparameters: dict[str, str]
+    scorer: Scorer | None
 
 
 @dataclass(frozen=True, eq=False)
 class BaseFit:
+    """This is a base model after all of its fits."""
+
     plan: Plan
-    full: FullFit
+    scorer: Scorer
+    hyperparameters: dict[str, str]
     out_of_fold: Floats
-    """Scores for `Split.scored`, each from a model that did not see its row."""
+    """Scores for `Split.scored`, each from a fit that did not see its row."""
+    test_scores: Floats
 
 
-def fit_fold(plan: Plan, dataset: Dataset, split: Split, fold: int) -> Floats:
-    fitted, scored = split.folds[fold]
+def parts_of(split: Split) -> list[Part]:
+    """List the fits that each model needs: one a fold, and last one on all training rows."""
+    folds = [Part(f"fold {number}", *fold) for number, fold in enumerate(split.folds, 1)]
+    return [*folds, Part("all rows", split.train, split.test, ships=True)]
+
+
+def fit_part(plan: Plan, part: Part, dataset: Dataset, split: Split) -> PartFit:
+    """Fit a model on one thread, tuning it on the part's own rows where the config asks."""
     with using_threads(1):
-        scorer, _ = _fit_tuned(plan, dataset, fitted, len(split.train))
-        return scorer.scores(dataset.values[scored])
+        scorer, chosen = _fit_tuned(plan, dataset, part.fitted, len(split.train))
+        scores = scorer.scores(dataset.values[part.scored])
+    hyperparameters = {key: str(value) for key, value in chosen.items()}
+    return PartFit(scores, hyperparameters, scorer if part.ships else None)
 
 
-def fit_full(plan: Plan, dataset: Dataset, split: Split) -> FullFit:
+def gather_fits(plan: Plan, fits: Sequence[PartFit]) -> BaseFit:
+    """Join a model's fits, which come in the order of `parts_of`."""
+    *folds, full = fits
+    assert full.scorer is not None
+    out_of_fold = np.concatenate([fold.scores for fold in folds])
+    return BaseFit(plan, full.scorer, full.hyperparameters, out_of_fold, full.scores)
+
+
+def cross_calibrate(
+    fit: BaseFit, method: str, dataset: Dataset, split: Split
+) -> tuple[Calibrator, Floats]:
+    """Fit the calibrator to ship, and give cross-fitted probabilities for `Split.scored`.
+
+    Each fold's ``(rows, classes)`` probabilities come from a calibrator that saw the other folds
+    alone. Judged on the scores that it was fitted to, isotonic regression would always look best.
+    """
+    scores, rows, folds = fit.out_of_fold, split.scored, split.fold_of_scored
+
+    def fitted_on(part: Ints) -> Calibrator:
+        weights = None if dataset.weights is None else dataset.weights[rows[part]]
+        outcomes = dataset.outcomes[rows[part]]
+        return fit_calibrator(method, fit.scorer.link, scores[part], outcomes, weights)
+
     with using_threads(1):
-        scorer, hyperparameters = _fit_tuned(plan, dataset, split.train, len(split.train))
-        return FullFit(scorer, hyperparameters, scorer.scores(dataset.values[split.test]))
-
-
-def gather_fits(plan: Plan, full: FullFit, folds: Sequence[Floats]) -> BaseFit:
-    return BaseFit(plan, full, np.concatenate(folds))
-
-
-def fit_base(plan: Plan, dataset: Dataset, split: Split) -> BaseFit:
-    """All K+1 fits, one after the other."""
-    folds = [fit_fold(plan, dataset, split, fold) for fold in range(len(split.folds))]
-    return gather_fits(plan, fit_full(plan, dataset, split), folds)
+        cross_fitted = [
+            fitted_on(np.flatnonzero(folds != fold)).probabilities(scores[folds == fold])
+            for fold in range(len(split.folds))
+        ]
+        return fitted_on(np.arange(len(rows))), np.concatenate(cross_fitted)
 
 
 def _fit_tuned(
@@ -87,7 +126,7 @@ def _fit(plan: Plan, chosen: dict[str, Any], examples: Examples) -> Scorer:
 
 
 def _search(plan: Plan, dataset: Dataset, rows: Ints, size: int) -> dict[str, Any]:
-    """The values with the best AUC in folds of these rows alone. A calibrator keeps only ranks."""
+    """Pick the values with the best AUC in folds of these rows. A calibrator keeps only ranks."""
     from sklearn.metrics import roc_auc_score
     from sklearn.model_selection import ParameterGrid, ParameterSampler
 

@@ -6,21 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from calibrant.arrays import Floats, Ints, sample_rows
-from calibrant.config import Config, SplitConfig
+from calibrant.config import Config
 from calibrant.data.dataset import Dataset
-from calibrant.data.splitting import split_rows
 from calibrant.errors import InputError
-from calibrant.evaluation.candidates import make_candidate
 from calibrant.evaluation.predictions import Predictions
 from calibrant.evaluation.scores import squared_errors
 from calibrant.formatting import points
-from calibrant.models.background import make_background
 from calibrant.models.calibrators import fit_calibrator
 from calibrant.models.model import REFERENCE_ROWS, CalibratedModel, Reference
-from calibrant.models.plans import make_plan
-from calibrant.models.training import fit_base
 from calibrant.monitoring.checks import calibration_error
 from calibrant.monitoring.history import History
+from calibrant.pipeline import retrain
 
 _FEWEST_OF_A_CLASS = 5
 _Z = 1.96
@@ -99,16 +95,7 @@ def _recalibrate(
 def _retrain(
     champion: CalibratedModel, values: Floats, outcomes: Ints, config: Config
 ) -> CalibratedModel:
-    settings = champion.provenance.base_settings
-    if settings.trained:
-        raise InputError("the champion came trained, so it can only be recalibrated.")
-    dataset = Dataset(champion.schema, champion.target, values, outcomes)
-    split = split_rows(dataset, SplitConfig(test_size=0), config.seed)
-    fit = fit_base(
-        make_plan(champion.provenance.base, settings, dataset, config.seed), dataset, split
-    )
-    background = make_background(dataset, split.train, config.explain, config.seed)
-    return make_candidate(fit, champion.calibrator.method, dataset, split, background, config).model
+    return retrain(champion, Dataset(champion.schema, champion.target, values, outcomes), config)
 
 
 _BUILDERS: dict[

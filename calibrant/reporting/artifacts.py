@@ -16,7 +16,7 @@ from calibrant.evaluation.subgroups import TOO_FEW
 from calibrant.explanation.study import Case, Study
 from calibrant.reporting import explanations, reliability
 from calibrant.reporting.pages import Files, force_page
-from calibrant.reporting.style import base_of, colours_of
+from calibrant.reporting.style import colours_of
 
 
 def csv_files(tables: Mapping[str, pd.DataFrame], folder: str = "") -> Files:
@@ -48,28 +48,27 @@ def contender_files(name: str, colour: str, found: Assessment, test: Assessment 
 
 
 def comparison_files(comparison: Comparison[Contender]) -> Files:
-    winner = comparison.winner
-    assessments = {each.name: each.assessment for each in comparison.ranked}
-    colours = colours_of(assessments)
+    """Draw the figures that show the contenders together, and the winner's subgroups."""
+    winner, ranked = comparison.winner, comparison.ranked
+    bases = {each.base for each in ranked}
+    colour = colours_of(bases)[winner.base]
     tables = {"leaderboard": comparison.leaderboard()}
     files = {}
-    if len(assessments) > 1:
-        files["reliability_all.png"] = reliability.together_figure(assessments, colours)
-    if len(set(map(base_of, assessments))) < len(assessments):
-        files["before_and_after.png"] = reliability.before_and_after_figure(assessments, colours)
+    if len(ranked) > 1:
+        files["reliability_all.png"] = reliability.together_figure(ranked)
+    if len(bases) < len(ranked):
+        files["before_and_after.png"] = reliability.before_and_after_figure(ranked)
     if len(comparison.subgroups):
         tables["subgroups"] = comparison.subgroups
     if (comparison.subgroups["status"] != TOO_FEW).any():
-        files["subgroups.png"] = reliability.subgroup_figure(
-            comparison.subgroups, colours[winner.name]
-        )
+        files["subgroups.png"] = reliability.subgroup_figure(comparison.subgroups, colour)
     if winner.predictions.is_binary:
         tables["net_benefit"] = curve = net_benefit(
             winner.predictions.headline(), np.arange(1, 100) / 100
         )
         threshold = winner.assessment.decision.threshold if winner.assessment.decision else None
         files["net_benefit.png"] = reliability.net_benefit_figure(
-            winner.name, curve, threshold, colours[winner.name]
+            winner.name, curve, threshold, colour
         )
     return files | csv_files(tables)
 

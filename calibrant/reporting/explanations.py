@@ -165,7 +165,7 @@ def waterfall_figure(case: Case) -> Figure:
     import shap
 
     found = case.contributions
-    explanation = _in_points(found, output := found.subjects[0])[0]
+    explanation = _in_points(found, output := found.explained_class[0])[0]
     pairs = zip(explanation.feature_names, found.schema.texts_of(found.rows[0]), strict=True)
     labels = [f"{name} = {plain(text, 20)}" for name, text in pairs]
     with _shap_figure() as figure:
@@ -199,7 +199,7 @@ def force_data(case: Case) -> dict[str, Any]:
     """What shap's script draws a force plot from."""
     import shap
 
-    found, output = case.contributions, case.contributions.subjects[0]
+    found, output = case.contributions, case.contributions.explained_class[0]
     plot = shap.plots.force(
         100 * found.base[output],
         100 * found.shapley[0, :, output],

@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from calibrant.evaluation.assessment import Assessment
+from calibrant.models.model import CalibratedModel
 from calibrant.reporting.artifacts import assessment_files, csv_files
 from calibrant.reporting.pages import Files, render
 from calibrant.reporting.style import colours_of
@@ -32,14 +33,16 @@ def alert_text(name: str, summary: Summary) -> str:
 
 
 def night_files(
-    name: str, assessment: Assessment | None, drift: pd.DataFrame, timeline: pd.DataFrame
+    model: CalibratedModel,
+    assessment: Assessment | None,
+    drift: pd.DataFrame,
+    timeline: pd.DataFrame,
 ) -> Files:
+    colour = colours_of([model.provenance.base])[model.provenance.base]
     files = {"timeline.png": timeline_figure(timeline)} | csv_files({"timeline": timeline})
     if len(drift):
         files |= csv_files({"drift": drift})
-    return files | (
-        assessment_files(name, assessment, colours_of([name])[name]) if assessment else {}
-    )
+    return files | (assessment_files(model.name, assessment, colour) if assessment else {})
 
 
 def night_page(title: str, summary: Summary, timeline: pd.DataFrame, figures: Files) -> str:

@@ -10,7 +10,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from calibrant.config import Config, config_text
 from calibrant.data.dataset import Dataset
-from calibrant.data.target import Target
 from calibrant.evaluation.assessment import METRICS
 from calibrant.evaluation.candidates import Contender
 from calibrant.evaluation.comparison import Comparison
@@ -50,25 +49,22 @@ def render(template: str, **context: Any) -> str:
 def comparison_page(
     title: str,
     comparison: Comparison[Contender],
-    target: Target,
     figures: Files,
     config: Config,
-    *,
-    notes: Sequence[str],
     dataset: Dataset | None = None,
     studies: Sequence[Study] = (),
 ) -> str:
-    """Of a run, or without ``dataset`` of an audit. ``figures`` include the winner's own."""
+    """Write a run's report, or without ``dataset`` an audit's. ``figures`` include the winner's."""
     return render(
         "comparison.html",
         title=title,
         comparison=comparison,
-        colours=colours_of(each.name for each in comparison.ranked),
+        colours=colours_of(each.base for each in comparison.ranked),
         meanings=METRICS,
-        target=target,
+        target=comparison.target,
         figures=figures,
         settings=config_text(config),
-        notes=notes,
+        notes=comparison.notes,
         dataset=dataset,
         studies=studies,
     )

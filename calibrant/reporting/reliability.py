@@ -1,6 +1,6 @@
 """Figures of calibration: reliability curves, histograms, subgroups and net benefit."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from calibrant.evaluation.assessment import Assessment
+from calibrant.evaluation.candidates import Contender
 from calibrant.evaluation.curves import Curves
 from calibrant.evaluation.subgroups import TOO_FEW
 from calibrant.reporting.style import (
@@ -16,10 +17,9 @@ from calibrant.reporting.style import (
     INK,
     RAISES,
     as_percent,
-    base_of,
+    colours_of,
     drawn,
     line_of,
-    method_of,
     plain,
     probability_axis,
 )
@@ -113,24 +113,28 @@ def histogram_figure(name: str, assessment: Assessment, colour: str) -> Figure:
 def _overlay(
     top: Axes,
     bottom: Axes,
-    assessments: Mapping[str, Assessment],
-    colours: Mapping[str, str],
+    contenders: Sequence[Contender],
+    colour_of: Callable[[Contender], str],
+    label_of: Callable[[Contender], str | None],
     title: str,
-    label_of: Callable[[str], str] = str,
 ) -> None:
-    base_rate = next(iter(assessments.values())).base_rate
+    base_rate = contenders[0].assessment.base_rate
     _frame(top, title, base_rate)
-    for name, assessment in assessments.items():
-        curves, style = assessment.headline_curves, line_of(name)
-        label = f" {plain(label_of(name), 26)}: {100 * assessment['calibration_error']:.1f}"
+    for each in contenders:
+        curves, style, colour = (
+            each.assessment.headline_curves,
+            line_of(each.method),
+            colour_of(each),
+        )
+        label = f" {plain(label_of(each), 26)}: {100 * each.assessment['calibration_error']:.1f}"
         top.plot(
             curves.binned["predicted"],
             curves.binned["observed"],
-            color=colours[name],
+            color=colour,
             label=label,
             **style,
         )
-        _histogram(bottom, curves, color=colours[name], linestyle=style["linestyle"], linewidth=1.1)
+        _histogram(bottom, curves, color=colour, linestyle=style["linestyle"], linewidth=1.1)
     top.axhline(base_rate, color=GREY, linewidth=0.8, linestyle=(0, (1, 3)), label=" base rate")
     top.set(xlabel="")
     top.tick_params(labelbottom=False)
@@ -139,11 +143,20 @@ def _overlay(
 
 
 @drawn
-def together_figure(assessments: Mapping[str, Assessment], colours: Mapping[str, str]) -> Figure:
-    figure = Figure((8.8, max(6.2, 0.2 * len(assessments) + 1)))
+def together_figure(contenders: Sequence[Contender]) -> Figure:
+    """Draw the reliability curves and histograms of all contenders over each other."""
+    colours = colours_of(each.base for each in contenders)
+    figure = Figure((8.8, max(6.2, 0.2 * len(contenders) + 1)))
     margins = {"left": 0.085, "right": 0.66, "top": 0.94, "bottom": 0.09, "hspace": 0.07}
     top, bottom = figure.subplots(2, height_ratios=(3.2, 1), gridspec_kw=margins)
-    _overlay(top, bottom, assessments, colours, "All candidates")
+    _overlay(
+        top,
+        bottom,
+        contenders,
+        lambda each: colours[each.base],
+        lambda each: each.name,
+        "All candidates",
+    )
     top.legend(
         loc="upper left",
         bbox_to_anchor=(1.02, 1),
@@ -155,10 +168,15 @@ def together_figure(assessments: Mapping[str, Assessment], colours: Mapping[str,
 
 
 @drawn
-def before_and_after_figure(
-    assessments: Mapping[str, Assessment], colours: Mapping[str, str]
-) -> Figure:
-    bases = list(dict.fromkeys(map(base_of, assessments)))
+def before_and_after_figure(contenders: Sequence[Contender]) -> Figure:
+    """Draw a panel for each base model, with a curve for each of its calibrators."""
+    bases = list(dict.fromkeys(each.base for each in contenders))
+    colours = colours_of(bases)
+
+    def colour_of(contender: Contender) -> str:
+        # Before calibration is black, so that the model's colour shows what ships.
+        return INK if contender.method == "raw" else colours[contender.base]
+
     columns = min(2, len(bases))
     rows = -(-len(bases) // columns)
     figure = Figure((4.4 * columns, 4.4 * rows))
@@ -167,10 +185,8 @@ def before_and_after_figure(
     ):
         margins = {"left": 0.17, "right": 0.94, "top": 0.92, "bottom": 0.12, "hspace": 0.09}
         top, bottom = panel.subplots(2, height_ratios=(3, 1), gridspec_kw=margins)
-        own = {name: each for name, each in assessments.items() if base_of(name) == base}
-        # Before calibration is black, so that the model's colour shows what ships.
-        shades = {name: INK if method_of(name) == "raw" else colours[name] for name in own}
-        _overlay(top, bottom, own, shades, plain(base), method_of)
+        own = [each for each in contenders if each.base == base]
+        _overlay(top, bottom, own, colour_of, lambda each: each.method, plain(base))
         top.legend(loc="upper left", handlelength=3)
     return figure
 

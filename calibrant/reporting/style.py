@@ -122,24 +122,15 @@ def _inches_of_letter(letter: str) -> float:
     return (with_it - without) / 72
 
 
-def base_of(name: str) -> str:
-    return name.rpartition("+")[0] or name
+def colours_of(bases: Iterable[str]) -> dict[str, str]:
+    """Give each base model a colour, which its candidates share. A built-in one keeps its own."""
+    others = zip(sorted(set(bases) - _MODEL_COLOURS.keys()), cycle(_OTHER_COLOURS))
+    return _MODEL_COLOURS | dict(others)
 
 
-def method_of(name: str) -> str:
-    return name.rpartition("+")[2]
-
-
-def colours_of(names: Iterable[str]) -> dict[str, str]:
-    """Each candidate has its model's colour."""
-    bases = {name: base_of(name) for name in names}
-    others = zip(sorted(set(bases.values()) - _MODEL_COLOURS.keys()), cycle(_OTHER_COLOURS))
-    palette = _MODEL_COLOURS | dict(others)
-    return {name: palette[base] for name, base in bases.items()}
-
-
-def line_of(name: str) -> dict[str, Any]:
-    style, marker = _METHOD_LINES.get(method_of(name), ("-", "v"))
+def line_of(method: str | None) -> dict[str, Any]:
+    """Give the line and the marker that stand for a calibrator."""
+    style, marker = _METHOD_LINES.get(method or "", ("-", "v"))
     return {"linestyle": style, "marker": marker, "linewidth": 1.4}
 
 

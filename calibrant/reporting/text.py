@@ -5,31 +5,28 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from calibrant.evaluation.candidates import Candidate
+from calibrant.evaluation.summary import Summary
 from calibrant.evaluation.verdict import describe_error
 from calibrant.formatting import number
 
-Summary = dict[str, Any]
-"""The JSON of a command."""
-
 
 def leaderboard_rows(summary: Summary) -> list[list[str]]:
-    """A heading, and then a row for each candidate. Errors are in points."""
-    tested = "test_calibration_error" in summary["candidates"][0]["metrics"]
+    """Give a heading, and then a row for each candidate. Errors are in points."""
+    tested = "test_calibration_error" in summary.candidates[0].metrics
     rows = [["#", "Candidate", "Calibrated", "Error", "Floor", "Brier", "AUC", "Test error"]]
-    for candidate in summary["candidates"]:
-        metrics = candidate["metrics"]
-        rows.append(
-            [
-                f"{candidate['rank']}{'=' * (candidate['name'] in summary['tied'])}",
-                candidate["name"],
-                "yes" if candidate["calibrated"] else "no",
-                number(100 * metrics["calibration_error"], 1),
-                number(100 * metrics["calibration_error_floor"], 1),
-                number(metrics["brier"]),
-                number(metrics["roc_auc"], 3),
-                number(100 * metrics.get("test_calibration_error", 0), 1),
-            ]
-        )
+    rows += [
+        [
+            f"{each.rank}{'=' * (each.name in summary.tied)}",
+            each.name,
+            "yes" if each.calibrated else "no",
+            number(100 * each["calibration_error"], 1),
+            number(100 * each["calibration_error_floor"], 1),
+            number(each["brier"]),
+            number(each["roc_auc"], 3),
+            number(100 * each["test_calibration_error"], 1),
+        ]
+        for each in summary.candidates
+    ]
     return rows if tested else [row[:-1] for row in rows]
 
 
@@ -62,8 +59,8 @@ def paragraphs(*parts: str) -> str:
 def comparison_markdown(summary: Summary, link: str) -> str:
     """The table comes last, since MLflow folds all but the first lines away."""
     return paragraphs(
-        f"{escaped(summary['reason'])} [Compare the candidates in MLflow]({link})",
-        bullets(summary["warnings"]),
+        f"{escaped(summary.reason)} [Compare the candidates in MLflow]({link})",
+        bullets(summary.warnings),
         markdown_table(leaderboard_rows(summary)),
         escaped(LEADERBOARD_KEY),
     )

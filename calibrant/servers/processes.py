@@ -52,7 +52,7 @@ def running(
     python = [sys.executable, "-P", "-m"]
     with log.open("wb") as output:
         process = subprocess.Popen(
-            [*python, "calibrant.servers.tether", *python, *arguments],
+            [*python, "calibrant.servers.watchdog", *python, *arguments],
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=subprocess.STDOUT,

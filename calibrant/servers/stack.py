@@ -14,7 +14,7 @@ from calibrant.servers.orchestration import prefect_server
 from calibrant.servers.processes import HOST, Server, answers, claim_port, running
 from calibrant.workspace.addresses import addresses_file
 from calibrant.workspace.disk import replacing
-from calibrant.workspace.folders import locked
+from calibrant.workspace.folders import locked, state_folder
 
 _OUR_MARK = "# Written by `calibrant up`, which removes it again.\n"
 
@@ -56,9 +56,6 @@ def running_stack(configs: Sequence[Path], prefect_port: int, mlflow_port: int) 
         stack.enter_context(_written(addresses_file(), json.dumps(addresses)))
         found = stack.enter_context(_prefect_settings(api))
         runner = stack.enter_context(_runner(configs))
-        runner.wait_until(
-            lambda: "polling for scheduled runs" in runner.log.read_text(errors="replace")
-        )
         if own_mlflow:
             servers[0].wait_until(lambda: answers(f"{mlflow}/health"))
         yield Stack(addresses["prefect"], mlflow, [*servers, runner], found)
@@ -84,9 +81,11 @@ def _mlflow_server(port: int) -> Iterator[Server]:
 @contextmanager
 def _runner(configs: Sequence[Path]) -> Iterator[Server]:
     settings = {"PREFECT_RUNNER_POLL_FREQUENCY": "2", "PYTHONUNBUFFERED": "1", "COLUMNS": "200"}
-    with running(
-        "deployments", ["calibrant.flows.deployments", *map(str, configs)], settings
-    ) as runner:
+    ready = state_folder("logs") / "deployments.ready"
+    ready.unlink(missing_ok=True)
+    arguments = ["calibrant.flows.deployments", str(ready), *map(str, configs)]
+    with running("deployments", arguments, settings) as runner:
+        runner.wait_until(ready.exists)
         yield runner
 
 

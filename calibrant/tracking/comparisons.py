@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from mlflow.entities import Dataset as DatasetEntity
@@ -10,12 +11,14 @@ from mlflow.entities import DatasetInput, InputTag
 
 from calibrant.config import Config, config_text
 from calibrant.data.dataset import Dataset
-from calibrant.evaluation.candidates import Candidate, Contender, metrics_of
+from calibrant.evaluation.candidates import Candidate, Contender
 from calibrant.evaluation.comparison import Comparison
+from calibrant.evaluation.summary import LoggedSummary, Summary
 from calibrant.reporting.style import colours_of
-from calibrant.reporting.text import Summary, comparison_markdown, model_card
+from calibrant.reporting.text import comparison_markdown, model_card
 from calibrant.tracking.registry import log_model
-from calibrant.tracking.runs import DESCRIPTION, PARENT, Run
+from calibrant.tracking.runs import DESCRIPTION, PARENT, Run, open_run
+from calibrant.tracking.store import open_store
 
 # The UI pins these two, and on a first visit gives a quarter of the window to a side panel.
 _PINNED = {"attributes.`Run Name`": 170, "runDateAndNestInfo": 45}
@@ -30,10 +33,14 @@ _COLUMNS = {
 }
 
 
-def log_settings(run: Run, config: Config) -> None:
-    settings = _flattened(config.model_dump(mode="json"))
-    run.log(params={re.sub(r"[^\w.-]", "_", key): value for key, value in settings.items()})
-    run.log_files({"config.yaml": config_text(config, with_defaults=True).encode()})
+@contextmanager
+def comparison_run(config: Config, kind: str) -> Iterator[Run]:
+    """Open the parent run of a comparison or an audit, with its settings."""
+    with open_run(open_store(), config.experiment, kind) as run:
+        settings = _flattened(config.model_dump(mode="json"))
+        run.log(params={re.sub(r"[^\w.-]", "_", key): value for key, value in settings.items()})
+        run.log_files({"config.yaml": config_text(config, with_defaults=True).encode()})
+        yield run
 
 
 def _flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -46,6 +53,7 @@ def _flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def log_dataset(run: Run, dataset: Dataset, config: Config) -> None:
+    """Log the table's name, digest and size as the run's input."""
     shape = {"rows": len(dataset), "features": len(dataset.schema.columns)}
     source = json.dumps({"uri": config.data.path})
     entity = DatasetEntity(
@@ -60,11 +68,12 @@ def log_dataset(run: Run, dataset: Dataset, config: Config) -> None:
 def log_contender(
     parent: Run, contender: Contender, comparison: Comparison[Contender], files: Mapping[str, bytes]
 ) -> Run:
+    """Log a contender as a child run, with its model if it has one."""
     with parent.child(contender.name, "candidate") as run:
         tags: dict[str, Any] = {
             "calibrated": contender.assessment.calibrated,
             "winner": contender is comparison.winner,
-            "mlflow.runColor": colours_of(each.name for each in comparison.ranked)[contender.name],
+            "mlflow.runColor": colours_of(each.base for each in comparison.ranked)[contender.base],
             "tied": contender.name in comparison.tied,
         }
         params = {}
@@ -79,25 +88,27 @@ def log_contender(
             tags[DESCRIPTION] = model_card(contender)
             log_model(run, contender.model)
         run.log(
-            {"rank": comparison.ranked.index(contender) + 1} | metrics_of(contender), params, tags
+            {"rank": comparison.ranked.index(contender) + 1} | contender.metrics(), params, tags
         )
         run.log_files(files)
     return run
 
 
-def log_verdict(run: Run, summary: Summary, children: Mapping[str, Run]) -> Summary:
-    """Describe the parent run, and give the summary with what MLflow adds to it."""
+def log_summary(run: Run, summary: Summary, children: Mapping[str, str]) -> LoggedSummary:
+    """Describe the parent run. ``children`` gives the id of each contender's run."""
     link = save_view(run)
     description = comparison_markdown(summary, link[link.index("#") :])  # On any host and port.
-    run.log(
-        tags={"winner": summary["winner"], "reason": summary["reason"], DESCRIPTION: description}
+    run.log(tags={"winner": summary.winner, "reason": summary.reason, DESCRIPTION: description})
+    candidates = [
+        each.model_copy(update={"run_id": children[each.name]}) for each in summary.candidates
+    ]
+    return LoggedSummary(
+        **dict(summary) | {"candidates": candidates}, run_id=run.id, mlflow_url=link
     )
-    candidates = [each | {"run_id": children[each["name"]].id} for each in summary["candidates"]]
-    return summary | {"run_id": run.id, "mlflow_url": link, "candidates": candidates}
 
 
 def save_view(parent: Run) -> str:
-    """A link to the run's children, best first. Without a saved view, the UI hides all metrics."""
+    """Give a link to the run's children, best first. Without a saved view, the UI hides metrics."""
     view = {
         "searchFilter": f"tags.`{PARENT}` = '{parent.id}'",
         "orderByKey": "metrics.`rank`",

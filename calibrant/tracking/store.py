@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from filelock import FileLock
@@ -118,17 +119,25 @@ def _given_store(uri: str) -> Store:
 
 
 def _create(database: Path) -> None:
-    """Under another name first: a database whose making was cut short cannot be opened again."""
-    from mlflow.store.db.utils import _initialize_tables
-    from sqlalchemy import URL, create_engine, event
+    """Make the database under another name, since one that was cut short cannot be opened again."""
+    from sqlalchemy import Engine, event
+
+    engines: set[Engine] = set()
+
+    def hurry(connection: Any) -> None:
+        """Leave out the hundreds of syncs, which a draft does not need."""
+        if Path(connection.engine.url.database or "").name == draft.name:
+            connection.connection.execute("PRAGMA synchronous = OFF")
+            engines.add(connection.engine)
 
     with replacing(database) as draft:
-        engine = create_engine(URL.create("sqlite", database=str(draft)))
-        event.listen(
-            engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous = OFF")
-        )
-        _initialize_tables(engine)  # type: ignore[no-untyped-call]
-        engine.dispose()
+        event.listen(Engine, "engine_connect", hurry)
+        try:
+            MlflowClient(_uri_of(draft), _uri_of(draft))
+        finally:
+            event.remove(Engine, "engine_connect", hurry)
+            for engine in engines:
+                engine.dispose()
 
 
 def _follow_move(database: Path) -> None:

@@ -4,7 +4,7 @@ from sklearn.model_selection import GroupKFold, ShuffleSplit, TimeSeriesSplit
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import samples
-from calibrant import CalibratedSearchCV, Model
+from calibrant import CalibratedSearchCV, Model, load
 from calibrant.errors import InputError
 
 FRAME = samples.loans(600)
@@ -25,12 +25,14 @@ def test_scikit_learns_estimator_checks_pass(estimator, check):
     check(estimator)
 
 
-def test_a_search_gives_the_model_that_the_flow_would():
+def test_a_search_gives_the_model_that_the_flow_gives(calibrant, project, write_config):
+    write_config({"name": "same", "split.test_size": 0}, FRAME)
+    by_flow = calibrant("run", "--json").json["candidates"]
     search = CalibratedSearchCV(["tree", "logistic"], ["platt"], cv=3).fit(X, Y)
-    ours = samples.trained(FRAME, {"split.test_size": 0})[search.best_name_]
     assert isinstance(search.best_model_, Model)
     assert search.leaderboard_["name"].tolist() == ["logistic+platt", "tree+platt"]
-    np.testing.assert_array_equal(search.predict_proba(X), Model(ours.model).predict_proba(X))
+    assert search.leaderboard_["brier"].tolist() == [each["metrics"]["brier"] for each in by_flow]
+    np.testing.assert_array_equal(search.predict_proba(X), load("same").predict_proba(X))
 
 
 @pytest.mark.parametrize(

@@ -6,14 +6,12 @@ import pytest
 from scipy.special import expit
 
 import samples
-from benchmarks.harness import candidates_of
 from calibrant import audit
 from calibrant.api import auditing
 from calibrant.data.dataset import make_dataset
-from calibrant.data.splitting import split_rows
 from calibrant.data.table import Table
 from calibrant.errors import InputError
-from calibrant.evaluation.comparison import compare_candidates
+from calibrant.pipeline import prepare, run_pipeline
 from samples import loans
 
 RNG = np.random.default_rng(0)
@@ -25,8 +23,7 @@ OUTCOMES = (RNG.random(5000) < TRUTH).astype(int)
 def compared(frame, settings=None, test=None):
     config = samples.config_for({"models": "logistic"} | (settings or {}))
     dataset = make_dataset(Table(frame), config, None if test is None else Table(test))
-    split = split_rows(dataset, config.split, config.seed)
-    return compare_candidates(candidates_of(dataset, config), dataset, split, config)
+    return run_pipeline(prepare(dataset, config))
 
 
 def test_the_most_informative_of_the_calibrated_wins():

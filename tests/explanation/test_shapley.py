@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 import samples
 from calibrant import Model, explain_shap
 from calibrant.errors import InputError
-from calibrant.explanation.paths import totals_along
 from calibrant.explanation.shapley import contributions
 from calibrant.parallel import using_threads
 from samples import BUILT_IN, graded, loans
@@ -59,8 +58,22 @@ def test_a_path_scores_each_step_as_the_model_does(name):
     taken = np.argsort(orders)[:, :, None] < np.arange(5)[:, None]
     steps = np.where(taken, rows[:, None, None, None], others[:, None, None])
     expected = model.scorer.totals(steps.reshape(-1, 4)).reshape(*steps.shape[:-1], 3)
-    found = totals_along(model.scorer, rows, others, orders)
+    found = model.scorer.totals_along(rows, others, orders)
     np.testing.assert_allclose(found, expected, atol=1e-4, rtol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["svm", "forest", "logistic"])
+def test_paths_that_miss_the_model_are_refused_and_not_corrected(name, monkeypatch):
+    model = samples.model(name)
+    true = type(model.scorer).totals_along
+
+    def noisy(*arguments):
+        totals = true(*arguments)
+        return totals + np.random.default_rng(0).normal(0, 0.01, totals.shape)
+
+    monkeypatch.setattr(type(model.scorer), "totals_along", noisy)
+    with pytest.raises(RuntimeError, match="misses the model's own total"):
+        contributions(model, model.schema.values_of(ROWS[:2]))
 
 
 def test_any_other_model_goes_through_shap():

@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import subprocess
+from itertools import pairwise
 from pathlib import Path
 
 import psutil
@@ -56,9 +57,34 @@ def test_prefect_shows_the_method_and_the_leaderboard(project, prefect):
         project["reason"] in each["data"] for each in ask_prefect(prefect, "artifacts", flow)
     )
     tasks = {task["name"]: task for task in ask_prefect(prefect, "task_runs", flow)}
-    sources = tasks["calibrate and evaluate tree+platt"]["task_inputs"]["fit"]
-    assert sources[0]["id"] == tasks["gather the fits of tree"]["id"]
-    assert {"read the table", "train tree, fold 5", "choose the winner"} <= tasks.keys()
+    names = {task["id"]: name for name, task in tasks.items()}
+    edges = {
+        (names[source["id"]], name)
+        for name, task in tasks.items()
+        for sources in task["task_inputs"].values()
+        for source in sources
+    }
+    winner = project["winner"]
+    method = [
+        "read the table",
+        "split the rows and check the models",
+        "train tree, fold 5",
+        "gather the fits of tree",
+        "calibrate and evaluate tree+platt",
+        "choose the winner",
+        f"draw {winner}",
+        f"log {winner}",
+        f"log the explanations of {winner}",
+        "write the report",
+        "register the winner",
+    ]
+    explaining = [
+        f"calibrate and evaluate {winner}",
+        f"explain {winner}",
+        f"draw the explanations of {winner}",
+        f"log the explanations of {winner}",
+    ]
+    assert {*pairwise(method), *pairwise(explaining)} - edges == set()
 
 
 def test_a_rerun_reuses_fits_only_for_the_same_data_and_settings(calibrant, project, write_config):

@@ -13,25 +13,24 @@ from sklearn.preprocessing import OneHotEncoder
 
 import samples
 from calibrant import Model
-from calibrant.data.splitting import split_rows
 from calibrant.errors import InputError
 from calibrant.models import recipes
-from calibrant.models.plans import make_plans, short_cuts
-from calibrant.models.training import fit_base
+from calibrant.models.plans import short_cuts
 from calibrant.parallel import using_threads
+from calibrant.pipeline import fit_model, prepare
 from samples import BUILT_IN, SMALL, graded, loans, trained
 
 
 def prepared(frame, settings):
-    dataset, config = samples.dataset_of(frame, settings), samples.config_for(settings)
-    return make_plans(config, dataset)[0], dataset, split_rows(dataset, config.split, 0)
+    setup = prepare(samples.dataset_of(frame, settings), samples.config_for(settings))
+    return setup.plans[0], setup
 
 
 @pytest.mark.parametrize("table", [loans, graded])
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_the_compiled_scorer_gives_what_scikit_learn_gives(name, table):
-    plan, dataset, split = prepared(table(600), {"models": {name: SMALL[name]}})
-    fit = fit_base(plan, dataset, split).full
+    plan, setup = prepared(table(600), {"models": {name: SMALL[name]}})
+    fit, dataset, split = fit_model(plan, setup), setup.dataset, setup.split
     features = fit.scorer.encoder.transform(dataset.values).astype(float)
     train, test, outcomes = (
         features[split.train],
@@ -48,14 +47,14 @@ def test_the_compiled_scorer_gives_what_scikit_learn_gives(name, table):
 
 
 def test_a_model_is_fitted_once_a_fold_and_once_more():
-    plan, dataset, split = prepared(loans(300), {"models": "logistic", "split.folds": 4})
+    plan, setup = prepared(loans(300), {"models": "logistic", "split.folds": 4})
     sizes = []
 
     def counting(estimator, examples):
         sizes.append(len(examples.outcomes))
         return plan.recipe.fit(estimator, examples)
 
-    fit_base(replace(plan, recipe=replace(plan.recipe, fit=counting)), dataset, split)
+    fit_model(replace(plan, recipe=replace(plan.recipe, fit=counting)), setup)
     assert sizes == pytest.approx([180, 180, 180, 180, 240], abs=1)
 
 
@@ -108,15 +107,15 @@ def test_a_search_picks_good_values_inside_each_fold():
 
 def test_a_fold_is_scored_without_any_use_of_its_outcomes():
     search = {"tree": {"search": {"max_depth": [1, 2, 3, 4, 5, 6]}}}
-    plan, dataset, split = prepared(loans(400), {"models": search})
-    scored = split.folds[0][1]
+    plan, setup = prepared(loans(400), {"models": search})
+    dataset, scored = setup.dataset, setup.split.folds[0][1]
     flipped = dataset.outcomes.copy()
     flipped[scored] ^= 1
     before, after = (
-        fit_base(plan, replace(dataset, outcomes=outcomes), split).out_of_fold[: len(scored)]
+        fit_model(plan, replace(setup, dataset=replace(dataset, outcomes=outcomes))).out_of_fold
         for outcomes in (dataset.outcomes, flipped)
     )
-    np.testing.assert_array_equal(before, after)
+    np.testing.assert_array_equal(before[: len(scored)], after[: len(scored)])
 
 
 @pytest.mark.parametrize("table", [loans, graded])

@@ -6,9 +6,8 @@ import pytest
 from PIL import Image
 
 import samples
-from calibrant.data.splitting import split_rows
-from calibrant.evaluation.comparison import compare_candidates
 from calibrant.explanation.study import study_model
+from calibrant.pipeline import prepare, run_pipeline
 from calibrant.reporting.artifacts import assessment_files, comparison_files, study_files
 
 
@@ -27,8 +26,8 @@ def test_no_label_is_clipped_however_long_the_names(long, table):
         "explain": {"rows": 20, "lime": {"rows": 0, "max_samples": 2048}},
     }
     config, dataset = samples.config_for(settings), samples.dataset_of(frame, settings)
-    split, candidates = split_rows(dataset, config.split, 0), samples.trained(frame, settings)
-    comparison = compare_candidates(list(candidates.values()), dataset, split, config)
+    setup = prepare(dataset, config)
+    split, comparison = setup.split, run_pipeline(setup)
     winner = comparison.winner
 
     files = comparison_files(comparison) | assessment_files(winner.name, winner.assessment, "k")

@@ -69,6 +69,6 @@ def test_markdown_and_labels_show_text_as_it_is():
 
 
 def test_a_model_keeps_its_colour_in_any_company():
-    alone, among = colours_of(["svm+platt"]), colours_of(["mine+raw", "svm+isotonic", "tree+raw"])
-    assert alone["svm+platt"] == among["svm+isotonic"]
-    assert len(set(among.values())) == 3
+    alone, among = colours_of(["svm"]), colours_of(["mine", "svm", "tree"])
+    assert alone["svm"] == among["svm"]
+    assert len({among[base] for base in ("mine", "svm", "tree")}) == 3

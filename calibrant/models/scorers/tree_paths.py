@@ -1,15 +1,20 @@
 """Trees' totals along paths. The steps that reach a node are consecutive, so one walk does all."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from calibrant.arrays import Floats, Ints
-from calibrant.models.scorers import Trees
 from calibrant.parallel import compiled, inlined
+
+if TYPE_CHECKING:
+    from calibrant.models.scorers.trees import Trees
 
 
 def fill_tree_totals(
-    scorer: Trees, rows: Floats, background: Floats, orders: Ints, totals: Floats
+    scorer: "Trees", rows: Floats, background: Floats, orders: Ints, totals: Floats
 ) -> None:
+    """Write the totals along paths, without the bias, into an array of zeros."""
     flat = orders.reshape(-1, orders.shape[2])
     _walk(
         scorer.encoder.transform(rows),

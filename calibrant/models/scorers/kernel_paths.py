@@ -1,10 +1,14 @@
 """An SVM's totals along paths. Its kernel is a product over columns, so a step swaps a factor."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from calibrant.arrays import Floats, Ints
-from calibrant.models.scorers import Kernel
 from calibrant.parallel import inlined, vectorized
+
+if TYPE_CHECKING:
+    from calibrant.models.scorers.kernel import Kernel
 
 _VECTORS_AT_ONCE = 512
 """Every block of support vectors is padded to this size, so that the compiler unrolls its loops."""
@@ -12,9 +16,12 @@ _FACTORS_AT_ONCE = 4000
 
 
 def fill_kernel_totals(
-    scorer: Kernel, rows: Floats, background: Floats, orders: Ints, totals: Floats
+    scorer: "Kernel", rows: Floats, background: Floats, orders: Ints, totals: Floats
 ) -> None:
-    """The factors of each different value are made once, for as much background as fits a cache."""
+    """Write the totals along paths, without the bias, into an array of zeros.
+
+    The factors of each different value are made once, for as much background as fits a CPU's cache.
+    """
     both = np.vstack([rows, background])
     features, (entries, owners) = scorer.encoder.transform(both), _entries(both)
     padding = ((0, -len(scorer.vectors) % _VECTORS_AT_ONCE), (0, 0))
@@ -40,7 +47,7 @@ def fill_kernel_totals(
 
 
 def _entries(values: Floats) -> tuple[Ints, Ints]:
-    """A number for each cell, shared by equal cells of a column; and a row and column for each."""
+    """Number each column's different values, and give a row and column that holds each."""
     entries, owners, count = np.empty(values.shape, np.int64), [], 0
     for column, cells in enumerate(values.T):
         _, firsts, which = np.unique(cells, return_index=True, return_inverse=True)
@@ -53,7 +60,7 @@ def _entries(values: Floats) -> tuple[Ints, Ints]:
 def _exponents(
     features: Floats, cells: Ints, starts: Ints, vectors: Floats, gamma: float, precision: type
 ) -> Floats:
-    """``-gamma`` times each cell's squared distance to each vector, in its column's features."""
+    """Give ``-gamma`` times each cell's squared distance to each vector, within its column."""
     exponents: Floats = np.empty((len(cells), _VECTORS_AT_ONCE), precision)
     distances = np.empty(_VECTORS_AT_ONCE)
     for entry in range(len(cells)):

@@ -7,13 +7,13 @@ import signal
 import threading
 import warnings
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Executor
 from contextlib import suppress
 from importlib import import_module
 from typing import ParamSpec, TypeVar
 
 import psutil
-from joblib.externals.loky import get_reusable_executor
+from loky import get_reusable_executor
 
 from calibrant.config import Config
 from calibrant.parallel import cores
@@ -24,19 +24,23 @@ _MOST_PROCESSES = 4
 _IDLE_SECONDS = 3600
 
 
-def start_drawing(
+def draw_in_pool(
     draw: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
-) -> Future[Result]:
-    processes = get_reusable_executor(
-        _size(), timeout=_IDLE_SECONDS, initializer=_settle_in, initargs=(os.getpid(),)
-    )
-    return processes.submit(draw, *args, **kwargs)
+) -> Result:
+    """Call a function that draws in another process, and wait for its result."""
+    return _pool().submit(draw, *args, **kwargs).result()
 
 
-def open_studio(config: Config) -> None:
+def start_figure_pool(config: Config) -> None:
     """Start the processes now, so that their imports are done when the first figure is due."""
     for _ in range(_size()):
-        start_drawing(_prepare, config.explain.candidates != "none")
+        _pool().submit(_prepare, config.explain.candidates != "none")
+
+
+def _pool() -> Executor:
+    return get_reusable_executor(
+        _size(), timeout=_IDLE_SECONDS, initializer=_settle_in, initargs=(os.getpid(),)
+    )
 
 
 def _size() -> int:
