@@ -15,6 +15,8 @@ jobs:
         python: ["3.11", "3.13"]
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0  # A test runs the first release's own code.
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}

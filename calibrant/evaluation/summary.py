@@ -2,8 +2,6 @@
 
 import math
 
-from pydantic import Field
-
 from calibrant.results import Result
 
 
@@ -11,7 +9,7 @@ class CandidateSummary(Result):
     """This is one line of the leaderboard."""
 
     name: str
-    run_id: str | None = Field(None, exclude_if=lambda id_: id_ is None)
+    run_id: str | None = None
     rank: int
     calibrated: bool
     metrics: dict[str, int | float | None]

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import samples
-from calibrant import Model
+from calibrant import Model, audit
 from calibrant.errors import InputError
 from samples import BUILT_IN, loans
 
@@ -69,3 +69,9 @@ def test_no_rows_give_no_probabilities():
 def test_a_missing_column_is_named():
     with pytest.raises(InputError, match="lacks columns that the model needs: 'age'"):
         samples.served().predict_proba(ROWS.drop(columns="age"))
+
+
+def test_an_audit_scores_classes_that_do_not_occur():
+    probabilities = np.tile([0.5, 0.25, 0.25], (40, 1))
+    found = audit(["a", "b"] * 20, probabilities, classes=["a", "b", "c"])
+    assert found.metrics["log_loss"] == pytest.approx(-np.log([0.5, 0.25]).mean())

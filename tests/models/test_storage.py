@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 import samples
 from calibrant import Model
 from calibrant.errors import InputError
+from calibrant.models.scorers import Blend
 from calibrant.models.storage import load_model, save_model
 from samples import BUILT_IN, loans
 
@@ -54,3 +56,19 @@ def test_a_damaged_model_is_refused(damage, message):
     damage()
     with pytest.raises(InputError, match=message):
         load_model(Path("m"))
+
+
+def test_scorers_inside_scorers_come_back_whole():
+    own = {"models": {"own": {"estimator": "sklearn.neighbors.KNeighborsClassifier"}}}
+    black_box = samples.trained(loans(), own)["own+platt"].model.scorer
+    forest, svm = (samples.model(name).scorer for name in ("forest", "svm"))
+    inner = Blend("logit", (forest, black_box), np.array([0.5, 0.2]), np.zeros(1), 0.01)
+    outer = Blend("logit", (svm, inner), np.array([0.3, 0.9]), np.ones(1), 0.01)
+    model = replace(samples.model(), scorer=outer)
+    save_model(model, Path("m"))
+    back = load_model(Path("m"))
+    assert [type(each) for each in back.scorer.members[1].members] == [
+        type(forest),
+        type(black_box),
+    ]
+    np.testing.assert_array_equal(Model(back).predict_proba(ROWS), Model(model).predict_proba(ROWS))

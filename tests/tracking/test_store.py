@@ -26,7 +26,9 @@ def test_an_unknown_model_gets_a_suggestion(calibrant, project):
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no device that is always full")
 def test_a_full_disk_gets_a_clear_error_and_no_half_file(calibrant, project, monkeypatch):
     """The draft is led to the device on which every write fails for lack of space."""
-    monkeypatch.setattr("calibrant.workspace.disk.uuid4", lambda: type("Draft", (), {"hex": "full"}))
+    monkeypatch.setattr(
+        "calibrant.workspace.disk.uuid4", lambda: type("Draft", (), {"hex": "full"})
+    )
     loans(100).to_csv("new.csv", index=False)
     Path(".full.out.csv").symlink_to("/dev/full")
     refused = calibrant("predict", "new.csv", "--model", "loans", "--output", "out.csv")
