@@ -1,1 +1,1 @@
-"""From the file that a user has to arrays that a model can use."""
+"""This package turns the table that a user has into arrays that a model can use."""

@@ -1,18 +1,19 @@
-"""Dates as people write them, read as days since 1970."""
+"""This module reads dates as days since 1970, and durations, however people write them."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
 from calibrant.arrays import Flags, Floats
 from calibrant.data.cells import distinct, tidy
-from calibrant.data.notation import Notation
+from calibrant.data.notation import DAY_AND_MONTH, Notation, proven_order
+from calibrant.data.numbers import read_amounts
 from calibrant.errors import InputError
 
 _EPOCH = pd.Timestamp("1970-01-01", tz="UTC").as_unit("s")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DAY_AND_MONTH = re.compile(r"(\d{1,2})([-/.])(\d{1,2})\2(?:\d{4}|\d{2})(?!\d|\.\d)")
 _DATE = re.compile(
     rf"(?:\d{{4}}([-/.])\d{{1,2}}\1\d{{1,2}}|\d{{4}}-(?:0\d|1[012])$"
     rf"|\d{{1,2}}[-/]\d{{1,2}}[-/](?:\d{{4}}|\d{{2}})|\d{{1,2}}\.\d{{1,2}}\.\d{{4}}"
@@ -23,25 +24,32 @@ _DATE = re.compile(
 _COMPACT = re.compile(r"(19|20)\d{6}")
 # What a spreadsheet leaves of a date that has lost its format: days since 1900.
 _SERIAL, _SERIAL_OF_EPOCH = r"[1-6][0-9]{4}(?:\.[0-9]+)?", 25_569
+DURATION = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
+"""This is how pandas, Python and databases write a duration or a time of day."""
+SECONDS_IN = {"days": 86_400, "hours": 3600}
 
 
 def is_date(text: str) -> bool:
+    """Tell whether a text has the form of a date."""
     return _DATE.fullmatch(tidy(text)) is not None
 
 
 def may_be_day_numbers(numbers: Floats) -> bool:
-    """Whether all lie between the years 2000 and 2050, as a spreadsheet counts days."""
+    """Tell whether all lie between the years 2000 and 2050, as a spreadsheet counts days."""
     years = 1970 + (numbers - _SERIAL_OF_EPOCH) / 365.25
     return len(years) > 1 and years.min() >= 2000 and years.max() <= 2050
 
 
 def date_text(days: float) -> str:
-    moment = _EPOCH + pd.Timedelta(round(days * 86_400), unit="s")
-    return moment.strftime("%Y-%m-%d %H:%M").removesuffix(" 00:00")
+    """Write a date in ISO order, with its time of day if it has one."""
+    moment = np.datetime64(round(days * 86_400), "s").astype("datetime64[m]")
+    return str(moment).replace("T", " ").removesuffix(" 00:00")
 
 
 def read_dates(cells: pd.Series, notation: Notation) -> tuple[Floats, Flags]:
-    """A column's dates (NaN for blanks), and the rows that hold none. Zones become UTC."""
+    """Give a column's dates (NaN for blanks), and the rows that hold none. Zones become UTC."""
+    if isinstance(cells.dtype, pd.PeriodDtype):
+        cells = cells.dt.start_time
     if cells.dtype.kind == "M":
         return _days(pd.to_datetime(cells, utc=True)), np.zeros(len(cells), bool)
     codes, spellings = distinct(cells)
@@ -49,7 +57,7 @@ def read_dates(cells: pd.Series, notation: Notation) -> tuple[Floats, Flags]:
     dated = np.array([bool(_DATE.fullmatch(text) or _COMPACT.fullmatch(text)) for text in texts])
     days = _parse(texts.where(dated.astype(bool)), format="ISO8601")
     if (rest := np.flatnonzero(dated & np.isnan(days))).size:
-        day_first = _day_first(texts[rest].tolist(), notation, cells.name)
+        day_first = date_order(texts[rest], notation, cells.name) is not False
         year_first = texts[rest].str.match(r"\d{4}").to_numpy()
         for rows, first in ((rest[year_first], False), (rest[~year_first], day_first)):
             days[rows] = _parse(texts[rows], format="mixed", dayfirst=first)
@@ -69,24 +77,44 @@ def _days(moments: pd.Series) -> Floats:
     return seconds.to_numpy(float, na_value=np.nan) / 86_400
 
 
-def _day_first(texts: list[str], notation: Notation, name: object) -> bool:
-    """Whether the day comes first: by the column's own proof, and else by the table's."""
-    dates = [match for text in texts if (match := _DAY_AND_MONTH.match(text))]
-    day_first = next((date[0] for date in dates if int(date[1]) > 12), None)
-    month_first = next((date[0] for date in dates if int(date[3]) > 12), None)
-    if day_first and month_first:
+def date_order(texts: Iterable[str], notation: Notation, name: object) -> bool | None:
+    """Tell whether the day comes first: by the column's own proof, and else by the table's.
+
+    The answer is None if these texts read the same either way.
+    """
+    dates = [match for text in texts if (match := DAY_AND_MONTH.match(text))]
+    if not dates:
+        return None
+    known = [*(date[0] for date in dates), *notation.proofs_in(name)]
+    proofs = {proven_order(date): date for date in reversed(known)}
+    if True in proofs and False in proofs:
         raise InputError(
-            f"Column {name!r} has both {day_first!r} and {month_first!r}. "
+            f"Column {name!r} has both {proofs[True]!r} and {proofs[False]!r}. "
             "Write all of its dates in one order."
         )
-    if day_first or month_first:
-        return bool(day_first)
-    doubtful = [date[0] for date in dates if int(date[1]) != int(date[3]) and date[2] != "."]
-    if not doubtful:  # Nobody writes the month first with dots.
-        return True
+    if True in proofs or False in proofs:
+        return True in proofs
+    doubtful = [date for date in dates if int(date[1]) != int(date[3])]
+    if all(date[2] == "." for date in doubtful):  # Hardly anyone writes the month first with dots.
+        return True if doubtful else None
     if notation.day_first is None:
         raise InputError(
-            f"Column {name!r} has {doubtful[0]!r}, in which the day may come first or second. "
+            f"Column {name!r} has {doubtful[0][0]!r}, in which the day may come first or second. "
             "Set data.day_first to true or false."
         )
     return notation.day_first
+
+
+def read_durations(cells: pd.Series, notation: Notation, unit: str) -> tuple[Floats, Flags]:
+    """Give durations or times of day in days or hours, and the rows that hold none.
+
+    A plain number is in that unit already.
+    """
+    codes, texts = distinct(cells)
+    numbers, unreadable = read_amounts(pd.Series(texts, name=cells.name), notation, unit)
+    numbers = numbers.copy()
+    for at, text in enumerate(texts):
+        if match := DURATION.fullmatch(text.strip()):
+            days, hours, minutes, seconds = map(float, match.groups("0"))
+            numbers[at] = (((days * 24 + hours) * 60 + minutes) * 60 + seconds) / SECONDS_IN[unit]
+    return numbers[codes], (unreadable & np.isnan(numbers))[codes]

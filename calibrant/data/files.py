@@ -1,4 +1,4 @@
-"""Finding files, and opening them whether they are compressed or not."""
+"""This module finds files and reads their lines, whether they are compressed or not."""
 
 import bz2
 import glob
@@ -9,117 +9,121 @@ import lzma
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 import chardet
 
+from calibrant.data.table import MAX_COLUMNS
 from calibrant.errors import InputError, listing, suggestion
 
 MAX_BYTES = 20 * 2**30
+MAX_LINE = 2**24
 MAX_EXPANSION = 200
 """Tables shrink 3 to 50 times. The first `_FREE_BYTES` may expand by any factor."""
+ZIP = b"PK\x03\x04"
 _FREE_BYTES = 64 * 2**20
 _SAMPLE_BYTES = 2**20
-_UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 
 
 def find_files(location: str) -> list[Path]:
-    """The files at a path, in a folder or matching a pattern, by name. There may be none."""
+    """List the files at a path, in a folder or matching a pattern, by name. There may be none.
+
+    Of a folder's subfolders, only partitions such as ``year=2024`` count.
+    """
     path = Path(location)
     if path.is_file():
         return [path]
     found = path.iterdir() if path.is_dir() else map(Path, glob.glob(location, recursive=True))  # noqa: PTH207
-    return sorted(file for file in found if file.is_file() and file.name[0] not in ".~_")
+    shown = [each for each in found if each.name[:1] not in ".~_"]
+    parts = [file for each in shown if "=" in each.name for file in find_files(str(each))]
+    return sorted({*parts, *filter(Path.is_file, shown)})
 
 
 def check_file(path: Path) -> None:
+    """Refuse a path that is no file, or a file that is too big."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name one of its files.")
     if not path.exists():
-        siblings = [file.name for file in path.parent.glob("*.*")]
-        hint = suggestion(path.name, siblings)
+        hint = suggestion(path.name, [file.name for file in path.parent.glob("*.*")])
         raise InputError(f"There is no file {path}." + (f" {hint}" if hint.endswith("?") else ""))
     if path.stat().st_size > MAX_BYTES:
-        raise InputError(
-            f"{path} is over the limit of {MAX_BYTES // 2**30} GB. Split or sample it."
-        )
+        raise InputError(f"{path} is over the limit of {MAX_BYTES >> 30} GB. Split or sample it.")
 
 
 def sha256_of(path: Path) -> str:
+    """Hash a file's bytes."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def check_expansion(path: Path, expanded: int, packed: int) -> None:
-    if expanded > min(MAX_BYTES, max(_FREE_BYTES, packed * MAX_EXPANSION)):
+def check_expansion(path: Path, expanded: int = 0) -> int:
+    """Refuse a file that has ``expanded`` to too many bytes, and give the most that it may."""
+    most = min(MAX_BYTES, max(_FREE_BYTES, path.stat().st_size * MAX_EXPANSION))
+    if expanded > most:
         raise InputError(
             f"{path} expands to over {MAX_EXPANSION} times its size or over "
-            f"{MAX_BYTES // 2**30} GB. If it really is a table, unpack it first."
+            f"{MAX_BYTES >> 30} GB. If it really is a table, unpack it first."
         )
+    return most
 
 
-class _Expansion(io.RawIOBase):
-    """A decompressing stream that stops as soon as it has grown too far."""
+def starts_with(path: Path, signature: bytes) -> bool:
+    """Tell whether a file has a format's signature, which is surer than its name."""
+    with path.open("rb") as file:
+        return file.read(len(signature)) == signature
 
-    def __init__(self, stream: IO[bytes], packed: IO[bytes], path: Path) -> None:
-        self._stream, self._packed, self._path = stream, packed, path
 
-    def readable(self) -> bool:
-        return True
+def _unzip(path: Path) -> IO[bytes]:
+    with zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if name[-1] != "/" and name[0] not in "._"]
+        if len(names) != 1:
+            raise InputError(f"{path} holds {listing(names)}. Unpack it and name one table.")
+        return archive.open(names[0])
 
-    def readinto(self, buffer: Any) -> int:
-        try:
-            data = self._stream.read(len(buffer))
-        except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-            raise InputError(f"{self._path} is damaged or cut short: {error}.") from None
-        check_expansion(self._path, self._stream.tell(), self._packed.tell())
-        buffer[: len(data)] = data
-        return len(data)
+
+_OPEN: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+_OPEN |= {ZIP: _unzip, b"": lambda path: path.open("rb")}
 
 
 @contextmanager
-def open_bytes(path: Path) -> Iterator[IO[bytes]]:
-    """The file's content. Compression is told by the first bytes, not by the name."""
-    with ExitStack() as stack:
-        file = stack.enter_context(path.open("rb"))
-        start = file.peek(8)
-        unpack = next((how for magic, how in _UNPACKERS.items() if start.startswith(magic)), None)
-        if start.startswith(b"PK\x03\x04"):
-            archive = stack.enter_context(zipfile.ZipFile(file))
-            stream = stack.enter_context(archive.open(_only_member(archive, path)))
-        elif unpack:
-            stream = stack.enter_context(unpack(file))
-        else:
-            yield file
-            return
-        yield io.BufferedReader(_Expansion(stream, file, path), 2**20)
+def _unpacked(path: Path) -> Iterator[IO[bytes]]:
+    opener = next(how for signature, how in _OPEN.items() if starts_with(path, signature))
+    try:
+        with opener(path) as stream:
+            yield stream
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is damaged or cut short: {error}.") from None
 
 
-def _only_member(archive: zipfile.ZipFile, path: Path) -> str:
-    names = [name for name in archive.namelist() if name[-1] != "/" and name[0] not in "._"]
-    if len(names) != 1:
-        raise InputError(f"{path} holds {listing(names)}. Unpack it and name one table.")
-    return names[0]
-
-
-def find_encoding(path: Path) -> str:
-    with open_bytes(path) as stream:
+def sample_text(path: Path, encoding: str | None) -> tuple[str, str]:
+    """Give a file's first megabyte and its encoding, which is detected unless it is given."""
+    with _unpacked(path) as stream:
         sample = stream.read(_SAMPLE_BYTES)
     # A table has too few words to tell today's code pages from those of DOS.
     era = chardet.EncodingEra.MODERN_WEB
-    encoding = chardet.detect(sample, encoding_era=era, max_bytes=_SAMPLE_BYTES)["encoding"]
-    if encoding is None:
+    how: dict[str, Any] = {"should_rename_legacy": False, "max_bytes": _SAMPLE_BYTES}
+    if not (encoding := encoding or chardet.detect(sample, encoding_era=era, **how)["encoding"]):
         raise InputError(f"{path} is not a table: it is neither text, Excel nor Parquet.")
-    return "utf-8" if encoding == "ascii" else encoding.lower()
+    encoding = "utf-8" if encoding == "ascii" else encoding.lower()
+    return sample.decode(encoding, "ignore"), encoding
 
 
-def read_lines(path: Path, encoding: str) -> Iterator[str]:
-    with open_bytes(path) as stream:
-        text = io.TextIOWrapper(stream, encoding, newline="")
+def read_lines(path: Path, encoding: str, longest: int = MAX_LINE) -> Iterator[str]:
+    """Give a file's lines with their endings, within the limits on a line and on expansion."""
+    most, size = check_expansion(path), 0
+    limit = min(longest, most) + 1
+    with _unpacked(path) as stream, io.TextIOWrapper(stream, encoding, newline="") as text:
         try:
-            while line := text.readline(_FREE_BYTES):
+            while line := text.readline(limit):
+                if (size := size + len(line)) > most:
+                    check_expansion(path, size)
+                if len(line) > longest:
+                    raise InputError(
+                        f"{path} has a line that is over the limit of {MAX_COLUMNS:,} columns "
+                        f"or {MAX_LINE >> 20} MB. Are its line breaks missing?"
+                    )
                 yield line
         except UnicodeError:
             raise InputError(f"{path} is not {encoding} text. Set data.encoding.") from None

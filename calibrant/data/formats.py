@@ -1,47 +1,62 @@
-"""The sources that name their own columns: Parquet, JSON Lines and SQL. And Excel's rows."""
+"""This module reads the sources that name their own columns: Parquet, JSON and SQL."""
 
 import json
 import os
-import zipfile
-from collections.abc import Iterator
-from itertools import chain, islice
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import pandas as pd
 import pyarrow as pa
 
-from calibrant.data.cells import cell_text
-from calibrant.data.files import check_expansion
-from calibrant.data.grid import Row
-from calibrant.data.table import BATCH_CELLS, check_names
-from calibrant.errors import InputError, suggestion
+from calibrant.data.frames import from_arrow
+from calibrant.data.table import BATCH_CELLS, check_names, check_width
+from calibrant.errors import InputError, listing
 
 _BATCH_ROWS = 20_000
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
 
 
-def parquet_batches(path: Path) -> Iterator[pd.DataFrame]:
+def parquet_batches(paths: Iterable[Path]) -> Iterator[pd.DataFrame]:
+    """Read the files of one table. Each folder like ``year=2024`` above a file is a column."""
     import pyarrow.parquet as pq
 
-    try:
-        file = pq.ParquetFile(path)
-        names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
-        check_names(names, str(path))
-        for batch in file.iter_batches(max(1, BATCH_CELLS // max(1, len(names))), columns=names):
-            yield batch.to_pandas(ignore_metadata=True, integer_object_nulls=True)
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{path} is a damaged Parquet file: {error}") from None
+    pa.array(pd.array([], "period[D]"))  # This teaches pyarrow pandas' periods and intervals.
+    first: set[str] = set()
+    for path in paths:
+        try:
+            # In nanoseconds, Spark's timestamps would wrap around after the year 2262.
+            file = pq.ParquetFile(path, coerce_int96_timestamp_unit="us")
+            names = [n for n in file.schema_arrow.names if not n.startswith("__index_level_")]
+            check_names(names, str(path))
+            if odd := (first := first or set(names)) ^ set(names):
+                raise InputError(
+                    f"{path} and the files before it differ in {listing(sorted(odd))}."
+                )
+            for batch in file.iter_batches(BATCH_CELLS // (len(names) or 1) or 1, columns=names):
+                yield pd.DataFrame(_partition(path) | dict(from_arrow(batch).items()))
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(f"{path} is a damaged Parquet file: {error}") from None
+
+
+def _partition(path: Path) -> dict[str, Any]:
+    folders = takewhile(lambda folder: "=" in folder.name, path.parents)
+    pairs = [map(unquote, folder.name.split("=", 1)) for folder in folders][::-1]
+    texts = {name: text.replace("__HIVE_DEFAULT_PARTITION__", "") for name, text in pairs}
+    return {name: int(text) if _WHOLE.fullmatch(text) else text for name, text in texts.items()}
 
 
 def json_batches(lines: Iterator[str], origin: str) -> Iterator[pd.DataFrame]:
-    """Records, one a line or all in one list. A key that a record lacks is a blank."""
+    """Read records, one a line or all in one list. A key that a record lacks is a blank."""
     records = _records(lines, origin)
     names: dict[str, None] = {}
     while batch := list(islice(records, _BATCH_ROWS)):
         names |= dict.fromkeys(key for record in batch for key in record)
-        check_names(names, origin)
-        columns = {name: [cell_text(record.get(name)) for record in batch] for name in names}
-        yield pd.DataFrame(columns, dtype="str")
+        check_width(len(names), origin)
+        yield pd.DataFrame(batch, columns=list(names), dtype=object)
 
 
 def _records(lines: Iterator[str], origin: str) -> Iterator[dict[str, Any]]:
@@ -60,63 +75,32 @@ def _records(lines: Iterator[str], origin: str) -> Iterator[dict[str, Any]]:
             yield record
 
 
-def is_workbook(path: Path, start: bytes) -> bool:
-    if not start.startswith(b"PK\x03\x04"):
-        return start.startswith(b"\xd0\xcf\x11\xe0")
-    try:
-        with zipfile.ZipFile(path) as archive:
-            members = archive.infolist()
-    except zipfile.BadZipFile:
-        raise InputError(f"{path} is damaged or cut short.") from None
-    check_expansion(path, sum(member.file_size for member in members), path.stat().st_size)
-    return any(member.filename in ("[Content_Types].xml", "content.xml") for member in members)
-
-
-def sheet_rows(path: Path, sheet: str | None) -> tuple[str, Iterator[tuple[int, Row]]]:
-    """The name and numbered rows of a worksheet: by default, of the one with the most cells."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        with path.open("rb") as file:
-            workbook = CalamineWorkbook.from_filelike(file)
-        if sheet is not None and sheet not in workbook.sheet_names:
-            hint = suggestion(sheet, workbook.sheet_names)
-            raise InputError(f"{path} has no sheet {sheet!r}. {hint}")
-        sheets = map(workbook.get_sheet_by_name, [sheet] if sheet else workbook.sheet_names)
-        chosen = max(sheets, key=lambda candidate: candidate.height * candidate.width)
-    except CalamineError as error:
-        raise InputError(f"{path} cannot be read as a workbook: {error}.") from None
-    margin = chosen.start[1] if chosen.start else 0
-    rows = ([cell_text(cell) for cell in row[margin:]] for row in chosen.to_python(False))
-    return chosen.name, enumerate(rows, 1)
-
-
-def sql_batches(url: str, query: str | None) -> Iterator[pd.DataFrame]:
-    """The rows of a query, run in a transaction that is never committed."""
+def sql_batches(location: str, query: str | None) -> Iterator[pd.DataFrame]:
+    """Run a query on a URL or an SQLite file, in a transaction that is never committed."""
     import sqlalchemy as sql
 
     if not query:
         raise InputError(
-            f"{url} is read as a database, which needs a query. "
+            f"{location} is read as a database, which needs a query. "
             "Set data.query, or for a night monitor.query or monitor.outcomes_query."
         )
-    password = os.environ.get("CALIBRANT_DB_PASSWORD")
     try:
-        address = sql.make_url(url)
-        if address.get_backend_name() == "sqlite":
-            if not Path(address.database or "").is_file():
-                raise InputError(f"There is no database file {address.database}.")
-        elif password:
-            address = address.set(password=password)
-        with sql.create_engine(address, poolclass=sql.NullPool).connect() as connection:
+        url = sql.make_url(location if "://" in location else "sqlite://")
+        if url.get_backend_name() == "sqlite":
+            # A file's name is first taken as it is written, and only then as a URL's escapes.
+            names = [location.split(":///")[-1].split("?")[0], location, url.database or ""]
+            if not (file := next(filter(Path.is_file, map(Path, names)), None)):
+                raise InputError(f"There is no database file {names[0]}.")
+            # SQLite commits DROP TABLE and its like at once, unless the file is read-only.
+            url = url.set(database=file.resolve().as_uri())
+            url = url.update_query_dict({"mode": "ro", "uri": "true"})
+        elif password := os.environ.get("CALIBRANT_DB_PASSWORD"):
+            url = url.set(password=password)
+        with sql.create_engine(url, poolclass=sql.NullPool).connect() as connection:
             connection.execution_options(stream_results=True, no_parameters=True)
             result = connection.exec_driver_sql(query)
-            names = list(result.keys())
-            check_names(names, "The query")
             for rows in result.partitions(_BATCH_ROWS):
-                yield pd.DataFrame(
-                    [map(cell_text, row) for row in rows], columns=names, dtype="str"
-                )
+                yield pd.DataFrame(map(tuple, rows), columns=list(result.keys()), dtype=object)
     except (sql.exc.SQLAlchemyError, ImportError) as error:
         cause = str(getattr(error, "orig", error)).strip().splitlines()[0]
-        raise InputError(f"The query on {url} failed: {cause}") from None
+        raise InputError(f"The query on {location} failed: {cause}") from None

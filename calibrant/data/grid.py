@@ -1,61 +1,57 @@
-"""Finding the table in rows of cells: below any title, above any footer, with or without names."""
+"""This module finds the table in rows of cells: below any title, and above any footer."""
 
-import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, takewhile
 
+import numpy as np
 import pandas as pd
 
 from calibrant.config import DataConfig
-from calibrant.data.cells import BLANK_WORDS, name_key, tidy, value_key
-from calibrant.data.dates import is_date
-from calibrant.data.numbers import is_number
-from calibrant.data.table import BATCH_CELLS, check_names
+from calibrant.data import layout
+from calibrant.data.cells import name_key, tidy
+from calibrant.data.layout import Row, used_width
+from calibrant.data.table import BATCH_CELLS, check_names, check_width
 from calibrant.errors import InputError, counted
 
-Row = list[str]
+Rows = Iterable[tuple[range, Row]]
+"""Each row comes with the numbers of its lines."""
 SAMPLE_ROWS = 60
-_MOST_TITLE_ROWS = 20
-_TOTALS = {"total", "totals", "grand total", "sum"}
-_UNIT = re.compile(r"[(\[].*[)\]]|[^\d]{0,12}")
+_MOST_FOOTER_ROWS = 3
 
 
 class Grid:
-    """Turns numbered rows of text into batches of named columns, and notes what it passed over.
+    """A grid knows from a file's first rows where its table starts and what its columns are.
 
-    ``expected`` are the column names of the training table, when there is one.
+    ``expected`` are the column names of the training table, when there is one. Whatever the grid
+    passes over, it adds to ``notes``.
     """
 
     def __init__(
-        self,
-        rows: Iterator[tuple[int, Row]],
-        origin: str,
-        options: DataConfig,
-        expected: Sequence[str] = (),
+        self, top: Rows, origin: str, options: DataConfig, expected: Sequence[str], notes: list[str]
     ) -> None:
-        self.origin = origin
-        self.notes: list[str] = []
-        rows = (numbered for numbered in rows if "".join(numbered[1]).strip())
-        sample = list(islice(rows, SAMPLE_ROWS))
+        self.origin, self.notes = origin, notes
+        sample = []
+        for span, row in islice((each for each in top if "".join(each[1]).strip()), SAMPLE_ROWS):
+            check_width(used_width(row), origin)
+            sample.append((span, row))
         if not sample:
             raise InputError(f"{origin} is empty.")
         cells = [[cell.strip() for cell in row] for _, row in sample]
         known = {name_key(name) for name in (*expected, options.target) if name}
-        start = 0 if options.skip_rows is not None else _table_start(cells, known)
+        start = 0 if options.skip_rows is not None else layout.table_start(cells, known)
         if start:
-            self.notes.append(f"Skipped {counted(start, 'title row')} (data.skip_rows decides).")
-        named = _is_header(cells[start:], known) if options.header is None else options.header
+            notes.append(f"Skipped {counted(start, 'title row')} (data.skip_rows decides).")
+        named = layout.is_header(cells[start:], known) if options.header is None else options.header
         self._header = sample[start][1] if named else None
         self.names = self._column_names(cells[start:], options)
-        start += named
-        if named and _is_units_row(cells[start:]):
-            self.notes.append(f"Skipped line {sample[start][0]}, which holds units.")
+        if named and layout.is_units_row(cells[start + 1 :]):
             start += 1
-        self._rows = chain(sample[start:], rows)
+            notes.append(f"Skipped line {sample[start][0][0]}, which holds units.")
+        self.first_line = sample[start][0].stop if named else sample[start][0].start
+        self.batch_rows = max(1, BATCH_CELLS // len(self.names))
 
     def _column_names(self, rows: list[Row], options: DataConfig) -> list[str]:
-        width = max(_used_width(row) for row in rows)
+        width = max(used_width(row) for row in rows)
         if self._header is None:
             if options.columns and len(options.columns) - width not in (0, 1):
                 raise InputError(
@@ -66,7 +62,7 @@ class Grid:
             given = options.columns
         else:
             given = [tidy(name) for name in self._header[:width]]
-            if len(rows) > 1 and all(_used_width(row) == len(given) + 1 for row in rows[1:]):
+            if len(rows) > 1 and all(used_width(row) == len(given) + 1 for row in rows[1:]):
                 given.insert(0, "")  # R writes row names without a heading.
             width = len(given)
         given = [*given, *[""] * width][:width]
@@ -74,123 +70,72 @@ class Grid:
         check_names(names, self.origin)
         return names
 
-    def batches(self) -> Iterator[pd.DataFrame]:
-        rows = self._without_footer()
-        size = max(1, BATCH_CELLS // len(self.names))
-        while batch := [self._fitted(*row) for row in islice(rows, size)]:
-            columns = zip(self.names, zip(*batch, strict=True), strict=True)
-            yield pd.DataFrame({name: pd.array(cells, dtype="str") for name, cells in columns})
+    def frame_of(self, rows: Rows) -> pd.DataFrame:
+        """Put rows in a frame by line number. A short one, maybe a footer, is padded with NaN."""
+        width, fitted = len(self.names), {}
+        for span, row in rows:
+            if len(row) > width and used_width(row) > width:
+                if not layout.may_be_footer(row, width):
+                    raise self._misfit(span[0], len(row))
+                row = row[:1]
+            if row and (len(row) >= width or ("".join(row).strip() and row != self._header)):
+                fitted[span[0]] = [*row[:width], *[None] * (width - len(row))]
+        return pd.DataFrame(list(fitted.values()), list(fitted), self.names, dtype="str")
 
-    def _without_footer(self) -> Iterator[tuple[int, Row]]:
-        """Holds back rows that look like a footer until a row of data shows that they are none."""
-        held: list[tuple[int, Row]] = []
-        for line, row in self._rows:
-            if row == self._header:  # Files that were joined end to end.
-                continue
-            if row[0].strip(" :").casefold() in _TOTALS or (len(row) == 1 and len(self.names) > 2):
-                held.append((line, row))
-                continue
-            yield from held
-            held.clear()
-            yield line, row
-        if len(held) > 3:
-            yield from held
-        elif held:
-            self.notes.append(f"Skipped a footer from line {held[0][0]}: {held[0][1][0][:40]!r}.")
+    def body(self, frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        """Give the rows of data, without empty rows, repeated headers and a footer."""
+        width, batches, skipped = len(self.names), 0, {"empty row": 0, "repeated header": 0}
+        held = above = self.frame_of([])
+        for frame in frames:
+            for what, row in zip(skipped, ([""] * width, self._header), strict=True):
+                if row and len(found := _lines_like(frame, row)):
+                    frame, skipped[what] = frame.drop(found), skipped[what] + len(found)
+            # What may be a footer is held back until a row of data shows that it is none.
+            frame = pd.concat([held, frame]) if len(held) else frame
+            last = _rows_of(frame.tail(_MOST_FOOTER_ROWS + 1))[::-1]
+            end = len(frame) - len(list(takewhile(lambda r: layout.may_be_footer(r, width), last)))
+            held = frame.iloc[end:]
+            if end:
+                yield (above := self._checked(frame.iloc[:end]))
+                batches += 1
+        self.notes += [f"Skipped {counted(rows, what)}." for what, rows in skipped.items() if rows]
+        if len(data := self._without_footer(held, above, whole=batches < 2)):
+            yield self._checked(data)
 
-    def _fitted(self, line: int, row: Row) -> Row:
-        width = len(self.names)
-        if len(row) == width:
-            return row
-        if _used_width(row) > width or len(row) < width:
-            raise InputError(
-                f"{self.origin}, line {line} has {counted(len(row), 'cell')}, but the table has "
-                f"{width} columns. Mend the line, or set data.separator or data.skip_rows."
+    def _without_footer(self, held: pd.DataFrame, above: pd.DataFrame, whole: bool) -> pd.DataFrame:
+        rows, end = _rows_of(held), len(held)
+        while 0 < end <= _MOST_FOOTER_ROWS:
+            if not layout.is_footer(rows[end - 1], above, whole):
+                label, line = rows[end - 1][0], held.index[end - 1]
+                self.notes.append(f"Line {line} starts with {label!r}, and is read as data.")
+                break
+            end -= 1
+        if end < len(held):
+            self.notes.append(
+                f"Skipped a footer from line {held.index[end]}: {rows[end][0][:40]!r}."
             )
-        return row[:width]
+        return held.iloc[:end]
+
+    def _checked(self, frame: pd.DataFrame) -> pd.DataFrame:
+        if (short := frame.iloc[:, -1].isna()).any():
+            raise self._misfit(line := short.idxmax(), frame.loc[line].count())
+        return frame
+
+    def _misfit(self, line: int, cells: int) -> InputError:
+        return InputError(
+            f"{self.origin}, line {line} has {counted(cells, 'cell')}, but the table has "
+            f"{len(self.names)} columns. Mend the line, or set data.separator or data.skip_rows."
+        )
 
 
-def _used_width(row: Row) -> int:
-    return next((end for end in range(len(row), 0, -1) if row[end - 1].strip()), 0)
+def _rows_of(frame: pd.DataFrame) -> list[Row]:
+    return [[cell for cell in row if isinstance(cell, str)] for row in frame.to_numpy().tolist()]
 
 
-def _is_value(cell: str) -> bool:
-    return is_number(cell) or is_date(cell)
-
-
-def _filled(row: Row) -> int:
-    return sum(map(bool, row))
-
-
-def _table_start(rows: list[Row], known: set[str]) -> int:
-    """The header, or else the first row of data."""
-    top = rows[:_MOST_TITLE_ROWS]
-    width = Counter(map(len, rows[len(rows) // 2 :])).most_common(1)[0][0]
-    fullest = max(map(_filled, rows))
-    full = [
-        at for at, row in enumerate(top) if len(row) >= width - 1 and _filled(row) * 2 > fullest
-    ]
-    matches = [sum(name_key(cell) in known for cell in top[at]) for at in full]
-    if any(matches):
-        return full[matches.index(max(matches))]
-    start = full[0] if full else 0
-    # Of several rows of words above the values, the last full one holds the names.
-    while (
-        start + 2 < len(rows)
-        and (len(rows[start]) < width or not any(map(_is_value, rows[start])))
-        and _filled(rows[start + 1]) >= max(fullest, _filled(rows[start]))
-        and len(set(rows[start + 1])) >= fullest
-        and _words_above_values(rows[start + 1 :])
-        and not _is_units_row(rows[start + 1 :], bracketed=True)
-    ):
-        start += 1
-    return start
-
-
-def _value_columns(rows: list[Row]) -> list[int]:
-    """The positions at which these rows hold numbers or dates."""
-    positions = []
-    for position in range(max(map(len, rows), default=0)):
-        cells = [row[position] for row in rows[:20] if position < len(row)]
-        cells = [cell for cell in cells if cell and value_key(cell) not in BLANK_WORDS]
-        if cells and sum(map(_is_value, cells)) >= 0.8 * len(cells):
-            positions.append(position)
-    return positions
-
-
-def _above_values(rows: list[Row]) -> list[str]:
-    """What the first row has in the columns where the others have numbers or dates."""
-    cells = [rows[0][at] for at in _value_columns(rows[1:]) if at < len(rows[0])]
-    return [cell for cell in cells if cell and value_key(cell) not in BLANK_WORDS]
-
-
-def _words_above_values(rows: list[Row]) -> bool:
-    cells = _above_values(rows)
-    return bool(cells) and not any(map(_is_value, cells))
-
-
-def _is_header(rows: list[Row], known: set[str]) -> bool:
-    first = rows[0]
-    if any(name_key(cell) in known for cell in first if not is_number(cell)):
-        return True
-    if len(first) > 2 and first[:-1] == [str(position) for position in range(len(first) - 1)]:
-        return True  # The names that pandas gives.
-    if cells := _above_values(rows):
-        return not all(map(_is_value, cells))
-    recurring = sum(
-        any(row[at : at + 1] == [cell] for row in rows[1:]) for at, cell in enumerate(first)
-    )
-    return recurring * 2 <= len(first) and not (len(rows) == 1 and any(map(_is_value, first)))
-
-
-def _is_units_row(rows: list[Row], bracketed: bool = False) -> bool:
-    """Whether the first row has units where the others have numbers, and nothing elsewhere."""
-    if len(rows) > 1 and not "".join(rows[0]).strip("-= "):  # No units, or a ruled line.
-        return True
-    if len(rows) < 3 or not _words_above_values(rows):
-        return False
-    cells = [cell for cell in rows[0] if cell]
-    if all(cell[0] in "([" for cell in cells):
-        return True
-    only_above_values = len(cells) == len(_above_values(rows)) > 1
-    return not bracketed and only_above_values and all(map(_UNIT.fullmatch, cells))
+def _lines_like(frame: pd.DataFrame, row: Row) -> pd.Index:
+    """Find the lines that hold the same cells as a row."""
+    alike = np.ones(len(frame), bool)
+    for name, cell in zip(frame.columns, row, strict=False):
+        if alike.any():
+            alike &= (frame[name].str.strip() == cell.strip()).to_numpy()
+    return frame.index[alike]

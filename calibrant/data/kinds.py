@@ -1,17 +1,25 @@
-"""Telling what each column of a training table is, and whether it can be a feature."""
+"""This module tells what each column of a training table is, and whether it is a feature."""
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from calibrant.arrays import Floats, sample_rows
 from calibrant.config.fields import Kind
-from calibrant.data.cells import TRUTHS, distinct, tidy, value_key
-from calibrant.data.dates import is_date, may_be_day_numbers
-from calibrant.data.notation import Notation
+from calibrant.data.cells import (
+    TRUTHS,
+    as_text,
+    distinct,
+    is_text,
+    texts_in,
+    tidy,
+    value_key,
+)
+from calibrant.data.dates import DURATION, date_text, is_date, may_be_day_numbers
+from calibrant.data.notation import DAY_AND_MONTH, Notation
 from calibrant.data.numbers import is_number
 from calibrant.data.schema import Column, unreadable
 from calibrant.data.table import Table
@@ -23,78 +31,134 @@ RARE_ROWS = 5
 _SAMPLE_ROWS = 300
 _ID_NAME = re.compile(r"(^|[\W_])(?i:id|uuid|index|key)$|[a-z](ID|Id)$|^(?i:unnamed: 0|rownames)$")
 _PLACE_NAME = re.compile("region|country|continent|market|territory|zone|area|iso", re.IGNORECASE)
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?([^\d\s.,][^\d]{0,11})")
 
 
 @dataclass(frozen=True)
 class Finding:
-    """How one column was read."""
+    """A finding says how one column was read."""
 
     column: Column
     values: Floats
     unfit: str | None = None
-    """Why it cannot be a feature: it is empty, constant, an id or text."""
+    """This says why it cannot be a feature: empty, constant, id, text, nested or complex."""
     note: str | None = None
 
 
 def looks_like_id(name: str) -> bool:
+    """Tell whether a column's name is like an id's."""
     return _ID_NAME.search(name) is not None
 
 
 def examine(table: Table, name: str, kind: Kind | None = None) -> Finding:
     """Read a column as ``kind``, or as what a sample of its cells suggests."""
     cells, notation = table[name], table.notation
-    guess, unit = _guess(cells, notation)
-    if (kind or guess) == "category":
+    if kind is None and (held := _unusable(cells)):
+        return Finding(Column(name, "category"), np.where(cells.isna(), np.nan, 0), held)
+    guess = _guess(name, cells, notation)
+    column = replace(guess, kind=kind or guess.kind)
+    if column.kind == "category":
         return _examine_category(cells, notation, forced=kind is not None)
-    column = Column(name, kind or guess, unit=unit)
     values, strange = column.read(cells, notation)
     if strange.any():
         if kind is None and _is_coded(values, cells[strange]):
             return _examine_category(cells, notation, forced=False)
         remedy = ", or make the column a category in data.kinds"
         raise unreadable(cells[strange], column.kind, table.origin, remedy)
-    found = np.unique(values[~np.isnan(values)])
-    taken_for_numbers = kind is None and guess == "number"
-    if column.kind == "boolean" or (taken_for_numbers and found.tolist() == [0, 1]):
-        column = Column(name, "boolean", _truth_spellings(cells, values))
-    unfit, note = _unvarying(values), None
-    if taken_for_numbers and _is_serial(name, found, values):
-        unfit = unfit or "id"
-    if taken_for_numbers and may_be_day_numbers(found):
-        note = f"Column {name!r} may hold a spreadsheet's dates as numbers (data.kinds decides)."
-    return Finding(column, values, unfit, note)
+    if np.isinf(values).any():
+        column = replace(column, infinities=_stand_ins(values))
+        values = column.finite(values)
+    filled = values[~np.isnan(values)]
+    taken_for_numbers = kind is None and column.kind == "number" and not column.duration
+    ones = filled == 1
+    zero_or_one = taken_for_numbers and ones.any() and not ones.all() and not filled[~ones].any()
+    if column.kind == "boolean" or zero_or_one:
+        spellings = _truth_spellings(cells, values)
+        column = Column(name, "boolean", spellings, infinities=column.infinities)
+    unfit = _unvarying(values) or ("id" if taken_for_numbers and _is_serial(name, values) else None)
+    return Finding(column, values, unfit, _remark(column, cells, filled, taken_for_numbers))
+
+
+def _unusable(cells: pd.Series) -> str:
+    """Name the type of a column that is neither numbers, dates nor words."""
+    types = set(map(type, cells.tolist())) if cells.dtype in (object, "c8", "c16") else set()
+    return "nested" if types & {list, dict, set, np.ndarray} else "complex" * (complex in types)
+
+
+def _stand_ins(values: Floats) -> tuple[float | None, float | None]:
+    """Choose finite values just beyond the others, so odd that no real cell will equal them."""
+    finite = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
+    gap = (np.ptp(finite) or abs(finite[0]) or 1) * np.pi / 30
+    return (
+        float(finite.min() - gap) if -np.inf in values else None,
+        float(finite.max() + gap) if np.inf in values else None,
+    )
+
+
+def _remark(column: Column, cells: pd.Series, filled: Floats, guessed_number: bool) -> str | None:
+    """Say what a user may not expect of how a column of numbers or dates was read."""
+    if column.infinities != (None, None):
+        remark = "has infinite values, which are told apart from blanks and from all other numbers"
+    elif column.duration:
+        remark = f"holds durations or times of day, which are read as {column.duration}"
+    elif guessed_number and may_be_day_numbers(filled):
+        remark = "may hold a spreadsheet's dates as numbers (data.kinds decides)"
+    elif column.kind == "date" and len(filled) and _has_short_years(cells):
+        first, last = date_text(filled.min()), date_text(filled.max())
+        remark = f"has years of two digits, and is read as running from {first} to {last}"
+    else:
+        return None
+    return f"Column {column.name!r} {remark}."
+
+
+def _has_short_years(cells: pd.Series) -> bool:
+    dates = map(DAY_AND_MONTH.match, texts_in(cells.head(_SAMPLE_ROWS)).dropna())
+    return any(date and len(date[4]) == 2 for date in dates)
 
 
 def _truth_spellings(cells: pd.Series, values: Floats) -> tuple[str, ...]:
-    """How the column first writes no and yes."""
+    """Give the column's first spellings of no and yes."""
     spellings = [distinct(cells[values == truth].head(1))[1] or [str(truth)] for truth in (0, 1)]
     return tuple(tidy(texts[0]) for texts in spellings)
 
 
-def _guess(cells: pd.Series, notation: Notation) -> tuple[Kind, str]:
-    """The likely kind, and the unit that follows its numbers."""
-    if cells.dtype.kind in "biufM":
-        return "date" if cells.dtype.kind == "M" else "number", ""
+def _guess(name: str, cells: pd.Series, notation: Notation) -> Column:
+    """Give a column its likely kind: by its dtype if that tells, and else by a sample."""
+    if cells.dtype.kind == "M" or isinstance(cells.dtype, pd.PeriodDtype):
+        return Column(name, "date")
+    if cells.dtype.kind in "biuf":
+        return Column(name, "category" if _needs_every_digit(cells) else "number")
     if isinstance(cells.dtype, pd.CategoricalDtype):
-        return "category", ""
-    filled = cells[cells.notna() & (cells != "")] if cells.dtype == "str" else cells.dropna()
-    codes, spellings = distinct(filled.iloc[sample_rows(len(filled), _SAMPLE_ROWS)])
-    counts = Counter({tidy(text): 0 for text in spellings})
-    counts.update(tidy(spellings[code]) for code in codes)
+        return Column(name, "category")
+    filled = np.flatnonzero(cells.notna() & (cells != "") if is_text(cells) else cells.notna())
+    sample = cells.iloc[filled[sample_rows(len(filled), _SAMPLE_ROWS)]]
+    codes, spellings = distinct(sample)
+    if len(spellings) > 2 and all(map(_PLAIN_NUMBER.fullmatch, spellings)):
+        return Column(name, "number")
+    counts = Counter(tidy(spellings[code]) for code in codes)
     counts = Counter({text: rows for text, rows in counts.items() if not notation.is_blank(text)})
     if all(value_key(text) in TRUTHS for text in counts):
-        return _kind_of_truths(cells, notation), ""
+        return Column(name, _kind_of_truths(cells, notation))
+    # A few times of day that are written as text are more likely to name slots.
+    if all(map(DURATION.fullmatch, counts)) and (len(counts) > 24 or not is_text(sample)):
+        return Column(name, "number", duration="days" if "day" in "".join(counts) else "hours")
     if sum(rows for text, rows in counts.items() if is_date(text)) > 0.7 * counts.total():
-        return "date", ""
+        return Column(name, "date")
     if any(re.fullmatch(r"0\d+|\d{16,}", text) for text in counts):  # A code: every digit counts.
-        return "category", ""
+        return Column(name, "category")
     if sum(rows for text, rows in counts.items() if is_number(text)) > 0.7 * counts.total():
-        return "number", ""
+        return Column(name, "number")
     units = {match[1] if (match := _WITH_UNIT.fullmatch(text)) else "" for text in counts}
-    if len(units) == 1 and len(counts) > 10 and (unit := units.pop()):
-        return "number", unit
-    return "category", ""
+    unit = units.pop() if len(units) == 1 and len(counts) > 10 else ""
+    return Column(name, "number" if unit else "category", unit=unit)
+
+
+def _needs_every_digit(cells: pd.Series) -> bool:
+    """Tell whether integers are codes so long that floats would mix them up."""
+    whole = cells.dropna().to_numpy() if cells.dtype.kind in "iu" else np.zeros(0)
+    long = pd.unique(whole[np.abs(whole) > 2**53])
+    return len(pd.unique(long.astype(float))) < 0.9 * len(long)
 
 
 def _kind_of_truths(cells: pd.Series, notation: Notation) -> Kind:
@@ -106,7 +170,7 @@ def _kind_of_truths(cells: pd.Series, notation: Notation) -> Kind:
 
 
 def _is_coded(values: Floats, strange: pd.Series) -> bool:
-    """Whether words among numbers are levels, as in 0, 1, 2, 3+, and not slips of the hand."""
+    """Tell whether words among numbers are levels, as in 0, 1, 2, 3+, and not slips of the hand."""
     found = np.unique(values[~np.isnan(values)])
     few_codes = len(found) <= 10 and np.array_equal(found, found.round())
     return few_codes or len(distinct(strange)[1]) > max(10, 0.05 * len(found))
@@ -118,19 +182,17 @@ def _unvarying(values: Floats) -> str | None:
     return "constant" if (values == values[0]).all() else None
 
 
-def _is_serial(name: str, found: Floats, values: Floats) -> bool:
-    """Whole numbers that never repeat, and either count the rows or have an id's name."""
-    if len(found) < len(values) or not np.array_equal(found, found.round()):
-        return False
-    return looks_like_id(name) or (len(found) >= 20 and bool((np.diff(values) == 1).all()))
+def _is_serial(name: str, values: Floats) -> bool:
+    """Tell whether whole numbers never repeat, and either count the rows or have an id's name."""
+    counting = len(values) >= 20 and (np.diff(values) == 1).all()
+    whole = (counting or looks_like_id(name)) and np.array_equal(values, values.round())
+    return bool(whole) and len(np.unique(values)) == len(values)
 
 
 def _examine_category(cells: pd.Series, notation: Notation, forced: bool) -> Finding:
     name = str(cells.name)
     if not forced and (unfit := _id_or_text(cells, notation)):
-        return Finding(
-            Column(name, "category"), np.where(cells.isna() | (cells == ""), np.nan, 0), unfit
-        )
+        return Finding(Column(name, "category"), np.where(as_text(cells) == "", np.nan, 0), unfit)
     codes, texts = distinct(cells)
     spellings: dict[str, Counter[str]] = {}
     for text, rows in zip(texts, np.bincount(codes).tolist(), strict=True):
@@ -141,7 +203,7 @@ def _examine_category(cells: pd.Series, notation: Notation, forced: bool) -> Fin
     kept = sorted(spellings.keys() - blanks, key=lambda key: (-spellings[key].total(), key))
     levels = tuple(spellings[key].most_common(1)[0][0] for key in sorted(kept[:MAX_LEVELS]))
     column = Column(name, "category", levels)
-    values, _ = column.read(cells, notation)
+    values = column.read(pd.Series(texts), notation)[0][codes]
     note = None
     if len(kept) > MAX_LEVELS:
         note = f"Column {name!r} has {len(kept):,} values; all but {MAX_LEVELS:,} count as one."
@@ -152,7 +214,7 @@ def _examine_category(cells: pd.Series, notation: Notation, forced: bool) -> Fin
 
 
 def _real_values(name: str, spellings: dict[str, Counter[str]]) -> set[str]:
-    """The words that mean a blank elsewhere, but are values in this column."""
+    """Give the words that mean a blank elsewhere, but are values in this column."""
     real = {"none", "nil"} | ({"-", "--"} if "+" in spellings else set())
     others = [next(iter(texts)) for key, texts in spellings.items() if key not in ("na", "")]
     codes = sum(bool(re.fullmatch("[A-Z]{2,5}", text)) for text in others)

@@ -1,4 +1,4 @@
-"""Numbers as people write them: ``1.234,5``, ``$1,200``, ``(30)``, ``12%``."""
+"""This module reads numbers as people write them: ``1.234,5``, ``$1,200``, ``(30)``, ``12%``."""
 
 import re
 import unicodedata
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calibrant.arrays import Flags, Floats
-from calibrant.data.cells import TRUTHS, distinct, tidy, value_key
+from calibrant.data.cells import TRUTHS, distinct, held_type, tidy, value_key
 from calibrant.data.notation import Notation
 from calibrant.errors import InputError
 
@@ -22,11 +22,12 @@ _PATTERNS = {
     )
     for mark, group in (".,", ",.")
 }
-_INFINITIES = {"inf", "-inf", "+inf", "infinity", "-infinity"}
+_INFINITIES = {"inf", "-inf", "+inf", "infinity", "-infinity", "+infinity", "∞", "-∞", "+∞"}
+_NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal")
 
 
 def parse_number(text: str, decimal: str) -> float:
-    """The number that a text is with that decimal mark, or NaN."""
+    """Give the number that a text is with that decimal mark, or NaN."""
     text = unicodedata.normalize("NFKC", tidy(text))
     text = text.replace("\N{MINUS SIGN}", "-").replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     text = _CURRENCY.sub("", text).strip()
@@ -44,48 +45,58 @@ def parse_number(text: str, decimal: str) -> float:
 
 
 def is_number(text: str) -> bool:
+    """Tell whether a text is a number with either decimal mark."""
     return value_key(text) in _INFINITIES or any(
         not np.isnan(parse_number(text, mark)) for mark in ".,"
     )
 
 
-def read_numbers(
+def read_numbers(cells: pd.Series, notation: Notation) -> tuple[Floats, Flags]:
+    """Give a column's finite numbers, with NaN elsewhere, and the rows that hold no number."""
+    numbers, unreadable = read_amounts(cells, notation)
+    return np.where(np.isinf(numbers), np.nan, numbers), unreadable
+
+
+def read_amounts(
     cells: pd.Series, notation: Notation, unit: str = "", truths: bool = False
 ) -> tuple[Floats, Flags]:
-    """A column's numbers (NaN for blanks and infinities), and the rows that hold none.
+    """Give a column's numbers, infinite ones too, and the rows that hold neither one nor a blank.
 
-    With ``truths``, yes is 1 and no is 0.
+    ``unit`` may follow each number. With ``truths``, yes is 1 and no is 0.
     """
-    numbers = _plain_numbers(cells, notation)
-    if numbers is not None:
-        return np.where(np.isinf(numbers), np.nan, numbers), np.zeros(len(cells), bool)
+    if (numbers := _plain_numbers(cells, notation)) is not None:
+        return numbers, np.zeros(len(cells), bool)
     codes, texts = distinct(cells)
-    blank = np.array([notation.is_blank(text) or value_key(text) in _INFINITIES for text in texts])
-    numbers = _either_mark(
-        [text.strip().removesuffix(unit) for text in texts], notation, cells.name
-    )
-    for position in np.flatnonzero(np.isnan(numbers) & truths):
-        numbers[position] = TRUTHS.get(value_key(texts[position]), np.nan)
-    unreadable = np.isnan(numbers) & ~blank
-    return np.where(blank | np.isinf(numbers), np.nan, numbers)[codes], unreadable[codes]
+    blank = np.array([notation.is_blank(text) for text in texts])
+    numbers = _either_mark([t.strip().removesuffix(unit) for t in texts], notation, cells.name)
+    for at in np.flatnonzero(np.isnan(numbers)):
+        if (key := value_key(texts[at])) in _INFINITIES:
+            numbers[at] = -np.inf if key[0] == "-" else np.inf
+        elif truths:
+            numbers[at] = TRUTHS.get(key, np.nan)
+    return np.where(blank, np.nan, numbers)[codes], (np.isnan(numbers) & ~blank)[codes]
 
 
 def _plain_numbers(cells: pd.Series, notation: Notation) -> Floats | None:
-    """The quick way, for columns that need no interpreting."""
+    """Read a column that needs no interpreting the quick way, or give None."""
     if any(is_number(word) for word in notation.missing or ()):
         return None
     if cells.dtype.kind in "biuf" or cells.empty:
         return cells.to_numpy(float, na_value=np.nan)
-    if not isinstance(cells.dtype, pd.StringDtype):
+    if (held := held_type(cells)) in _NUMERIC:
+        return cells.astype(object).where(cells.notna(), np.nan).to_numpy(float)
+    if held != "string":
         return None
-    texts = pc.utf8_trim_whitespace(pa.array(cells))
+    texts = pa.array(cells.astype("str"))
     if notation.decimal != "." and pc.any(pc.match_substring(texts, ".")).as_py():
         return None
     if notation.decimal == ",":
         texts = pc.replace_substring(texts, ",", ".")
+    texts = pc.utf8_trim_whitespace(texts)
     blanks = pa.array(["", *(("NA", "?") if notation.missing is None else ())], texts.type)
+    if pc.any(blank := pc.is_in(texts, blanks)).as_py():
+        texts = pc.if_else(blank, None, texts)
     with suppress(pa.ArrowInvalid):
-        texts = pc.if_else(pc.is_in(texts, blanks), None, texts)
         return pc.cast(texts, pa.float64()).to_numpy(zero_copy_only=False)
     return None
 

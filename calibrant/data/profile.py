@@ -1,4 +1,4 @@
-"""Going through a table's columns: which are features, and what each one holds."""
+"""This module goes through a table's columns: which are features, and what each one holds."""
 
 from dataclasses import dataclass
 
@@ -18,23 +18,30 @@ _WHY_UNFIT = {
     "constant": "it never varies",
     "id": "it looks like an id",
     "text": "it is free text",
+    "nested": "it holds lists or records, not single values",
+    "complex": "it holds complex numbers",
 }
+_SHOWN_AS_GIVEN = ("id", "text", "nested", "complex")
 
 
 @dataclass(frozen=True)
 class ColumnProfile:
+    """A profile describes one column as `calibrant inspect` shows it."""
+
     name: str
     kind: str
     role: str
-    """feature, left out, or one of `named_columns`."""
+    """This is "feature", "left out", or one of `named_columns`."""
     missing: int
     summary: str
     reason: str | None = None
-    """Why it is left out."""
+    """This says why it is left out."""
 
 
 @dataclass(frozen=True, eq=False)
 class Survey:
+    """A survey holds a table's features, their values, and what there is to say of each column."""
+
     schema: Schema
     values: Floats
     profile: tuple[ColumnProfile, ...]
@@ -42,6 +49,7 @@ class Survey:
 
 
 def survey(table: Table, options: DataConfig) -> Survey:
+    """Examine each column, and make a schema of those that can be features."""
     named = {role: table.require(name) for role, name in named_columns(options).items()}
     roles = {name: role for role, name in reversed(named.items())}
     if list(named.values()).count(named.get("target", "")) > 1:
@@ -64,7 +72,7 @@ def survey(table: Table, options: DataConfig) -> Survey:
     schema = Schema(
         columns, table.notation, named.get("id"), named.get("time"), tuple(options.columns)
     )
-    values = np.column_stack([found.values for found in features] or [np.empty((len(table), 0))])
+    values = np.array([found.values for found in features]).reshape(-1, len(table)).T.copy()
     return Survey(schema, values, tuple(profile), tuple(notes))
 
 
@@ -82,10 +90,10 @@ def _set_apart(table: Table, name: str, role: str | None) -> ColumnProfile:
 def _described(table: Table, found: Finding, as_id: bool = False) -> ColumnProfile:
     column = found.column
     filled = found.values[~np.isnan(found.values)]
-    kind = "id" if as_id else found.unfit if found.unfit in ("id", "text") else column.kind
+    kind = "id" if as_id else found.unfit if found.unfit in _SHOWN_AS_GIVEN else column.kind
     if not len(filled):
         summary = "no values"
-    elif kind in ("id", "text"):
+    elif kind in _SHOWN_AS_GIVEN:
         summary = ", ".join(tidy(text)[:30] for text in distinct(table[column.name].head(3))[1])
     elif column.is_discrete:
         levels, sizes = np.unique(filled, return_counts=True)
@@ -97,7 +105,8 @@ def _described(table: Table, found: Finding, as_id: bool = False) -> ColumnProfi
                 f" ({rare:,} rare)" if rare else ""
             )
     else:
-        low, middle, high = map(column.text, np.quantile(filled, [0, 0.5, 1], method="lower"))
+        median = np.partition(filled, half := (len(filled) - 1) // 2)[half]
+        low, middle, high = map(column.text, (filled.min(), median, filled.max()))
         summary = f"{low} to {high}, median {middle}"
     role, reason = ("left out", _WHY_UNFIT[found.unfit]) if found.unfit else ("feature", None)
     return ColumnProfile(column.name, str(kind), role, len(table) - len(filled), summary, reason)

@@ -1,20 +1,18 @@
-"""The one reader behind every command."""
+"""This is the one reader behind every command."""
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 
 import pandas as pd
 
 from calibrant.config import DataConfig
-from calibrant.data import files, formats
+from calibrant.data import delimited, files, formats, workbooks
 from calibrant.data.cells import tidy
-from calibrant.data.delimited import SEPARATORS, find_separator, split_lines
-from calibrant.data.grid import SAMPLE_ROWS, Grid, Row
-from calibrant.data.notation import find_notation
-from calibrant.data.table import Table, check_names
+from calibrant.data.grid import SAMPLE_ROWS, Grid
+from calibrant.data.notation import Notation, find_notation, holds_dates, with_date_proofs
+from calibrant.data.table import Table, check_names, check_width
 from calibrant.errors import InputError
 
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
@@ -25,14 +23,17 @@ class NoRows(InputError):
 
 
 def read_table(options: DataConfig, expected: Sequence[str] = ()) -> Table:
-    """The whole table at ``options.path``. ``expected`` column names help to find its header."""
-    batches = list(read_batches(options, expected))
-    frame = pd.concat([batch.frame for batch in batches])
-    return replace(batches[-1], frame=frame)
+    """Read the whole table at ``options.path``. ``expected`` names help to find its header."""
+    source = _Source(options, expected)
+    frames = list(source.frames())
+    # Batches of a categorical column differ in their levels, which concat takes for plain values.
+    frame = pd.concat(frames).astype(dict.fromkeys(frames[0].select_dtypes("category"), "category"))
+    notation = with_date_proofs(find_notation(frame, options, source.separator), [frame])
+    return source.table(frame, notation)
 
 
 def read_tables(options: DataConfig, expected: Sequence[str], problems: list[str]) -> list[Table]:
-    """Every table in a folder, pattern, file or query that has rows.
+    """Read every table that has rows in a folder, pattern, file or query.
 
     One bad file among several adds to ``problems``, so that it does not block the others for good.
     """
@@ -52,67 +53,89 @@ def read_tables(options: DataConfig, expected: Sequence[str], problems: list[str
 
 
 def read_batches(options: DataConfig, expected: Sequence[str] = ()) -> Iterator[Table]:
-    """The table in batches of bounded size, all in the notation of the first."""
+    """Read the table in batches of bounded size, all in one notation."""
     source = _Source(options, expected)
-    notation, rows = None, 0
-    for frame in source.frames:
-        frame.columns = [tidy(name) for name in frame.columns]
-        check_names(frame.columns, source.origin)
-        frame.index = pd.RangeIndex(rows, rows := rows + len(frame))
+    notation, dated = None, False
+    # Staying a batch ahead gives the last one the notes on the end of the file.
+    for frame, following in pairwise(chain(source.frames(), [None])):
         notation = notation or find_notation(frame, options, source.separator)
-        yield Table(frame, source.origin, notation, tuple(source.notes), source.read_as, False)
-    if not rows:
-        raise NoRows(f"{source.origin} has no rows.")
+        if not dated and (dated := holds_dates(frame)):
+            # The last row may be the one that shows whether the day comes first.
+            rest = [frame] if following is None else _Source(options, expected).frames()
+            notation = with_date_proofs(notation, rest)
+        yield source.table(frame, notation)
 
 
 class _Source:
-    """Tells a source's format by its content, and opens it."""
+    """A source tells its format by its content, and reads itself once."""
 
     def __init__(self, options: DataConfig, expected: Sequence[str]) -> None:
         if not options.path:
             raise InputError("Name a table to read, or a config that sets data.path.")
-        self._options, self._expected = options, expected
+        self._options, self._expected, self._location = options, expected, options.path
+        self.origin = "The query" if "://" in options.path else Path(options.path).name
         self.separator: str | None = None
-        self.notes: list[str] = []
-        self.read_as = ""
-        if "://" in options.path:
-            self.origin = "The query"
-            self.frames = formats.sql_batches(options.path, options.query)
-        else:
-            path = Path(options.path)
-            self.origin = path.name
-            self.frames = self._open_file(path)
+        self._notes: list[str] = []
+        self._read_as, self._typed = "", True
 
-    def _open_file(self, path: Path) -> Iterator[pd.DataFrame]:
+    def frames(self) -> Iterator[pd.DataFrame]:
+        rows = 0
+        for frame in self._open():
+            frame.columns = [tidy(name) for name in frame.columns]
+            check_names(frame.columns, self.origin)
+            check_width(frame.shape[1], self.origin)
+            yield frame.set_axis(pd.RangeIndex(rows, rows := rows + len(frame)))
+        if not rows:
+            raise NoRows(f"{self.origin} has no rows.")
+
+    def table(self, frame: pd.DataFrame, notation: Notation) -> Table:
+        notes = (*self._notes, *notation.notes)
+        return Table(frame, self.origin, notation, notes, self._read_as, self._typed)
+
+    def _open(self) -> Iterator[pd.DataFrame]:
+        if "://" in self._location:
+            return formats.sql_batches(self._location, self._options.query)
+        path = Path(self._location)
+        parts = files.find_files(self._location) if path.is_dir() else []
+        if parts and all(files.starts_with(part, b"PAR1") for part in parts):
+            return formats.parquet_batches(parts)
         files.check_file(path)
-        with path.open("rb") as file:
-            start = file.read(16)
-        if not start:
+        if not path.stat().st_size:
             raise NoRows(f"{path} is empty.")
-        if start.startswith(b"PAR1"):
-            return formats.parquet_batches(path)
-        if start.startswith(b"SQLite format"):
-            return formats.sql_batches(f"sqlite:///{path}", self._options.query)
-        if formats.is_workbook(path, start):
-            sheet, rows = formats.sheet_rows(path, self._options.sheet)
-            return self._frames(rows, f"Read the sheet {sheet!r}.")
-        return self._open_text(path)
+        if files.starts_with(path, b"PAR1"):
+            return formats.parquet_batches([path])
+        if files.starts_with(path, b"SQLite format"):
+            return formats.sql_batches(self._location, self._options.query)
+        return self._open_sheet(path) if workbooks.is_workbook(path) else self._open_text(path)
+
+    def _open_sheet(self, path: Path) -> Iterator[pd.DataFrame]:
+        sheet, cells = workbooks.read_sheet(path, self._options.sheet, self._notes)
+        self._read_as, self._typed = f"Read the sheet {sheet!r}.", False
+        rows = [(range(line, line + 1), row) for line, row in enumerate(cells, 1)]
+        top = rows[self._options.skip_rows :]
+        grid = Grid(top, self.origin, self._options, self._expected, self._notes)
+        starts = range(grid.first_line - 1, len(rows), grid.batch_rows)
+        return grid.body(grid.frame_of(rows[at : at + grid.batch_rows]) for at in starts)
 
     def _open_text(self, path: Path) -> Iterator[pd.DataFrame]:
-        encoding = self._options.encoding or files.find_encoding(path)
-        lines = files.read_lines(path, encoding)
-        skipped = self._options.skip_rows or 0
-        sample = list(islice(lines, skipped + SAMPLE_ROWS))
-        if _JSON.match("".join(sample[:3])):
-            return formats.json_batches(chain(sample, lines), self.origin)
-        self.separator = self._options.separator or find_separator(sample[skipped:])
-        rows = split_lines(chain(sample, lines), self.separator, self.origin)
-        parted = SEPARATORS.get(self.separator, repr(self.separator))
-        return self._frames(rows, f"Read as {encoding} text, parted by {parted}.")
-
-    def _frames(self, rows: Iterator[tuple[int, Row]], how: str) -> Iterator[pd.DataFrame]:
-        skipped = self._options.skip_rows or 0
-        rows = (row for row in rows if row[0] > skipped)
-        grid = Grid(rows, self.origin, self._options, self._expected)
-        self.notes, self.read_as = grid.notes, how
-        return grid.batches()
+        options = self._options
+        sample, encoding = files.sample_text(path, options.encoding)
+        if not options.encoding and not encoding.startswith("utf"):
+            self._notes.append(
+                f"The encoding is guessed to be {encoding}. If letters look wrong, set "
+                "data.encoding: cp1252 is usual in Western Europe and the Americas."
+            )
+        if _JSON.match(sample):
+            lines = files.read_lines(path, encoding, longest=files.MAX_BYTES)
+            return formats.json_batches(lines, self.origin)
+        declared = delimited.DECLARED.match(sample)
+        skipped = options.skip_rows or int(bool(declared))
+        lines = islice(files.read_lines(path, encoding), skipped, None)
+        first = list(islice(lines, SAMPLE_ROWS))
+        separator = options.separator or (declared[1] if declared else None)
+        self.separator = separator = separator or delimited.find_separator(first)
+        named = delimited.SEPARATORS.get(separator, repr(separator))
+        self._read_as, self._typed = f"Read as {named}-separated {encoding} text.", False
+        top = delimited.split_lines(chain(first, lines), separator, self.origin, skipped + 1)
+        grid = Grid(top, self.origin, options, self._expected, self._notes)
+        return grid.body(delimited.split_batches(files.read_lines(path, encoding), separator, grid))

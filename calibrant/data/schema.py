@@ -1,10 +1,12 @@
-"""The columns that a model uses, and reading any table by them.
+"""A schema lists the columns that a model uses, and reads any table by them.
 
 *Values* are a ``(rows, columns)`` float matrix with one column for each of the user's: numbers as
 they are, booleans as 0 and 1, dates as days since 1970, categories as the position of their level
-(one past the last for any other), and NaN for blanks. Models, SHAP and LIME all work on values.
+(one past the last for any other), and NaN for blanks. No value is infinite: a finite one stands in.
+Models, SHAP and LIME all work on values.
 """
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,10 +18,11 @@ import pandas as pd
 from calibrant.arrays import Flags, Floats
 from calibrant.config.fields import Kind
 from calibrant.config.settings import DataConfig
-from calibrant.data.cells import Levels, cell_text, distinct, name_key
-from calibrant.data.dates import date_text, read_dates
-from calibrant.data.notation import Notation
-from calibrant.data.numbers import read_numbers
+from calibrant.data.cells import Levels, cell_text, distinct, texts_in
+from calibrant.data.dates import SECONDS_IN, date_order, date_text, read_dates, read_durations
+from calibrant.data.frames import to_pandas
+from calibrant.data.notation import ORDERS, Notation, proven_order
+from calibrant.data.numbers import read_amounts
 from calibrant.data.table import Table
 from calibrant.errors import InputError, counted, listing
 
@@ -29,25 +32,34 @@ _CODED = ("category", "date")
 
 @dataclass(frozen=True)
 class Column:
+    """A column is one of the user's, with all that it takes to read its cells."""
+
     name: str
     kind: Kind
     levels: tuple[str, ...] = ()
-    """A category's values, or how a boolean spells no and yes."""
+    """These are a category's values, or how a boolean spells no and yes."""
     unit: str = ""
-    """What stands after each number."""
+    """This stands after each number."""
     infinities: tuple[float | None, float | None] = field(default=(None, None), repr=False)
-    """The finite values that stand for -inf and inf, each if training had it."""
+    """These finite values stand for -inf and inf, each if training had it."""
+    duration: str = field(default="", repr=False)
+    """If the numbers are durations or times of day, this is "days" or "hours"."""
 
     @property
     def is_discrete(self) -> bool:
+        """Tell whether the column is a category or a boolean."""
         return bool(self.levels)
 
     def read(self, cells: pd.Series, notation: Notation) -> tuple[Floats, Flags]:
-        """The values of these cells, and the rows whose cell is unknown to this column."""
+        """Give the cells' values, infinities as they are, and the rows whose cell is unknown."""
         if self.kind == "date":
             return read_dates(cells, notation)
+        if self.kind != "category" and self.duration:
+            return read_durations(cells, notation, self.duration)
         if self.kind != "category":
-            return read_numbers(cells, notation, self.unit, truths=self.kind == "boolean")
+            return read_amounts(cells, notation, self.unit, truths=self.kind == "boolean")
+        if self.levels and self.levels[0].startswith("b'"):  # Format 1 spells bytes like this.
+            cells = cells.map(str, na_action="ignore")
         codes, texts = distinct(cells)
         values = np.array([self._code(text, notation) for text in texts], float)[codes]
         return values, values == len(self.levels)
@@ -64,7 +76,13 @@ class Column:
 
     @cached_property
     def codes(self) -> dict[str, int]:
+        """Map each level to its value."""
         return {level: code for code, level in enumerate(self.levels)}
+
+    def finite(self, numbers: Floats) -> Floats:
+        """Give the numbers with a stand-in for each infinity, or a blank if there is none."""
+        low, high = np.array(self.infinities, float)
+        return np.nan_to_num(numbers, nan=np.nan, neginf=low, posinf=high)
 
     def numbers(self, values: Floats) -> Floats:
         """Give the values with each infinity in place of its stand-in."""
@@ -72,7 +90,7 @@ class Column:
         return np.where(values == low, -np.inf, np.where(values == high, np.inf, values))
 
     def text(self, value: float) -> str:
-        """A value in the user's own words and units."""
+        """Write a value in the user's own words and units."""
         if np.isnan(value):
             return "missing"
         if self.kind == "date":
@@ -81,14 +99,20 @@ class Column:
             return self.levels[int(value)]
         if self.kind == "category":
             return "(other)"
-        return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
+        if value in self.infinities:
+            return "-inf" if value == self.infinities[0] else "inf"
+        number = f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
+        return f"{number} {self.duration}".strip()
 
     def cells(self, values: Floats) -> Any:
-        """Values as the cells that pandas would have read from the user's table."""
+        """Give values as the cells that pandas would have read from the user's table."""
         if self.kind == "date":
-            return pd.to_datetime(np.round(values * 86_400), unit="s")
+            return pd.DatetimeIndex(np.round(values * 86_400).astype("datetime64[s]"))
+        if self.duration:
+            microseconds = np.round(values * SECONDS_IN[self.duration] * 1e6)
+            return pd.TimedeltaIndex(microseconds.astype("timedelta64[us]"))
         if not self.is_discrete or self.levels == ("0", "1"):
-            return values
+            return self.numbers(values)
         if self.levels == ("False", "True"):
             return values if np.isnan(values).any() else values.astype(bool)
         codes = np.nan_to_num(values, nan=-1).astype(int).clip(-1, len(self.levels))
@@ -97,12 +121,14 @@ class Column:
 
 @dataclass(frozen=True)
 class Reading:
-    """A table's values, and what did not fit the schema (and was read as other or blank)."""
+    """A reading holds a table's values, and what did not fit the schema."""
 
     values: Floats
     unknown: dict[Column, pd.Series] = field(default_factory=dict)
-    """The cells that hold a new category, or no number or date."""
+    """These cells hold a new category, or no number or date."""
     absent: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()
+    """These tell of cells that were read otherwise than in training."""
 
     def checked(self, origin: str) -> "Reading":
         """Refuse what would be a misread. A new category is none."""
@@ -117,14 +143,16 @@ class Reading:
 
     @property
     def notes(self) -> list[str]:
+        """Tell of all that did not fit."""
         return [
             f"Column {column.name!r} has a value that the model does not know in "
             f"{counted(len(cells), 'row')}: {listing(distinct(cells)[1], 3)}."
             for column, cells in self.unknown.items()
-        ]
+        ] + list(self.remarks)
 
 
 def unreadable(cells: pd.Series, kind: str, origin: str, remedy: str = "") -> InputError:
+    """Make the error for cells that are not of their column's kind."""
     others = f" (and so on in {counted(len(cells) - 1, 'more row')})" if len(cells) > 1 else ""
     return InputError(
         f"{origin}, row {cells.index[0] + 1}: column {cells.name!r} has "
@@ -135,58 +163,86 @@ def unreadable(cells: pd.Series, kind: str, origin: str, remedy: str = "") -> In
 
 @dataclass(frozen=True)
 class Schema:
+    """A schema holds a model's columns, and how its training table was written."""
+
     columns: tuple[Column, ...]
     notation: Notation = field(default_factory=Notation)
     id: str | None = None
     time: str | None = None
     headings: tuple[str, ...] = ()
-    """The names that the user gave to the columns of a file without a header."""
+    """The user gave these names to the columns of a file without a header."""
 
     @cached_property
     def names(self) -> list[str]:
+        """List the columns' names."""
         return [column.name for column in self.columns]
 
     def reading(self, options: DataConfig, path: str | None, query: str | None) -> DataConfig:
-        """The settings for reading a table to score."""
+        """Give the settings for reading a table to score."""
         columns = options.columns or list(self.headings)
         return options.model_copy(update={"path": path, "query": query, "columns": columns})
 
     def read(self, table: Table) -> Reading:
+        """Read a table's columns by name. What does not fit is read as other or as a blank."""
         notation = table.notation.over(self.notation)
-        by_key = {name_key(name): name for name in table.frame.columns}
         values = np.full((len(table), len(self.columns)), np.nan)
-        unknown, absent = {}, []
+        unknown, absent, remarks = {}, [], []
         for position, column in enumerate(self.columns):
-            name = column.name if column.name in table.frame else by_key.get(name_key(column.name))
-            if name is None:
+            if (name := table.find(column.name)) is None:
                 absent.append(column.name)
                 continue
-            values[:, position], strange = column.read(table.frame[name], notation)
+            numbers, strange = column.read(cells := table.frame[name], notation)
             if strange.any():
-                unknown[column] = table.frame[name][strange]
-        return Reading(values, unknown, tuple(absent))
+                unknown[column] = cells[strange]
+            if (infinite := np.isinf(numbers)).any():
+                numbers = column.finite(numbers)
+                if np.isnan(numbers[infinite]).any():
+                    remarks.append(
+                        f"Column {name!r} has an infinite value that the model does not know, "
+                        "which is read as a blank."
+                    )
+            if column.kind == "date":
+                remarks += self._other_date_order(cells, notation)
+            values[:, position] = numbers
+        return Reading(values, unknown, tuple(absent), tuple(remarks))
 
-    def values_of(self, rows: Any) -> Floats:
-        """The values of a frame, of records, or of an array with the model's columns in order."""
+    def _other_date_order(self, cells: pd.Series, notation: Notation) -> list[str]:
+        proofs = self.notation.proofs_in(cells.name)
+        trained = proven_order(proofs[0]) if proofs else self.notation.day_first
+        used = date_order(texts_in(cells).dropna().unique(), notation, cells.name)
+        if None in (trained, used) or used == trained:
+            return []
+        return [
+            f"Column {cells.name!r} is read {ORDERS[used]}, as the table's dates or settings say. "
+            f"In training it was {ORDERS[trained]}."
+        ]
+
+    def read_rows(self, rows: Any) -> Reading:
+        """Read any library's frame, records, or an array with the model's columns in order."""
         frame = self._frame(rows)
         if len(frame) <= _FEW_ROWS and (values := self._look_up(frame)) is not None:
-            return values
-        if frame.columns.has_duplicates:
-            raise InputError(
-                f"Two columns are named {frame.columns[frame.columns.duplicated()][0]!r}."
-            )
-        table = Table(frame.reset_index(drop=True))
-        return self.read(table).checked(table.origin).values
+            return Reading(values)
+        table = Table.of(frame, dated=any(column.kind == "date" for column in self.columns))
+        reading = self.read(table).checked(table.origin)
+        for remark in reading.remarks:
+            warnings.warn(remark, stacklevel=4)
+        return reading
+
+    def values_of(self, rows: Any) -> Floats:
+        """Give the ``(rows, columns)`` values of whatever `read_rows` takes."""
+        return self.read_rows(rows).values
 
     def frame_of(self, values: Floats) -> pd.DataFrame:
+        """Turn ``(rows, columns)`` values back into a frame of the user's cells."""
         pairs = zip(self.columns, values.T, strict=True)
         return pd.DataFrame({column.name: column.cells(cells) for column, cells in pairs})
 
     def texts_of(self, row: Floats) -> list[str]:
+        """Write one row's values in the user's own words and units."""
         return [column.text(value) for column, value in zip(self.columns, row, strict=True)]
 
     def _frame(self, rows: Any) -> pd.DataFrame:
-        if isinstance(rows, pd.DataFrame):
+        if isinstance(rows := to_pandas(rows), pd.DataFrame):
             frame = rows
         elif isinstance(rows, pd.Series):
             frame = rows.to_frame().T
@@ -213,7 +269,7 @@ class Schema:
                 ]
                 for row in frame.to_numpy(object).tolist()
             ]
-        except (KeyError, TypeError):
+        except (KeyError, TypeError, NotImplementedError):
             return None
         matrix = np.array(values, float).reshape(len(frame), len(self.columns))
         return None if np.isinf(matrix).any() else matrix

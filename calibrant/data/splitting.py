@@ -1,4 +1,4 @@
-"""Which rows test, and which train and score in each fold."""
+"""This module decides which rows test, and which train and score in each fold."""
 
 from dataclasses import dataclass
 
@@ -11,26 +11,30 @@ from calibrant.data.dataset import Dataset
 from calibrant.errors import InputError, counted
 
 Fold = tuple[Ints, Ints]
-"""The rows that a fold's model is fitted on, and those that it scores."""
+"""A fold is the rows that its model is fitted on, and those that it scores."""
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
+    """A split holds the positions of the training rows, the test rows and each fold's."""
+
     train: Ints
     test: Ints
     folds: tuple[Fold, ...]
 
     @property
     def scored(self) -> Ints:
-        """The rows that have an out-of-fold score, fold by fold. In time, the first have none."""
+        """Give the rows with an out-of-fold score, fold by fold. In time, the first have none."""
         return np.concatenate([rows for _, rows in self.folds])
 
     @property
     def fold_of_scored(self) -> Ints:
+        """Give the fold of each scored row."""
         return np.repeat(np.arange(len(self.folds)), [len(rows) for _, rows in self.folds])
 
 
 def split_rows(dataset: Dataset, config: SplitConfig, seed: int) -> Split:
+    """Hold out the test rows, and divide the rest into folds."""
     rows = np.arange(len(dataset))
     if dataset.test_rows:
         train, test = rows[: -dataset.test_rows], rows[-dataset.test_rows :]
@@ -44,7 +48,7 @@ def split_rows(dataset: Dataset, config: SplitConfig, seed: int) -> Split:
 
 
 def make_folds(dataset: Dataset, rows: Ints, folds: int, seed: int) -> tuple[Fold, ...]:
-    """Folds that are stratified, keep groups whole and, in time, train on the past alone."""
+    """Make folds that are stratified, keep groups whole and, in time, train on the past alone."""
     if dataset.times is None:
         part = _deal(dataset, rows, [1 / folds] * folds, seed)
         return tuple((rows[part != fold], rows[part == fold]) for fold in range(folds))

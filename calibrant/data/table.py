@@ -1,13 +1,17 @@
-"""A table as it was read: named columns of cells that have not been interpreted yet."""
+"""This module holds a table as it was read."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import pandas as pd
+import pyarrow as pa
 
 from calibrant.data.cells import name_key
-from calibrant.data.notation import Notation
-from calibrant.errors import InputError, suggestion
+from calibrant.data.frames import from_arrow
+from calibrant.data.notation import Notation, with_date_proofs
+from calibrant.errors import InputError, listing, suggestion
 
 MAX_COLUMNS = 5000
 BATCH_CELLS = 1_000_000
@@ -16,25 +20,46 @@ BATCH_CELLS = 1_000_000
 
 @dataclass(frozen=True)
 class Table:
+    """A table has named columns of cells that have not been interpreted yet."""
+
     frame: pd.DataFrame
     """Its index counts the source's rows from 0, across batches."""
     origin: str = "The table"
     notation: Notation = field(default_factory=lambda: Notation(decimal=None))
     notes: tuple[str, ...] = ()
-    """What a user should hear of: all that was skipped, changed or guessed."""
+    """These tell the user of all that was skipped, changed or guessed."""
     read_as: str = ""
-    """The encoding and separator, or the sheet, which is only shown on request."""
+    """This names the encoding and separator, or the sheet. It is only shown on request."""
     typed: bool = True
-    """Whether the source tells text from numbers, as a frame does and a CSV file does not."""
+    """This says whether the source tells text from numbers, as a CSV file does not."""
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, origin: str = "The table", dated: bool = True) -> "Table":
+        """Make a table of a user's frame. Unless it is ``dated``, no date order is looked for."""
+        check_names(frame.columns, origin)
+        frame = frame.reset_index(drop=True)
+        for name, kind in frame.dtypes.items():
+            if isinstance(kind, pd.ArrowDtype):
+                frame[name] = from_arrow(pa.table({str(name): frame[name].array})).iloc[:, 0]
+        notation = with_date_proofs(Notation(decimal=None), [frame] if dated else [])
+        return cls(frame, origin, notation, tuple(notation.notes))
 
     def find(self, name: str) -> str | None:
-        """The column of that name, whatever its letter case and spacing."""
+        """Find the column of that name, whatever its letter case and spacing."""
         if name in self.frame.columns:
             return name
         key = name_key(name)
-        return next((column for column in self.frame.columns if name_key(column) == key), None)
+        found = [column for column, its in self._keys.items() if its == key]
+        if len(found) > 1:
+            raise InputError(f"{self.origin} has {listing(found)}. Name just one of them {name!r}.")
+        return found[0] if found else None
+
+    @cached_property
+    def _keys(self) -> dict[str, str]:
+        return {column: name_key(column) for column in self.frame.columns}
 
     def require(self, name: str) -> str:
+        """Find a column, or refuse with the nearest name. ``last`` is the last one."""
         found = self.find(name)
         if found is None and name == "last":
             return self.frame.columns[-1]
@@ -44,7 +69,7 @@ class Table:
         return found
 
     def read_like(self, trained: Notation) -> "Table":
-        """With the training table's notation deciding what this one leaves open."""
+        """Let the training table's notation decide what this one leaves open."""
         return replace(self, notation=self.notation.over(trained))
 
     def __getitem__(self, name: str) -> pd.Series:
@@ -55,10 +80,12 @@ class Table:
 
 
 def check_names(names: Iterable[str], origin: str) -> None:
-    seen = set()
-    for name in names:
-        if name in seen:
-            raise InputError(f"{origin} has two columns named {name!r}. Rename one.")
-        seen.add(name)
-    if len(seen) > MAX_COLUMNS:
-        raise InputError(f"{origin} has {len(seen):,} columns, over the limit of {MAX_COLUMNS:,}.")
+    """Refuse a name that two columns have."""
+    if twice := [name for name, columns in Counter(names).items() if columns > 1]:
+        raise InputError(f"{origin} has two columns named {twice[0]!r}. Rename one.")
+
+
+def check_width(columns: int, origin: str) -> None:
+    """Refuse a file with too many columns."""
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{origin} has {columns:,} columns, over the limit of {MAX_COLUMNS:,}.")

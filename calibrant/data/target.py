@@ -1,4 +1,4 @@
-"""The outcome column: its classes, and which of them is positive."""
+"""This module finds the outcome column's classes, and which of them is positive."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -21,20 +21,22 @@ _MERGED = "other"
 
 @dataclass(frozen=True)
 class Target:
+    """A target is the outcome column with its classes."""
+
     name: str
     classes: tuple[str, ...]
     """Of two classes, the second is the positive one."""
     labels: tuple[tuple[str, int], ...]
-    """Each value of the column with its class; `NO_OUTCOME` for a class that was dropped."""
+    """Each value of the column has its class, or `NO_OUTCOME` if that was dropped."""
     is_text: bool = False
-    """Whether the source stored the outcomes as text, so that the class "1" is not the number 1."""
+    """If the source stored the outcomes as text, the class "1" is not the number 1."""
 
     @cached_property
     def _levels(self) -> Levels:
         return Levels(list(self.labels))
 
     def read(self, cells: pd.Series, notation: Notation) -> tuple[Ints, list[str]]:
-        """Each row's class or `NO_OUTCOME`, and the values that are neither a class nor blank."""
+        """Give each row's class or `NO_OUTCOME`, and the values that are no class and no blank."""
         codes, texts = distinct(cells)
         found = [self._levels.find(text) for text in texts]
         pairs = zip(texts, found, strict=True)
@@ -44,7 +46,7 @@ class Target:
 
 
 def find_target(cells: pd.Series, notation: Notation, options: DataConfig, fewest: int) -> Target:
-    """The classes of a training column, in which each needs at least ``fewest`` rows."""
+    """Find the classes of a training column, in which each needs at least ``fewest`` rows."""
     name = str(cells.name)
     counts = _count_labels(cells, notation)
     if len(counts) > MAX_CLASSES:
@@ -68,7 +70,7 @@ def find_target(cells: pd.Series, notation: Notation, options: DataConfig, fewes
 
 
 def _count_labels(cells: pd.Series, notation: Notation) -> dict[str, int]:
-    """The rows of each value under its commonest spelling, numbers in order and then words."""
+    """Count each value's rows under its commonest spelling, numbers in order and then words."""
     codes, texts = distinct(cells)
     keys = [value_key(text) for text in texts]
     # "none" is a class beside "mild" and "severe", and a blank beside "yes" and "no".
@@ -116,6 +118,7 @@ def _without_small_classes(
 
 
 def check_class_sizes(target: Target, outcomes: Ints, fewest: int, config: Config) -> None:
+    """Refuse a class that has fewer rows than the folds need."""
     sizes = np.bincount(outcomes, minlength=len(target.classes))
     if sizes.min() < fewest:
         label = target.classes[sizes.argmin()]

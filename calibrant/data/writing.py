@@ -1,4 +1,4 @@
-"""Writing tables, so that users' text stays text in a spreadsheet."""
+"""This module writes tables, so that users' text stays text in a spreadsheet."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,7 +13,7 @@ _FORMULA = r"^(?:\s*[=@]|[\t\r]|\s*[+-].*[^\d.])"
 
 
 def csv_text(frame: pd.DataFrame, header: bool = True, separator: str = ",") -> str:
-    """CSV in which text that a spreadsheet would run as a formula has an apostrophe before it."""
+    """Write CSV, with an apostrophe before text that a spreadsheet would run as a formula."""
     safe = frame.copy()
     for name, cells in frame.items():
         if cells.dtype.kind == "O":

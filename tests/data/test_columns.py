@@ -35,14 +35,15 @@ def texts(found):
         (["1,200.50", "$30", "(4.5)", "−2"], [1200.5, 30, -4.5, -2]),
         (["1.200,50", "3,5", "1 000", "2 €"], [1200.5, 3.5, 1000, 2]),
         (["12.3%", "5 %", "100%"], [0.123, 0.05, 1]),
-        (["1e3", "inf", "NULL", " ", "2"], [1000, np.nan, np.nan, np.nan, 2]),
+        (["1e3", "inf", "NULL", " ", "2"], [1000, np.inf, np.nan, np.nan, 2]),
         (["Yes", "NO", "y", "false", "1"], [1, 0, 1, 0, 1]),
         (["1970-01-02", "3 Jan 1970", "1970-01-04T12:00:00+12:00"], [1, 2, 3]),
         (["1970-01-02", "1970-01-03", "1970-01-04", "25573.5"], [1, 2, 3, 4.5]),
     ],
 )
 def test_values_are_read_however_they_are_spelled(cells, numbers):
-    np.testing.assert_array_equal(surveyed(cells).values[:, -1], numbers)
+    found = surveyed(cells)
+    np.testing.assert_array_equal(found.schema.columns[-1].numbers(found.values[:, -1]), numbers)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,64 @@
+"""This module reads a sheet of an Excel or OpenDocument workbook as the user sees it."""
+
+import re
+import zipfile
+from pathlib import Path
+
+from calibrant.data.cells import cell_text
+from calibrant.data.files import ZIP, check_expansion, starts_with
+from calibrant.data.layout import Row
+from calibrant.errors import InputError, counted, listing, suggestion
+
+# A formula whose result is empty text has the type "str".
+_UNSAVED = re.compile(rb'<c (?![^>]*"str")[^>]*><f[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>')
+
+
+def is_workbook(path: Path) -> bool:
+    """Tell whether a file is a workbook, and refuse one that expands too far."""
+    if not (starts_with(path, ZIP) and zipfile.is_zipfile(path)):
+        return starts_with(path, b"\xd0\xcf\x11\xe0")
+    with zipfile.ZipFile(path) as archive:
+        check_expansion(path, sum(member.file_size for member in archive.infolist()))
+        return bool({"[Content_Types].xml", "content.xml"} & set(archive.namelist()))
+
+
+def read_sheet(path: Path, name: str | None, notes: list[str]) -> tuple[str, list[Row]]:
+    """Give a sheet's name and rows. By default it is the visible one with the most cells."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        with path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+        if name is not None and name not in book.sheet_names:
+            raise InputError(f"{path} has no sheet {name!r}. {suggestion(name, book.sheet_names)}")
+        shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+        sheets = map(book.get_sheet_by_name, [name] if name else shown or book.sheet_names)
+        sheet = max(sheets, key=lambda each: each.height * each.width)
+        unsaved = _unsaved_formulas(path)
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} cannot be read as a workbook: {error}.") from None
+    if not name and (others := [each for each in book.sheet_names if each != sheet.name]):
+        notes.append(f"Read the sheet {sheet.name!r}, not {listing(others)} (data.sheet decides).")
+    if unsaved:
+        notes.append(
+            f"The workbook has {counted(unsaved, 'formula')} with no saved value, read as blank. "
+            "Open it in a spreadsheet program and save it."
+        )
+    rows = [[cell_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
+    merged = [(start, end) for start, end in sheet.merged_cell_ranges or () if end[0] > start[0]]
+    for (top, column), (bottom, _) in merged:
+        for row in rows[top + 1 : bottom + 1]:
+            row[column : column + 1] = rows[top][column : column + 1]
+    if merged:
+        notes.append(f"Filled each row of {counted(len(merged), 'merged cell')} with its value.")
+    margin = sheet.start[1] if sheet.start else 0
+    return sheet.name, [row[margin:] for row in rows]
+
+
+def _unsaved_formulas(path: Path) -> int:
+    """Count the formulas that a program wrote and no spreadsheet has worked out."""
+    if not starts_with(path, ZIP):
+        return 0
+    with zipfile.ZipFile(path) as archive:
+        sheets = (archive.read(name) for name in archive.namelist() if "worksheets/" in name)
+        return sum(len(_UNSAVED.findall(xml)) for xml in sheets if b"</f>" in xml)
