@@ -27,7 +27,7 @@ class BatchScoring:
     rows: int = 0
     unknown: Counter[str] = field(default_factory=Counter)
     """The rows with an unknown category, by column."""
-    _reading_notes: tuple[str, ...] = ()
+    _reading_notes: dict[str, None] = field(default_factory=dict)
 
     def batches(self) -> Iterator[pd.DataFrame]:
         schema, data = self.model.schema, self.config.data
@@ -46,7 +46,7 @@ class BatchScoring:
         reading = self.model.schema.read(table).checked(table.origin)
         self.rows += len(table)
         self.unknown.update({column.name: len(cells) for column, cells in reading.unknown.items()})
-        self._reading_notes = table.notes  # Each batch has those of the batches before it.
+        self._reading_notes |= dict.fromkeys((*table.notes, *reading.remarks))
         parts = [self._ids(table), self.model.prediction_table(reading.values)]
         if self.explain:
             found = contributions(self.model, reading.values, self.config.explain.tolerance)

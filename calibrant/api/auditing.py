@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from calibrant.arrays import Flags, Floats, Ints, complete
 from calibrant.config import Config, DataConfig
 from calibrant.data.cells import cell_text
+from calibrant.data.frames import to_pandas
 from calibrant.data.notation import Notation
 from calibrant.data.numbers import read_numbers
 from calibrant.data.target import NO_OUTCOME, Target, find_target
@@ -63,8 +64,8 @@ def audit(
     target = _target(labels, [] if classes is None else order, positive)
     rows = _Rows.of(target.read(labels, _NOTATION)[0], weights, groups)
     forecasts = {
-        name: rows.beside(name, _in_class_order(name, given, order, positive, target))
-        for name, given in _by_name(probabilities, order, positive).items()
+        name: rows.beside(name, _in_class_order(name, to_pandas(given), order, positive, target))
+        for name, given in _by_name(to_pandas(probabilities), order, positive).items()
     }
     found = audit_predictions(forecasts, target, pd.DataFrame(), Config())
     return Audit(
@@ -140,7 +141,8 @@ def _in_class_order(
     """Give the positive class's column, or one column for each class in the target's order."""
     matrix = np.asarray(given)
     if matrix.ndim == 2 and matrix.shape[1] == len(order) and positive in order:
-        return matrix[:, [order.index(positive)]]
+        names = list(getattr(given, "columns", []))
+        return matrix[:, [_position(positive, names, order)]]
     if len(target.classes) == 2 and matrix.squeeze().ndim < 2:
         return matrix.reshape(-1, 1)
     # A frame's own names decide where they are the classes.
@@ -152,6 +154,13 @@ def _in_class_order(
         f"The classes are {listing(target.classes)}, but {name!r} has the shape {matrix.shape}. "
         "Give a column for each class and list them all in classes, or name the positive one."
     )
+
+
+def _position(positive: object, names: list[Any], order: list[Any]) -> int:
+    """Find the positive class's column: by name if a frame's columns are the classes."""
+    texts = list(map(cell_text, names))
+    named = sorted(texts) == sorted(map(cell_text, order))
+    return texts.index(cell_text(positive)) if named else order.index(positive)
 
 
 def _by_name(probabilities: Any, classes: list[Any], positive: object) -> dict[str, Any]:

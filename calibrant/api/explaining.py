@@ -6,6 +6,7 @@ import pandas as pd
 
 from calibrant.api.model import Model, unwrapped
 from calibrant.config import make_config
+from calibrant.data.showing import shown_cells
 from calibrant.errors import InputError
 from calibrant.explanation.shapley import contributions
 from calibrant.explanation.surrogate import Lime, LimeExplanation
@@ -26,13 +27,15 @@ def explain_shap(
     ``values`` is ``(rows, columns)`` for the positive class of two, and else
     ``(rows, columns, classes)``. ``error_std`` holds the standard errors, and sampling goes on
     until all are below ``tolerance``. ``background`` replaces the one stored with the model.
+    ``data`` holds the rows' own cells.
     """
     explained = unwrapped(model)
     values = explained.schema.values_of(rows)
     others = None if background is None else explained.schema.values_of(background)
     if not len(values) or (others is not None and not len(others)):
         raise InputError("SHAP needs at least one row to explain and one background row.")
-    return contributions(explained, values, tolerance, others).explanation()
+    cells = shown_cells(explained.schema, rows, values)
+    return contributions(explained, values, tolerance, others).explanation(cells)
 
 
 def explain_lime(

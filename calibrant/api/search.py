@@ -25,8 +25,9 @@ from sklearn.utils.validation import (
 from calibrant.api.model import Model
 from calibrant.arrays import Flags, Floats, Ints
 from calibrant.config import Config, make_config
-from calibrant.data.cells import cell_text
+from calibrant.data.cells import cell_text, is_text
 from calibrant.data.dataset import Dataset
+from calibrant.data.frames import to_pandas
 from calibrant.data.profile import survey
 from calibrant.data.schema import Column, Schema
 from calibrant.data.splitting import Fold, Split, checked_split, split_rows
@@ -75,7 +76,7 @@ class CalibratedSearchCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         groups: ArrayLike | None = None,
     ) -> Self:
         """Search on ``X``, which may be a frame with text and blanks. Groups stay in one fold."""
-        dataset, used = self._dataset(X, y, sample_weight, groups)
+        dataset, used = self._dataset(X := to_pandas(X), y, sample_weight, groups)
         given = {"models": self.models, "calibrators": self.calibrators, "seed": self.random_state}
         config = make_config(None, {key: each for key, each in given.items() if each is not None})
         if self.cv is None or isinstance(self.cv, Integral):
@@ -93,6 +94,7 @@ class CalibratedSearchCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Floats:
         """Give the winner's ``(rows, classes)`` probabilities, in the order of ``classes_``."""
         check_is_fitted(self, "best_model_")
+        X = to_pandas(X)
         if not (_has_names(X) and hasattr(self, "feature_names_in_")):
             X = validate_data(self, X, reset=False, ensure_all_finite="allow-nan")
             X = pd.DataFrame(X, columns=getattr(self, "feature_names_in_", None))
@@ -115,7 +117,7 @@ class CalibratedSearchCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if _has_names(X):
             validate_data(self, X, y, skip_check_array=True)
             y = column_or_1d(y, warn=True)
-            found = survey(Table(X.reset_index(drop=True), "X"), Config().data)
+            found = survey(Table.of(X, "X"), Config().data)
             schema, values, notes = found.schema, found.values, found.notes
             if not schema.columns:
                 raise InputError(f"X has no usable feature. {' '.join(found.notes)}")
@@ -133,7 +135,8 @@ class CalibratedSearchCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         labels = tuple(map(cell_text, self.classes_))
         if len(labels) < 2:
             raise InputError(f"y has only one class, {labels[0]!r}. There must be at least two.")
-        target = Target("outcome", labels, tuple((label, at) for at, label in enumerate(labels)))
+        members = tuple((label, at) for at, label in enumerate(labels))
+        target = Target("outcome", labels, members, is_text(pd.Series(self.classes_)))
         kept = None if sample_weight is None else weights[used]
         codes = _codes(groups, used)
         return Dataset(schema, target, values[used], outcomes, kept, codes, notes=notes), used

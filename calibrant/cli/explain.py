@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from calibrant.cli import options
-from calibrant.cli.terminal import show, show_json, show_links, show_table, working
+from calibrant.cli.terminal import show, show_json, show_links, show_list, show_table, working
 from calibrant.errors import InputError, counted
 
 if TYPE_CHECKING:
@@ -40,20 +40,20 @@ def explain(
 
         config = options.config_from(None, settings, {"data.path": data})
         loaded = fetch_model(model)
-        values = _read_row(loaded.schema, config.data, row)
+        values, notes = _read_row(loaded.schema, config.data, row)
         case = explain_case(loaded, values, "row", f"Row {row}", config)
         report = write_report(
             report_path(f"row-{row}-{uuid4().hex[:8]}"),
             case_page(loaded.name, case, case_files([case])),
         )
-    summary = {"row": row} | _summary(case) | {"report": str(report)}
+    summary = {"row": row} | _summary(case) | {"report": str(report), "notes": notes}
     if json:
         show_json(summary)
     else:
         _show(summary)
 
 
-def _read_row(schema: "Schema", settings: "DataConfig", row: int) -> "Floats":
+def _read_row(schema: "Schema", settings: "DataConfig", row: int) -> tuple["Floats", list[str]]:
     from dataclasses import replace
 
     from calibrant.data.reading import read_batches
@@ -62,11 +62,8 @@ def _read_row(schema: "Schema", settings: "DataConfig", row: int) -> "Floats":
         schema.reading(settings, settings.path, settings.query), schema.names
     ):
         if row - 1 in table.frame.index:
-            return (
-                schema.read(replace(table, frame=table.frame.loc[[row - 1]]))
-                .checked(table.origin)
-                .values[0]
-            )
+            reading = schema.read(replace(table, frame=table.frame.loc[[row - 1]]))
+            return reading.checked(table.origin).values[0], [*table.notes, *reading.notes]
     raise InputError(
         f"{table.origin} has {counted(table.frame.index[-1] + 1, 'row')}, so there is no row {row}."
     )
@@ -110,4 +107,5 @@ def _show(summary: dict[str, Any]) -> None:
     rules = [[rule["rule"], f"{100 * rule['weight']:+.1f}"] for rule in lime["rules"]]
     show_table([["LIME", "Points"], *rules], [1])
     show(f"{describe_lime(lime)}.\n", "" if lime["reliable"] else "yellow")
+    show_list(summary["notes"], "Note:", "yellow")
     show_links({"Plots": summary["report"]})

@@ -23,7 +23,7 @@ _PATTERNS = {
     for mark, group in (".,", ",.")
 }
 _INFINITIES = {"inf", "-inf", "+inf", "infinity", "-infinity", "+infinity", "∞", "-∞", "+∞"}
-_NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal")
+NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal")
 
 
 def parse_number(text: str, decimal: str) -> float:
@@ -83,7 +83,7 @@ def _plain_numbers(cells: pd.Series, notation: Notation) -> Floats | None:
         return None
     if cells.dtype.kind in "biuf" or cells.empty:
         return cells.to_numpy(float, na_value=np.nan)
-    if (held := held_type(cells)) in _NUMERIC:
+    if (held := held_type(cells)) in NUMERIC:
         return cells.astype(object).where(cells.notna(), np.nan).to_numpy(float)
     if held != "string":
         return None

@@ -219,7 +219,7 @@ class Schema:
 
     def read_rows(self, rows: Any) -> Reading:
         """Read any library's frame, records, or an array with the model's columns in order."""
-        frame = self._frame(rows)
+        frame = self.named(rows)
         if len(frame) <= _FEW_ROWS and (values := self._look_up(frame)) is not None:
             return Reading(values)
         table = Table.of(frame, dated=any(column.kind == "date" for column in self.columns))
@@ -241,7 +241,8 @@ class Schema:
         """Write one row's values in the user's own words and units."""
         return [column.text(value) for column, value in zip(self.columns, row, strict=True)]
 
-    def _frame(self, rows: Any) -> pd.DataFrame:
+    def named(self, rows: Any) -> pd.DataFrame:
+        """Put whatever `read_rows` takes in a frame whose columns have names."""
         if isinstance(rows := to_pandas(rows), pd.DataFrame):
             frame = rows
         elif isinstance(rows, pd.Series):

@@ -79,8 +79,8 @@ class Contributions:
         value, verb = column.text(self.rows[row, position]), "raises" if shapley > 0 else "lowers"
         return f"{column.name} is {value}, which {verb} the probability by {points(abs(shapley))}"
 
-    def explanation(self) -> "shap.Explanation":
-        """In shap's own form, which has no axis of outputs for two classes."""
+    def explanation(self, cells: np.ndarray) -> "shap.Explanation":
+        """Give shap's own form, with the user's ``cells``. Two classes have no axis of outputs."""
         import shap
 
         binary = len(self.outputs) == 1
@@ -88,8 +88,8 @@ class Contributions:
         return shap.Explanation(
             self.shapley[..., part],
             base_values=np.tile(self.base, (len(self.rows), 1))[..., part],
-            data=self.rows,
-            display_data=np.array([self.schema.texts_of(row) for row in self.rows], object),
+            data=cells,
+            display_data=cells.astype(object),
             feature_names=list(self.schema.names),
             output_names=None if binary else list(self.outputs),
             error_std=self.errors[..., part],

@@ -68,6 +68,7 @@ def _features(column: Column, values: Floats) -> Iterator[tuple[int, float, floa
         yield SCALED, filled.mean(), 1
     else:
         yield SCALED, float(np.median(filled)), filled.std() if np.ptp(filled) else 1
+    yield from ((EQUALS, stand_in, 0) for stand_in in column.infinities if stand_in is not None)
     if column.kind == "date":
         for period in (_YEAR, _WEEK, _DAY):
             if np.ptp(filled) >= period and (filled % period).any():

@@ -75,6 +75,8 @@ class CalibratedModel:
     def classes(self) -> NDArray[Any]:
         """The target's classes in the type that pandas would have read them as."""
         labels = self.target.classes
+        if self.target.is_text:
+            return np.array(labels, object)
         if all(re.fullmatch(r"0|-?[1-9]\d{0,14}", label) for label in labels):
             return np.array([int(label) for label in labels])
         if set(labels) == {"False", "True"}:

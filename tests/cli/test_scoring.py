@@ -59,3 +59,11 @@ def test_one_row_is_explained_both_ways_with_plots(calibrant):
     assert Path(found["report"]).read_text().count("<img") == 2
     assert "LIME is reliable" in calibrant(*explain, 3).out
     assert "no row 51" in calibrant(*explain, 51).refusal
+
+
+def test_what_was_read_otherwise_than_written_is_noted_by_both_commands(calibrant):
+    Path("new.csv").write_text("Loans\n" + ROWS.assign(income=np.inf).to_csv(index=False))
+    for command in (PREDICT, ["explain", "new.csv", "--model", "loans", "--row", 1]):
+        title, infinity = calibrant(*command, "--json").json["notes"]
+        assert "title row" in title
+        assert "'income' has an infinite value" in infinity
