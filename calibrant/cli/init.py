@@ -1,12 +1,12 @@
 import json as jsonlib
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from calibrant.cli import options
-from calibrant.cli.inspect import inspection
+from calibrant.cli.inspect import Inspection, inspection
 from calibrant.cli.terminal import show, show_json
 from calibrant.errors import InputError
 from calibrant.workspace.disk import replacing
@@ -14,6 +14,7 @@ from calibrant.workspace.folders import DEFAULT_CONFIG
 
 if TYPE_CHECKING:
     from calibrant.config import Config
+    from calibrant.data.profile import ColumnProfile
 
 _TEMPLATE = """\
 # Run it with `calibrant run --config {file}`. Remove a # to change that setting.
@@ -58,7 +59,7 @@ def init(
     config = options.config_from(
         None, settings, {"data.path": data, "data.target": target, "data.positive": positive}
     )
-    found = inspection(config) if data else {"columns": [], "positive": None}
+    found = inspection(config) if data else Inspection(0, (), [], {}, None, [])
     with replacing(output) as draft:
         draft.write_text(_commented(config, found, output), encoding="utf-8")
     if json:
@@ -68,7 +69,7 @@ def init(
         show(f"Wrote {output}. {first}Then: calibrant run --config {output}")
 
 
-def _commented(config: "Config", found: dict[str, Any], output: Path) -> str:
+def _commented(config: "Config", found: Inspection, output: Path) -> str:
     def quoted(value: object) -> str:
         return jsonlib.dumps(value, ensure_ascii=False)  # JSON is YAML too.
 
@@ -77,21 +78,21 @@ def _commented(config: "Config", found: dict[str, Any], output: Path) -> str:
     )
     if config.data.path and "://" not in config.data.path:
         data["path"] = os.path.relpath(config.data.path, output.parent)
-    if found["positive"]:
-        data.setdefault("positive", found["positive"])
-    if ids := [column["name"] for column in found["columns"] if column["kind"] == "id"]:
+    if found.positive:
+        data.setdefault("positive", found.positive)
+    if ids := [column.name for column in found.columns if column.kind == "id"]:
         data.setdefault("id", ids[0])
 
-    def kind_line(column: dict[str, Any]) -> str:
-        name = quoted(column["name"])
-        if column["role"] == "feature":
-            return f"  #   {name}: {column['kind']}\n"
-        return f"  #   # {name}: {column['reason'] or 'it is the ' + column['role']}\n"
+    def kind_line(column: "ColumnProfile") -> str:
+        name = quoted(column.name)
+        if column.role == "feature":
+            return f"  #   {name}: {column.kind}\n"
+        return f"  #   # {name}: {column.reason or 'it is the ' + column.role}\n"
 
     others = config.model_dump(mode="json", exclude_defaults=True, exclude={"name", "data"})
     return _TEMPLATE.format(
         file=output.name,
         name=quoted(config.experiment),
         data="\n".join(f"  {key}: {quoted(value)}" for key, value in data.items()),
-        kinds="".join(map(kind_line, found["columns"])),
+        kinds="".join(map(kind_line, found.columns)),
     ) + "".join(f"\n{key}: {quoted(value)}\n" for key, value in others.items())

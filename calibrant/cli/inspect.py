@@ -1,11 +1,26 @@
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+"""This command shows how a table is read."""
+
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING
 
 from calibrant.cli import options
 from calibrant.cli.terminal import show, show_json, show_list, show_table
 
 if TYPE_CHECKING:
     from calibrant.config import Config
+    from calibrant.data.profile import ColumnProfile
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """An inspection says how a table is read. Its fields are the keys of the command's JSON."""
+
+    rows: int
+    columns: tuple["ColumnProfile", ...]
+    classes: list[str]
+    class_rows: dict[str, int]
+    positive: str | None
+    notes: list[str]
 
 
 def inspect(
@@ -29,55 +44,33 @@ def inspect(
         )
     )
     if json:
-        show_json(found)
+        show_json(asdict(found))
         return
-    show(f"{found['rows']:,} rows, {len(found['columns']):,} columns\n", "bold")
-    columns = found["columns"]
-    rows = [[c["name"], c["kind"], c["role"], f"{c['missing']:,}", c["summary"]] for c in columns]
-    show_table(
-        [["Column", "Kind", "Role", "Blanks", "Values"], *rows],
-        [3],
-        ["dim" * bool(c["reason"]) for c in columns],
-    )
-    if found["classes"]:
-        classes = ", ".join(f"{label} ({rows:,})" for label, rows in found["class_rows"].items())
-        show(
-            f"\nClasses: {classes}."
-            + (f" Positive: {found['positive']}." if found["positive"] else "")
-        )
+    show(f"{found.rows:,} rows, {len(found.columns):,} columns\n", "bold")
+    rows = [[c.name, c.kind, c.role, f"{c.missing:,}", c.summary] for c in found.columns]
+    styles = ["dim" if column.reason else "" for column in found.columns]
+    show_table([["Column", "Kind", "Role", "Blanks", "Values"], *rows], [3], styles)
+    if found.classes:
+        classes = ", ".join(f"{label} ({rows:,})" for label, rows in found.class_rows.items())
+        show(f"\nClasses: {classes}." + (f" Positive: {found.positive}." if found.positive else ""))
     show()
-    show_list(found["notes"])
+    show_list(found.notes)
 
 
-def inspection(config: "Config") -> dict[str, Any]:
-    import numpy as np
-
+def inspection(config: "Config") -> Inspection:
+    """Read the config's table as training would, without refusing its small classes."""
     from calibrant.data.dataset import fewest_class_rows, rows_with_outcomes
     from calibrant.data.profile import survey
     from calibrant.data.reading import read_table
     from calibrant.data.target import find_target
 
-    table = read_table(config.data)
-    found = survey(table, config.data)
-    notes, classes = [*filter(None, [table.read_as]), *found.notes], {}
-    if config.data.target:
-        target = find_target(
-            table[config.data.target], table.notation, config.data, fewest_class_rows(config)
-        )
-        kept, outcomes = rows_with_outcomes(table, target, config.data)
+    table = read_table(data := config.data)
+    found = survey(table, data)
+    notes, sizes = [*filter(None, [table.read_as]), *found.notes], {}
+    if data.target:
+        target = find_target(table[data.target], table.notation, data, fewest_class_rows(config))
+        kept, outcomes = rows_with_outcomes(table, target, data)
         notes += kept.notes[len(table.notes) :]
-        classes = dict(
-            zip(
-                target.classes,
-                np.bincount(outcomes, minlength=len(target.classes)).tolist(),
-                strict=True,
-            )
-        )
-    return {
-        "rows": len(table),
-        "columns": [asdict(column) for column in found.profile],
-        "classes": list(classes),
-        "class_rows": classes,
-        "positive": list(classes)[1] if len(classes) == 2 else None,
-        "notes": notes,
-    }
+        sizes = {label: int((outcomes == at).sum()) for at, label in enumerate(target.classes)}
+    positive = list(sizes)[1] if len(sizes) == 2 else None
+    return Inspection(len(table), found.profile, list(sizes), sizes, positive, notes)

@@ -1,4 +1,4 @@
-"""A training table, read whole: features, outcomes and the columns that play other roles."""
+"""This module reads a training table whole: features, outcomes, weights, groups and times."""
 
 import hashlib
 import math
@@ -22,21 +22,21 @@ from calibrant.errors import InputError, counted, listing
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """A training table as arrays, with one entry for each row that has an outcome."""
+    """A dataset holds a training table as arrays, with an entry for each row with an outcome."""
 
     schema: Schema
     target: Target
     values: Floats
-    """``(rows, columns)``, as `calibrant.data.schema` describes them."""
+    """These are ``(rows, columns)``, as `calibrant.data.schema` describes them."""
     outcomes: Ints
     weights: Floats | None = None
     groups: Ints | None = None
     times: Floats | None = None
     ids: pd.Series = field(default_factory=pd.Series)
-    """Each row's id, or else its number in the file."""
+    """These are each row's id, or else its number in the file."""
     subgroups: pd.DataFrame = field(default_factory=pd.DataFrame)
     test_rows: int = 0
-    """How many of the last rows came from a separate test file."""
+    """This many of the last rows came from a separate test file."""
     origin: str = "The table"
     profile: tuple[ColumnProfile, ...] = ()
     notes: tuple[str, ...] = ()

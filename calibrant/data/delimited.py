@@ -1,15 +1,16 @@
 """This module splits text whose cells are separated by commas, semicolons, tabs, bars or spaces.
 
-pyarrow splits each batch of lines that is regular. Python's csv module, which is slower but takes
-rows of any length, splits the top of the file and any other batch.
+pyarrow splits each block of lines that is regular. Python's csv module, which is slower but takes
+rows of any length, splits the top of the file and any other block.
 """
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain
 from operator import length_hint
 
 import pandas as pd
@@ -17,14 +18,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from calibrant.data.files import MAX_LINE
+from calibrant.data.files import MAX_LINE, Read
 from calibrant.data.grid import Grid, Rows
 from calibrant.data.layout import Row
-from calibrant.errors import InputError, counted
+from calibrant.errors import InputError
 
 SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space"}
 DECLARED = re.compile(r'"?sep=(.)"?[^\S\r\n]*(?:[\r\n]|$)', re.IGNORECASE)
 """Excel takes a file's separator from a first line like this."""
+_CELL_CHARACTERS = 6
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
 
@@ -44,7 +46,7 @@ def find_separator(lines: list[str]) -> str:
 
 
 def split_lines(lines: Iterable[str], separator: str, origin: str, first: int = 1) -> Rows:
-    """Give each row that is no blank line with the numbers of its lines, reading none ahead."""
+    """Give each row with the numbers of its lines. Skip blank lines, and read no line ahead."""
     if separator == " ":
         lines = (line.strip().replace("\t", " ") for line in lines)
     past_the_end = iter([""])  # A row takes this line in only if one of its quotes is open.
@@ -62,24 +64,23 @@ def split_lines(lines: Iterable[str], separator: str, origin: str, first: int = 
         raise InputError(f"{origin}, line {line} cannot be read: {error}.") from None
 
 
-def split_batches(lines: Iterator[str], separator: str, grid: Grid) -> Iterator[pd.DataFrame]:
+def split_batches(read: Read, separator: str, grid: Grid) -> Iterator[pd.DataFrame]:
     """Split a file's lines from the grid's first row on. Each frame's index is of line numbers."""
-    first, noted = grid.first_line, False
-    lines = islice(lines, first - 1, None)
-    while batch := list(islice(lines, grid.batch_rows)):
-        end = first + len(batch)
-        if (frame := _split_regular(batch, separator, grid.names)) is not None:
-            yield frame.set_axis(pd.RangeIndex(first, first := end))
+    first, rest = grid.first_line, iter(read, "")
+    for _ in range(first - 1):
+        read()
+    while block := read(grid.batch_rows * len(grid.names) * _CELL_CHARACTERS):
+        if (frame := _split_regular(block, separator, grid.names)) is not None:
+            yield frame.set_axis(pd.RangeIndex(first, first + len(frame)))
+            first += max(block.count("\n"), len(frame))
             continue
-        rows = []
-        for span, row in split_lines(chain(batch, lines), separator, grid.origin, first):
+        lines, rows = io.StringIO(block, newline="").readlines(), []
+        end = first + len(lines)
+        for span, row in split_lines(chain(lines, rest), separator, grid.origin, first):
             rows.append((span, row))
-            if len(span) > 1 and not noted and (noted := _holds_rows(row, separator)):
-                grid.notes.append(
-                    f"Line {span[0]} opens a quote, so one cell holds the next "
-                    f"{counted(len(span) - 1, 'line')}. If they are rows, remove the quote."
-                )
-            if (first := span.stop) >= end:  # A quoted cell may go on past the batch.
+            if len(span) > 1 and _holds_rows(row, separator):
+                grid.long_cells.append(span)
+            if (first := span.stop) >= end:  # A quoted cell may go on past the block.
                 break
         yield grid.frame_of(rows)
 
@@ -89,9 +90,9 @@ def _holds_rows(row: Row, separator: str) -> bool:
     return any(cell.count(separator) >= len(row) - 1 for cell in row)
 
 
-def _split_regular(lines: list[str], separator: str, names: list[str]) -> pd.DataFrame | None:
+def _split_regular(block: str, separator: str, names: list[str]) -> pd.DataFrame | None:
     """Split lines that are each one full row, with no space before a quote. Else give None."""
-    text = "".join([*lines, "\n"])
+    text = block.rstrip("\r\n") + "\n"
     if separator == " " or not separator.isascii() or ('"' in text and ' "' in text):
         return None
     try:
@@ -105,7 +106,7 @@ def _split_regular(lines: list[str], separator: str, names: list[str]) -> pd.Dat
         )
     except pa.ArrowInvalid:
         return None
-    if len(table) != len(lines) or table[-1][-1].as_py().endswith("\n"):
+    if len(table) != text.count("\n") or table[-1][-1].as_py().endswith("\n"):
         return None
     if " " in text:
         table = pa.table([pc.ascii_ltrim(cells, " ") for cells in table.columns], names)

@@ -1,4 +1,4 @@
-"""This module finds files and reads their lines, whether they are compressed or not."""
+"""This module finds files and opens their text, whether they are compressed or not."""
 
 import bz2
 import glob
@@ -8,7 +8,7 @@ import io
 import lzma
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -25,6 +25,8 @@ MAX_EXPANSION = 200
 ZIP = b"PK\x03\x04"
 _FREE_BYTES = 64 * 2**20
 _SAMPLE_BYTES = 2**20
+Read = Callable[..., str]
+"""This gives a number of characters, by default none, and the rest of their last line."""
 
 
 def find_files(location: str) -> list[Path]:
@@ -42,14 +44,22 @@ def find_files(location: str) -> list[Path]:
 
 
 def check_file(path: Path) -> None:
-    """Refuse a path that is no file, or a file that is too big."""
+    """Refuse a path that is not a file, or a file that is too big."""
     if path.is_dir():
-        raise InputError(f"{path} is a folder. Name one of its files.")
+        raise InputError(f"{path} is a folder, and not of Parquet files alone. Name one file.")
     if not path.exists():
         hint = suggestion(path.name, [file.name for file in path.parent.glob("*.*")])
         raise InputError(f"There is no file {path}." + (f" {hint}" if hint.endswith("?") else ""))
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_BYTES >> 30} GB. Split or sample it.")
+
+
+def parquet_parts(path: Path) -> list[Path]:
+    """List a Parquet file, or a folder's if it holds nothing else. Otherwise the list is empty."""
+    parts = find_files(str(path)) if path.exists() else []
+    # Any other subfolder may hold rows too or, like Delta Lake's log, say that some are deleted.
+    whole = not path.is_dir() or parts == find_files(f"{glob.escape(str(path))}/**")
+    return parts if whole and all(starts_with(part, b"PAR1") for part in parts) else []
 
 
 def sha256_of(path: Path) -> str:
@@ -110,20 +120,24 @@ def sample_text(path: Path, encoding: str | None) -> tuple[str, str]:
     return sample.decode(encoding, "ignore"), encoding
 
 
-def read_lines(path: Path, encoding: str, longest: int = MAX_LINE) -> Iterator[str]:
-    """Give a file's lines with their endings, within the limits on a line and on expansion."""
-    most, size = check_expansion(path), 0
-    limit = min(longest, most) + 1
+@contextmanager
+def open_text(path: Path, encoding: str, longest: int = MAX_LINE) -> Iterator[Read]:
+    """Open a file's text, within the limits on a line and on expansion."""
+    most = check_expansion(path)
+
+    def read(characters: int = 0) -> str:
+        block, end = text.read(characters), text.readline(min(longest, most) + 1)
+        if stream.tell() > most:
+            check_expansion(path, stream.tell())
+        if len(end) > longest:
+            raise InputError(
+                f"{path} has a line that is over the limit of {MAX_COLUMNS:,} columns "
+                f"or {MAX_LINE >> 20} MB. Are its line breaks missing?"
+            )
+        return block + end
+
     with _unpacked(path) as stream, io.TextIOWrapper(stream, encoding, newline="") as text:
         try:
-            while line := text.readline(limit):
-                if (size := size + len(line)) > most:
-                    check_expansion(path, size)
-                if len(line) > longest:
-                    raise InputError(
-                        f"{path} has a line that is over the limit of {MAX_COLUMNS:,} columns "
-                        f"or {MAX_LINE >> 20} MB. Are its line breaks missing?"
-                    )
-                yield line
+            yield read
         except UnicodeError:
             raise InputError(f"{path} is not {encoding} text. Set data.encoding.") from None

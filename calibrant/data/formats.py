@@ -36,8 +36,12 @@ def parquet_batches(paths: Iterable[Path]) -> Iterator[pd.DataFrame]:
                 raise InputError(
                     f"{path} and the files before it differ in {listing(sorted(odd))}."
                 )
+            # Parquet itself keeps only a categorical of text as one.
+            written = (file.schema_arrow.pandas_metadata or {}).get("columns", [])
+            coded = {each["name"] for each in written if each["pandas_type"] == "categorical"}
             for batch in file.iter_batches(BATCH_CELLS // (len(names) or 1) or 1, columns=names):
-                yield pd.DataFrame(_partition(path) | dict(from_arrow(batch).items()))
+                frame = from_arrow(batch).astype(dict.fromkeys(coded & first, "category"))
+                yield pd.DataFrame(_partition(path) | dict(frame.items()))
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"{path} is a damaged Parquet file: {error}") from None
 

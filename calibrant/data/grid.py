@@ -30,6 +30,8 @@ class Grid:
         self, top: Rows, origin: str, options: DataConfig, expected: Sequence[str], notes: list[str]
     ) -> None:
         self.origin, self.notes = origin, notes
+        self.long_cells: list[range] = []
+        """These lines are held by one quoted cell, though they look like rows."""
         sample = []
         for span, row in islice((each for each in top if "".join(each[1]).strip()), SAMPLE_ROWS):
             check_width(used_width(row), origin)
@@ -90,7 +92,7 @@ class Grid:
             for what, row in zip(skipped, ([""] * width, self._header), strict=True):
                 if row and len(found := _lines_like(frame, row)):
                     frame, skipped[what] = frame.drop(found), skipped[what] + len(found)
-            # What may be a footer is held back until a row of data shows that it is none.
+            # What may be a footer is held back until a row of data shows that it is not.
             frame = pd.concat([held, frame]) if len(held) else frame
             last = _rows_of(frame.tail(_MOST_FOOTER_ROWS + 1))[::-1]
             end = len(frame) - len(list(takewhile(lambda r: layout.may_be_footer(r, width), last)))
@@ -99,6 +101,13 @@ class Grid:
                 yield (above := self._checked(frame.iloc[:end]))
                 batches += 1
         self.notes += [f"Skipped {counted(rows, what)}." for what, rows in skipped.items() if rows]
+        if spans := self.long_cells:
+            self.notes.append(
+                f"Line {spans[0][0]} opens a quote, so one cell holds the next "
+                f"{counted(len(spans[0]) - 1, 'line')}. If they are rows, remove the quote."
+                + f" The file has {len(spans):,} such cells."
+                * (len(spans) > 1)
+            )
         if len(data := self._without_footer(held, above, whole=batches < 2)):
             yield self._checked(data)
 

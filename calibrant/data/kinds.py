@@ -71,13 +71,17 @@ def examine(table: Table, name: str, kind: Kind | None = None) -> Finding:
         values = column.finite(values)
     filled = values[~np.isnan(values)]
     taken_for_numbers = kind is None and column.kind == "number" and not column.duration
-    ones = filled == 1
-    zero_or_one = taken_for_numbers and ones.any() and not ones.all() and not filled[~ones].any()
+    zero_or_one = taken_for_numbers and _are_zeros_and_ones(filled)
     if column.kind == "boolean" or zero_or_one:
         spellings = _truth_spellings(cells, values)
         column = Column(name, "boolean", spellings, infinities=column.infinities)
     unfit = _unvarying(values) or ("id" if taken_for_numbers and _is_serial(name, values) else None)
     return Finding(column, values, unfit, _remark(column, cells, filled, taken_for_numbers))
+
+
+def _are_zeros_and_ones(filled: Floats) -> bool:
+    zeros, ones = (filled == 0).sum(), (filled == 1).sum()
+    return bool(zeros and ones and zeros + ones == len(filled))
 
 
 def _unusable(cells: pd.Series) -> str:
@@ -136,7 +140,7 @@ def _guess(name: str, cells: pd.Series, notation: Notation) -> Column:
     codes, spellings = distinct(sample)
     if len(spellings) > 2 and all(map(_PLAIN_NUMBER.fullmatch, spellings)):
         return Column(name, "number")
-    counts = Counter(tidy(spellings[code]) for code in codes)
+    counts = Counter(np.array([tidy(text) for text in spellings], object)[codes])
     counts = Counter({text: rows for text, rows in counts.items() if not notation.is_blank(text)})
     if all(value_key(text) in TRUTHS for text in counts):
         return Column(name, _kind_of_truths(cells, notation))

@@ -77,7 +77,7 @@ def survey(table: Table, options: DataConfig) -> Survey:
 
 
 def _set_apart(table: Table, name: str, role: str | None) -> ColumnProfile:
-    """A column that is no feature is described as well as it can be, and never refused."""
+    """Describe a column that is not a feature, without ever refusing it."""
     try:
         found = examine(table, name)
     except InputError:

@@ -1,4 +1,4 @@
-"""This is the one reader behind every command."""
+"""This module is the one reader behind every command."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -96,14 +96,13 @@ class _Source:
         if "://" in self._location:
             return formats.sql_batches(self._location, self._options.query)
         path = Path(self._location)
-        parts = files.find_files(self._location) if path.is_dir() else []
-        if parts and all(files.starts_with(part, b"PAR1") for part in parts):
+        if parts := files.parquet_parts(path):
+            for part in parts:
+                files.check_file(part)
             return formats.parquet_batches(parts)
         files.check_file(path)
         if not path.stat().st_size:
             raise NoRows(f"{path} is empty.")
-        if files.starts_with(path, b"PAR1"):
-            return formats.parquet_batches([path])
         if files.starts_with(path, b"SQLite format"):
             return formats.sql_batches(self._location, self._options.query)
         return self._open_sheet(path) if workbooks.is_workbook(path) else self._open_text(path)
@@ -126,16 +125,19 @@ class _Source:
                 "data.encoding: cp1252 is usual in Western Europe and the Americas."
             )
         if _JSON.match(sample):
-            lines = files.read_lines(path, encoding, longest=files.MAX_BYTES)
-            return formats.json_batches(lines, self.origin)
+            with files.open_text(path, encoding, longest=files.MAX_BYTES) as read:
+                yield from formats.json_batches(iter(read, ""), self.origin)
+            return
         declared = delimited.DECLARED.match(sample)
         skipped = options.skip_rows or int(bool(declared))
-        lines = islice(files.read_lines(path, encoding), skipped, None)
-        first = list(islice(lines, SAMPLE_ROWS))
         separator = options.separator or (declared[1] if declared else None)
-        self.separator = separator = separator or delimited.find_separator(first)
+        with files.open_text(path, encoding) as read:
+            lines = islice(iter(read, ""), skipped, None)
+            first = list(islice(lines, SAMPLE_ROWS))
+            self.separator = separator = separator or delimited.find_separator(first)
+            top = delimited.split_lines(chain(first, lines), separator, self.origin, skipped + 1)
+            grid = Grid(top, self.origin, options, self._expected, self._notes)
         named = delimited.SEPARATORS.get(separator, repr(separator))
         self._read_as, self._typed = f"Read as {named}-separated {encoding} text.", False
-        top = delimited.split_lines(chain(first, lines), separator, self.origin, skipped + 1)
-        grid = Grid(top, self.origin, options, self._expected, self._notes)
-        return grid.body(delimited.split_batches(files.read_lines(path, encoding), separator, grid))
+        with files.open_text(path, encoding) as read:
+            yield from grid.body(delimited.split_batches(read, separator, grid))

@@ -1,4 +1,4 @@
-"""The columns that are no features but shape the analysis: weights, groups, times, subgroups."""
+"""This module reads the columns that are not features but shape the analysis, such as weights."""
 
 from itertools import pairwise
 

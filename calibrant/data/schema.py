@@ -131,7 +131,7 @@ class Reading:
     """These tell of cells that were read otherwise than in training."""
 
     def checked(self, origin: str) -> "Reading":
-        """Refuse what would be a misread. A new category is none."""
+        """Refuse absent columns and unreadable cells. A new category is allowed."""
         if self.absent:
             raise InputError(
                 f"{origin} lacks columns that the model needs: {listing(self.absent)}."
@@ -143,7 +143,7 @@ class Reading:
 
     @property
     def notes(self) -> list[str]:
-        """Tell of all that did not fit."""
+        """Describe the unknown values, and the cells that were read otherwise than in training."""
         return [
             f"Column {column.name!r} has a value that the model does not know in "
             f"{counted(len(cells), 'row')}: {listing(distinct(cells)[1], 3)}."

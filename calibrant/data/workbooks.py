@@ -9,8 +9,17 @@ from calibrant.data.files import ZIP, check_expansion, starts_with
 from calibrant.data.layout import Row
 from calibrant.errors import InputError, counted, listing, suggestion
 
-# A formula whose result is empty text has the type "str".
-_UNSAVED = re.compile(rb'<c (?![^>]*"str")[^>]*><f[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>')
+_UNREAD = {
+    "formula": (
+        # A formula whose result is empty text has the type "str".
+        rb'<c (?![^>]*"str")[^>]*><f[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>',
+        "with no saved value, read as blank. Open it in a spreadsheet program and save it.",
+    ),
+    "merged cell": (
+        rb'number-rows-spanned="(?!1")',
+        "whose lower rows are read as blank. Save it as .xlsx to have them filled.",
+    ),
+}
 
 
 def is_workbook(path: Path) -> bool:
@@ -34,31 +43,34 @@ def read_sheet(path: Path, name: str | None, notes: list[str]) -> tuple[str, lis
         shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
         sheets = map(book.get_sheet_by_name, [name] if name else shown or book.sheet_names)
         sheet = max(sheets, key=lambda each: each.height * each.width)
-        unsaved = _unsaved_formulas(path)
+        notes += _unread(path)
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} cannot be read as a workbook: {error}.") from None
     if not name and (others := [each for each in book.sheet_names if each != sheet.name]):
         notes.append(f"Read the sheet {sheet.name!r}, not {listing(others)} (data.sheet decides).")
-    if unsaved:
-        notes.append(
-            f"The workbook has {counted(unsaved, 'formula')} with no saved value, read as blank. "
-            "Open it in a spreadsheet program and save it."
-        )
     rows = [[cell_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
-    merged = [(start, end) for start, end in sheet.merged_cell_ranges or () if end[0] > start[0]]
+    merged = sheet.merged_cell_ranges or ()
     for (top, column), (bottom, _) in merged:
         for row in rows[top + 1 : bottom + 1]:
             row[column : column + 1] = rows[top][column : column + 1]
     if merged:
-        notes.append(f"Filled each row of {counted(len(merged), 'merged cell')} with its value.")
+        notes.append(
+            f"The sheet has {counted(len(merged), 'merged cell')}, "
+            "whose value is read in each of its rows, in its first column."
+        )
     margin = sheet.start[1] if sheet.start else 0
     return sheet.name, [row[margin:] for row in rows]
 
 
-def _unsaved_formulas(path: Path) -> int:
-    """Count the formulas that a program wrote and no spreadsheet has worked out."""
+def _unread(path: Path) -> list[str]:
+    """Name the blanks that the user would not expect, and that calamine does not report."""
     if not starts_with(path, ZIP):
-        return 0
+        return []
     with zipfile.ZipFile(path) as archive:
-        sheets = (archive.read(name) for name in archive.namelist() if "worksheets/" in name)
-        return sum(len(_UNSAVED.findall(xml)) for xml in sheets if b"</f>" in xml)
+        names = [n for n in archive.namelist() if "worksheets/" in n or n == "content.xml"]
+        sheets = b"".join(map(archive.read, names))
+    return [
+        f"The workbook has {counted(found, noun)} {remark}"
+        for noun, (pattern, remark) in _UNREAD.items()
+        if (found := len(re.findall(pattern, sheets)))
+    ]

@@ -19,6 +19,7 @@ from calibrant.data.profile import survey
 from calibrant.data.reading import read_table
 from calibrant.data.schema import Column, Schema
 from calibrant.data.table import Table
+from calibrant.errors import InputError
 
 OPTIONS = make_config(None, {"data.path": "t.parquet"}).data
 WHOLE = [3, 7, None], ["3", "7"]
@@ -124,10 +125,27 @@ def test_parquet(kind, case):
     check(read_table(OPTIONS), table, case[1])
 
 
-def test_pandas_periods_are_dates_in_parquet_too():
-    frame = pd.DataFrame({"x": pd.PeriodIndex(["2024-01", "2024-03", None], freq="M")})
-    frame.to_parquet("t.parquet")
-    check(read_table(OPTIONS), frame, ["2024-01-01", "2024-03-01"])
+@pytest.mark.parametrize(
+    ("cells", "kind", "texts"),
+    [
+        (
+            pd.PeriodIndex(["2024-01", "2024-03", None], freq="M"),
+            "date",
+            ["2024-01-01", "2024-03-01"],
+        ),
+        (pd.Categorical([10, 20, None]), "category", ["10", "20"]),
+    ],
+)
+def test_pandas_own_types_keep_their_meaning_in_parquet(cells, kind, texts):
+    (frame := pd.DataFrame({"x": cells})).to_parquet("t.parquet")
+    check(table := read_table(OPTIONS), frame, texts)
+    assert survey(table, OPTIONS).schema.columns[0].kind == kind
+
+
+def test_a_type_that_pandas_cannot_hold_is_refused_by_name():
+    union = pa.UnionArray.from_sparse(pa.array([0], pa.int8()), [pa.array([1]), pa.array(["a"])])
+    with pytest.raises(InputError, match="Column 'x' of type sparse_union"):
+        to_pandas(pa.table({"n": [1], "x": union}))
 
 
 def test_a_categorical_of_digits_stays_one_when_its_files_differ_in_levels():

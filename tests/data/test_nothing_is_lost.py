@@ -1,6 +1,7 @@
 """No cell, row or sheet of a file is changed or dropped without a word."""
 
 import sqlite3
+import zipfile
 from datetime import datetime
 from pathlib import Path
 
@@ -148,6 +149,26 @@ def test_a_cell_that_is_merged_down_fills_its_rows():
     assert read_table(options("t.xlsx"))["x"].tolist() == [*"aaabb"]
 
 
+def test_a_cell_that_is_merged_across_is_noted():
+    book = workbook(Data=[["n", "x", "y"], [1, 2, 3], [4, 5]])
+    book["Data"].merge_cells("B3:C3")
+    book.save("t.xlsx")
+    assert "1 merged cell, whose value" in read_table(options("t.xlsx")).notes[0]
+
+
+def test_opendocuments_merged_cells_are_noted():
+    def row(text, more=""):
+        cell = f'<table:table-cell office:value-type="string" {more}><text:p>{text}</text:p>'
+        return f"<table:table-row>{cell}</table:table-cell></table:table-row>"
+
+    rows = row("x") + row("a", 'table:number-rows-spanned="2"')
+    with zipfile.ZipFile("t.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="Data">{rows}</table:table>')
+    assert "1 merged cell whose lower rows" in read_table(options("t.ods")).notes[0]
+
+
 def test_formulas_with_no_saved_value_are_counted():
     workbook(Data=[["n", "x"], [1, "=A2*2"], [2, "=A3*2"]]).save("t.xlsx")
     assert "2 formulas with no saved value" in read_table(options("t.xlsx")).notes[0]
@@ -185,9 +206,17 @@ def test_rows_between_two_ditto_marks_are_pointed_out():
     assert "Line 22 opens a quote, so one cell holds the next 80 lines" in table.notes[0]
 
 
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r", "\n\n"])
+def test_a_line_has_its_own_number_in_any_batch(small_batches, ending):
+    lines = ["n,x,y", *['1,"a",2'] * 70, "1,2", "1,b,3"]
+    line = 143 if ending == "\n\n" else 72
+    with pytest.raises(InputError, match=f"line {line} has 2 cells"):
+        read(ending.join(lines))
+
+
 def test_a_line_break_in_a_cell_may_cross_batches(small_batches):
-    table = read(column([1, 2, '"a\nb\nc"', 4, 5]))
-    assert (table["x"].tolist(), table.notes) == (["1", "2", "a\nb\nc", "4", "5"], ())
+    table = read(column([1, 2, '"' + (long := "a\n" * 40) + '"', 4, 5]))
+    assert (table["x"].tolist(), table.notes) == (["1", "2", long, "4", "5"], ())
 
 
 def test_empty_rows_and_repeated_headers_are_counted():
@@ -198,7 +227,7 @@ def test_empty_rows_and_repeated_headers_are_counted():
 
 @given(st.lists(st.text('a ,"\t', max_size=6).map("x{}\n".format), min_size=1, max_size=3))
 def test_pyarrow_splits_only_what_the_csv_module_would_split_alike(lines):
-    frame = delimited._split_regular(lines, ",", ["a", "b"])
+    frame = delimited._split_regular("".join(lines), ",", ["a", "b"])
     if frame is not None:
         rows = [row for _, row in delimited.split_lines(lines, ",", "t.csv")]
         assert frame.to_numpy().tolist() == rows
@@ -226,6 +255,15 @@ def test_a_partitioned_folder_has_its_rows_and_its_partition_columns():
     for found in (read_table(options("parts")).frame, nightly):
         found = found.sort_values("id", ignore_index=True)[frame.columns]
         pd.testing.assert_frame_equal(found, frame.fillna({"region": ""}), check_dtype=False)
+
+
+@pytest.mark.parametrize("other", ["2024/2.parquet", "_delta_log/0.json"])
+def test_a_folder_whose_subfolder_would_be_passed_over_is_refused(other):
+    Path("parts", other).parent.mkdir(parents=True)
+    for name in ("1.parquet", other):
+        FRAME.to_parquet(Path("parts", name))
+    with pytest.raises(InputError, match="not of Parquet files alone"):
+        read_table(options("parts"))
 
 
 def test_parts_with_other_columns_are_refused():

@@ -155,10 +155,10 @@ def test_a_query_changes_nothing():
 def test_a_big_file_is_read_in_bounded_batches():
     rows = tables.BATCH_CELLS // 50 + 10
     Path("t.csv").write_text(
-        "\n".join([",".join(f"c{n}" for n in range(50))] + ["1," * 49 + "1"] * rows)
+        "\n".join([",".join(f"c{n}" for n in range(50))] + ["1.234," * 49 + "1.234"] * rows)
     )
     batches = list(read_batches(make_config(None, {"data.path": "t.csv"}).data))
-    assert [len(batch) for batch in batches] == [rows - 10, 10]
+    assert [len(batch) for batch in batches] == [rows - 9, 9]
     assert batches[1].frame.index[-1] == rows - 1
 
 
