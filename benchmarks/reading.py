@@ -18,7 +18,7 @@ from calibrant.config import make_config
 from calibrant.data.dataset import load_dataset
 from calibrant.data.reading import read_table
 
-ROWS, REPEATS = 100_000, 9
+ROWS, REPEATS = 100_000, 11
 
 
 def table_of(categories: int) -> pd.DataFrame:

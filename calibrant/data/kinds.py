@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from calibrant.arrays import Floats, sample_rows
+from calibrant.arrays import Floats, Ints, sample_rows
 from calibrant.config.fields import Kind
 from calibrant.data.cells import (
     TRUTHS,
@@ -195,9 +195,9 @@ def _is_serial(name: str, values: Floats) -> bool:
 
 def _examine_category(cells: pd.Series, notation: Notation, forced: bool) -> Finding:
     name = str(cells.name)
-    if not forced and (unfit := _id_or_text(cells, notation)):
-        return Finding(Column(name, "category"), np.where(as_text(cells) == "", np.nan, 0), unfit)
     codes, texts = distinct(cells)
+    if not forced and (unfit := _id_or_text(name, codes, texts, notation)):
+        return Finding(Column(name, "category"), np.where(as_text(cells) == "", np.nan, 0), unfit)
     spellings: dict[str, Counter[str]] = {}
     for text, rows in zip(texts, np.bincount(codes).tolist(), strict=True):
         spellings.setdefault(value_key(text), Counter())[tidy(text)] += rows
@@ -227,11 +227,11 @@ def _real_values(name: str, spellings: dict[str, Counter[str]]) -> set[str]:
     return real
 
 
-def _id_or_text(cells: pd.Series, notation: Notation) -> str | None:
-    codes, texts = distinct(cells.iloc[sample_rows(len(cells), 20_000)])
+def _id_or_text(name: str, codes: Ints, texts: list[str], notation: Notation) -> str | None:
+    sizes = np.bincount(codes[sample_rows(len(codes), 20_000)])
+    texts = [texts[code] for code in np.flatnonzero(sizes)]
     filled = np.array([not notation.is_blank(text) for text in texts])
-    rows, different = filled[codes].sum(), filled.sum()
+    rows, different = sizes[sizes > 0][filled].sum(), filled.sum()
     if np.mean([len(text.split()) for text in texts]) >= 4 and different > max(20, rows / 4):
         return "text"
-    named = looks_like_id(str(cells.name))
-    return "id" if different > 0.9 * rows and (named or rows >= 20) else None
+    return "id" if different > 0.9 * rows and (looks_like_id(name) or rows >= 20) else None

@@ -92,11 +92,16 @@ def _plain_numbers(cells: pd.Series, notation: Notation) -> Floats | None:
         return None
     if notation.decimal == ",":
         texts = pc.replace_substring(texts, ",", ".")
+    if (numbers := _cast(texts)) is not None:
+        return numbers
     texts = pc.utf8_trim_whitespace(texts)
     blanks = pa.array(["", *(("NA", "?") if notation.missing is None else ())], texts.type)
-    if pc.any(blank := pc.is_in(texts, blanks)).as_py():
-        texts = pc.if_else(blank, None, texts)
+    return _cast(pc.if_else(pc.is_in(texts, blanks), None, texts))
+
+
+def _cast(texts: pa.Array) -> Floats | None:
     with suppress(pa.ArrowInvalid):
+        pc.cast(texts[:200], pa.float64())  # A failure is slow, so the first rows are tried alone.
         return pc.cast(texts, pa.float64()).to_numpy(zero_copy_only=False)
     return None
 
