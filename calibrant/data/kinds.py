@@ -166,7 +166,7 @@ def _needs_every_digit(cells: pd.Series) -> bool:
 
 
 def _kind_of_truths(cells: pd.Series, notation: Notation) -> Kind:
-    """A sample of 0 and 1, or of yes and no, may hide a rare third value."""
+    """Look at every row, since a sample of yes and no may hide a rare third value."""
     keys = {value_key(text) for text in distinct(cells)[1] if not notation.is_blank(text)}
     if not keys & TRUTHS.keys() - {"0", "1"}:
         return "number"

@@ -256,7 +256,7 @@ class Schema:
         return frame
 
     def _look_up(self, frame: pd.DataFrame) -> Floats | None:
-        """For a few clean rows, pandas' cost for each column would be most of the time."""
+        """Read a few clean rows without pandas, whose cost for each column would dominate."""
         positions = {name: position for position, name in enumerate(frame.columns.tolist())}
         if self.notation.missing or len(positions) < frame.shape[1]:
             return None
