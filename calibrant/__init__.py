@@ -11,10 +11,20 @@ if TYPE_CHECKING:
     from calibrant.api.auditing import audit
     from calibrant.api.explaining import explain_lime, explain_shap
     from calibrant.api.model import Model, load
+    from calibrant.api.predicting import predict
     from calibrant.api.search import CalibratedSearchCV
     from calibrant.config import Config
 
-__all__ = ["CalibratedSearchCV", "Config", "Model", "audit", "explain_lime", "explain_shap", "load"]
+__all__ = [
+    "CalibratedSearchCV",
+    "Config",
+    "Model",
+    "audit",
+    "explain_lime",
+    "explain_shap",
+    "load",
+    "predict",
+]
 
 _HOMES = {
     "CalibratedSearchCV": "api.search",
@@ -24,6 +34,7 @@ _HOMES = {
     "explain_lime": "api.explaining",
     "explain_shap": "api.explaining",
     "load": "api.model",
+    "predict": "api.predicting",
 }
 
 

@@ -5,6 +5,9 @@ from typing import Any
 
 import pandas as pd
 
+from calibrant.data.requests import read_request
+from calibrant.errors import InputError
+from calibrant.explanation.answers import Request, answer
 from calibrant.models.model import CalibratedModel
 from calibrant.models.storage import load_model
 
@@ -14,8 +17,25 @@ class _Served:
         self._model = model
 
     def predict(self, rows: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
-        """``probability_<class>`` for each class, and ``prediction``."""
-        return self._model.prediction_table(self._model.schema.values_of(rows))
+        """Give ``probability_<class>``, ``prediction`` and whatever ``params`` asks for."""
+        try:
+            reading = read_request(self._model.schema, rows)
+            return answer(self._model, reading, Request(**params or {}))
+        except InputError as error:
+            raise _bad_request(str(error)) from None
+
+
+def _bad_request(cause: str) -> InputError:
+    """Make the error that MLflow's server turns into a 400 whose message is the cause."""
+    from mlflow.exceptions import MlflowException
+    from mlflow.protos.databricks_pb2 import BAD_REQUEST
+
+    class BadRequest(MlflowException, InputError):
+        def serialize_as_json(self) -> str:
+            self.message = cause  # The server has put the whole request before it.
+            return super().serialize_as_json()  # type: ignore[no-untyped-call]
+
+    return BadRequest(cause, BAD_REQUEST)
 
 
 def _load_pyfunc(path: str) -> _Served:

@@ -1,5 +1,6 @@
 """Scoring a table of any size, batch by batch."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,25 +12,30 @@ from calibrant.data.cells import as_text
 from calibrant.data.reading import read_batches
 from calibrant.data.table import Table
 from calibrant.errors import counted
-from calibrant.explanation.shapley import contributions
+from calibrant.explanation.answers import Request, answer
 from calibrant.models.model import CalibratedModel
 from calibrant.progress import progress
+
+_LISTS = ["prediction_set", "unusual", "what_if"]
 
 
 @dataclass
 class BatchScoring:
-    """Scores the config's table, and keeps count of what it met on the way."""
+    """This scores the config's table, and keeps count of what it meets on the way."""
 
     model: CalibratedModel
     config: Config
     id_column: str | None
-    explain: bool
+    request: Request
+    nested: bool = False
+    """Whether a cell may hold a list. Otherwise a list is written as JSON text."""
     rows: int = 0
     unknown: Counter[str] = field(default_factory=Counter)
-    """The rows with an unknown category, by column."""
+    """This counts the rows with an unknown category, by column."""
     _reading_notes: dict[str, None] = field(default_factory=dict)
 
     def batches(self) -> Iterator[pd.DataFrame]:
+        """Give the answers batch by batch, each row with its id."""
         schema, data = self.model.schema, self.config.data
         for table in read_batches(schema.reading(data, data.path, data.query), schema.names):
             yield self._scored(table)
@@ -37,6 +43,7 @@ class BatchScoring:
 
     @property
     def notes(self) -> list[str]:
+        """Tell of all that did not fit the model in the batches so far."""
         return list(self._reading_notes) + [
             f"Column {name!r} has an unknown category in {counted(count, 'row')}."
             for name, count in self.unknown.items()
@@ -47,14 +54,13 @@ class BatchScoring:
         self.rows += len(table)
         self.unknown.update({column.name: len(cells) for column, cells in reading.unknown.items()})
         self._reading_notes |= dict.fromkeys((*table.notes, *reading.remarks))
-        parts = [self._ids(table), self.model.prediction_table(reading.values)]
-        if self.explain:
-            found = contributions(self.model, reading.values, self.config.explain.tolerance)
-            parts.append(found.table())
-        return pd.concat(parts, axis=1)
+        answers = answer(self.model, reading, self.request, self.config.explain.tolerance)
+        for name in () if self.nested else answers.columns.intersection(_LISTS):
+            answers[name] = [json.dumps(cell, ensure_ascii=False) for cell in answers[name]]
+        return pd.concat([self._ids(table), answers], axis=1)
 
     def _ids(self, table: Table) -> pd.Series:
-        """The column that was asked for, else the model's own id, else the row numbers."""
+        """Give the column that was asked for, else the model's own id, else the row numbers."""
         if self.id_column:
             return as_text(table[self.id_column]).rename(table.require(self.id_column))
         if (own := self.model.schema.id) and table.find(own):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Literal, get_args, get_origin
 
 from calibrant.config.fields import Section
+from calibrant.config.policy import ReasonCode
 from calibrant.config.settings import Config, Costs, ModelConfig
 
 OPENING = """\
@@ -14,7 +15,11 @@ A config is YAML, and `configs/` has examples. An unknown key is an error. Paths
 config's folder, unless they exist only from the working one. Flags override it, except that
 `--drop` adds to its list. `--set split.folds=10` reaches any setting.
 """
-INSIDE = {"models": ("models.NAME", ModelConfig), "costs": ("evaluation.costs", Costs)}
+INSIDE = {
+    "models": ("models.NAME", ModelConfig),
+    "costs": ("evaluation.costs", Costs),
+    "reason_codes": ("explain.reason_codes.COLUMN", ReasonCode),
+}
 
 
 def tables(section: type[Section], path: str = "") -> Iterator[str]:
@@ -31,7 +36,7 @@ def tables(section: type[Section], path: str = "") -> Iterator[str]:
         shown = "" if unset else f"`{json.dumps(default)}`"
         choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
         one_of = f" One of `{'`, `'.join(choices)}`." if choices else ""
-        yield f"| `{name}` | {shown} | {field.description}{one_of} |"
+        yield f"| `{name}` | {shown} | {' '.join(field.description.split())}{one_of} |"
     for name, kind in below:
         yield ""
         yield from tables(kind, name)

@@ -1,3 +1,5 @@
+"""This is `calibrant explain`."""
+
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -7,9 +9,9 @@ from calibrant.cli.terminal import show, show_json, show_links, show_list, show_
 from calibrant.errors import InputError, counted
 
 if TYPE_CHECKING:
-    from calibrant.arrays import Floats
     from calibrant.config import DataConfig
-    from calibrant.data.schema import Schema
+    from calibrant.data.schema import Reading, Schema
+    from calibrant.explanation.answers import RowAnswer
     from calibrant.explanation.study import Case
 
 
@@ -19,6 +21,10 @@ def explain(
     row: Annotated[
         int, Option(min=1, metavar="N", help="The row, counted from 1 below the header.")
     ],
+    what_if: options.WhatIf = False,
+    reasons: options.Reasons = None,
+    coverage: options.Coverage = None,
+    interval: options.Interval = False,
     settings: options.Settings = None,
     json: options.Json = False,
 ) -> None:
@@ -27,33 +33,39 @@ def explain(
     \b
     Examples:
       calibrant explain new.csv --model loans --row 17
+      calibrant explain new.csv --model loans --row 17 --what-if --set explain.mutable=income
       calibrant explain new.csv --model loans --row 17 --set explain.lime.features=5
     """
     with working():
         from uuid import uuid4
 
+        from calibrant.explanation.answers import Request, answer_row
         from calibrant.explanation.study import explain_case
+        from calibrant.models.policy import with_policy
         from calibrant.reporting.artifacts import case_files
         from calibrant.reporting.pages import case_page
         from calibrant.tracking.registry import fetch_model
         from calibrant.workspace.folders import report_path, write_report
 
         config = options.config_from(None, settings, {"data.path": data})
-        loaded = fetch_model(model)
-        values, notes = _read_row(loaded.schema, config.data, row)
-        case = explain_case(loaded, values, "row", f"Row {row}", config)
+        request = Request(reasons=reasons, coverage=coverage, interval=interval, what_if=what_if)
+        loaded = with_policy(fetch_model(model), config.explain)
+        reading, notes = _read_row(loaded.schema, config.data, row)
+        case = explain_case(loaded, reading.values[0], "row", f"Row {row}", config)
+        answer = answer_row(loaded, reading, request, case.contributions)
         report = write_report(
             report_path(f"row-{row}-{uuid4().hex[:8]}"),
-            case_page(loaded.name, case, case_files([case])),
+            case_page(loaded.name, case, answer, case_files([case])),
         )
-    summary = {"row": row} | _summary(case) | {"report": str(report), "notes": notes}
+    asked = {key: cell for key, cell in answer.document().items() if cell is not None}
+    summary = {"row": row} | _summary(case) | asked | {"report": str(report), "notes": notes}
     if json:
         show_json(summary)
     else:
-        _show(summary)
+        _show(summary, answer)
 
 
-def _read_row(schema: "Schema", settings: "DataConfig", row: int) -> tuple["Floats", list[str]]:
+def _read_row(schema: "Schema", settings: "DataConfig", row: int) -> tuple["Reading", list[str]]:
     from dataclasses import replace
 
     from calibrant.data.reading import read_batches
@@ -63,7 +75,7 @@ def _read_row(schema: "Schema", settings: "DataConfig", row: int) -> tuple["Floa
     ):
         if row - 1 in table.frame.index:
             reading = schema.read(replace(table, frame=table.frame.loc[[row - 1]]))
-            return reading.checked(table.origin).values[0], [*table.notes, *reading.notes]
+            return reading.checked(table.origin), [*table.notes, *reading.notes]
     raise InputError(
         f"{table.origin} has {counted(table.frame.index[-1] + 1, 'row')}, so there is no row {row}."
     )
@@ -91,12 +103,16 @@ def _summary(case: "Case") -> dict[str, Any]:
     }
 
 
-def _show(summary: dict[str, Any]) -> None:
-    from calibrant.reporting.text import describe_lime
+def _show(summary: dict[str, Any], answer: "RowAnswer") -> None:
+    from calibrant.reporting.cases import describe_answer, describe_lime
 
     shap, lime = summary["shap"], summary["lime"]
     said = f"{summary['probability']:.1%} for {summary['class']!r}"
     show(f"Row {summary['row']}: {said}, against {shap['base']:.1%} on average\n", "bold")
+    for heading, sentences in describe_answer(answer).items():
+        show(heading, "bold")
+        show_list(sentences)
+        show()
     parts, errors = shap["values"], shap["standard_errors"]
     rows = [
         [name, summary["values"][name], f"{100 * parts[name]:+.1f}", f"{100 * errors[name]:.2f}"]

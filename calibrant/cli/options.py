@@ -44,6 +44,20 @@ Model = Annotated[
     str,
     Option("--model", metavar="MODEL", help="A registered name (its champion) or an MLflow URI."),
 ]
+Reasons = Annotated[
+    str | None,
+    Option(metavar="KIND", help="'largest', or 'adverse' for only those that raised the risk."),
+]
+Coverage = Annotated[
+    float | None,
+    Option(metavar="SHARE", help="Add the set of classes that holds the truth this often."),
+]
+Interval = Annotated[
+    bool, Option("--interval", help="Add the probability's range over bootstrap refits.")
+]
+WhatIf = Annotated[
+    bool, Option("--what-if", help="Add the smallest changes that give another prediction.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 
 

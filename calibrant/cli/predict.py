@@ -1,3 +1,5 @@
+"""This is `calibrant predict`."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +19,13 @@ def predict(
     explain: Annotated[
         bool, Option("--explain", help="Add SHAP values, and the top reasons in words.")
     ] = False,
+    reasons: options.Reasons = None,
+    coverage: options.Coverage = None,
+    interval: options.Interval = False,
+    unusual: Annotated[
+        bool, Option("--unusual", help="Add the values and categories that training never had.")
+    ] = False,
+    what_if: options.WhatIf = False,
     id_: options.Id = None,
     settings: options.Settings = None,
     json: options.Json = False,
@@ -27,16 +36,22 @@ def predict(
     Examples:
       calibrant predict new.csv --model loans --output scores.csv
       calibrant predict new.csv --model loans@challenger --output why.csv --explain
+      calibrant predict new.csv --model loans --output letters.csv --reasons adverse
+      calibrant predict new.csv --model loans --output sets.csv --coverage 0.9
     """
     with working():
         from calibrant.data.writing import write_batches
+        from calibrant.explanation.answers import Request
+        from calibrant.models.policy import with_policy
         from calibrant.scoring import BatchScoring
         from calibrant.tracking.registry import fetch_model
 
         config = options.config_from(None, settings, {"data.path": data})
         if output.resolve() == Path(data).resolve():
             raise InputError(f"The output would replace {data}. Choose another file.")
-        scoring = BatchScoring(fetch_model(model), config, id_, explain)
+        request = Request(explain, reasons, coverage, interval, unusual, what_if)
+        loaded = with_policy(fetch_model(model), config.explain)
+        scoring = BatchScoring(loaded, config, id_, request, output.suffix.lower() == ".jsonl")
         write_batches(scoring.batches(), output)
     if json:
         found = {"unknown_categories": scoring.unknown, "notes": scoring.notes}

@@ -1,5 +1,6 @@
 """Every setting with its default, and reading them from YAML."""
 
+from calibrant.config.policy import Policy
 from calibrant.config.reading import config_text, make_config, parse_settings
 from calibrant.config.settings import (
     ComputeConfig,
@@ -24,6 +25,7 @@ __all__ = [
     "LimeConfig",
     "ModelConfig",
     "MonitorConfig",
+    "Policy",
     "SplitConfig",
     "config_text",
     "make_config",

@@ -1,12 +1,11 @@
-"""The settings of SHAP and LIME."""
+"""The settings of explanations."""
 
 from typing import Annotated, Literal
 
-from pydantic import (
-    Field,
-)
+from pydantic import Field
 
 from calibrant.config.fields import Count, Section, Share, Texts
+from calibrant.config.policy import Policy
 
 
 class LimeConfig(Section):
@@ -30,8 +29,8 @@ class LimeConfig(Section):
     """How lime cuts numbers into ranges."""
 
 
-class ExplainConfig(Section):
-    """What is explained, and how closely."""
+class ExplainConfig(Policy):
+    """What is explained, and how closely. The first three settings are stored with the model."""
 
     candidates: Literal["best", "all", "winner", "none"] = "best"
     """Which candidates to explain. `best` is the best of each model."""

@@ -129,6 +129,8 @@ class Reading:
     absent: tuple[str, ...] = ()
     remarks: tuple[str, ...] = ()
     """These tell of cells that were read otherwise than in training."""
+    index: Any = None
+    """This is the table's index, by which the unknown cells name their rows."""
 
     def checked(self, origin: str) -> "Reading":
         """Refuse absent columns and unreadable cells. A new category is allowed."""
@@ -204,7 +206,7 @@ class Schema:
             if column.kind == "date":
                 remarks += self._other_date_order(cells, notation)
             values[:, position] = numbers
-        return Reading(values, unknown, tuple(absent), tuple(remarks))
+        return Reading(values, unknown, tuple(absent), tuple(remarks), table.frame.index)
 
     def _other_date_order(self, cells: pd.Series, notation: Notation) -> list[str]:
         proofs = self.notation.proofs_in(cells.name)

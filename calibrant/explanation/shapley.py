@@ -12,15 +12,12 @@ from calibrant.data.schema import Schema
 from calibrant.errors import InputError
 from calibrant.explanation.exact import tree_shapley
 from calibrant.explanation.sampling import MAX_ROUNDS, path_sampler, sample_shapley, shap_sampler
-from calibrant.formatting import points
 from calibrant.models.model import CalibratedModel
 from calibrant.models.scorers import Trees
 from calibrant.parallel import map_blocks
 
 if TYPE_CHECKING:
     import shap
-
-REASONS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,45 +36,31 @@ class Contributions:
 
     @property
     def probabilities(self) -> Floats:
+        """Give the ``(rows, outputs)`` probabilities that the values add up to."""
         return self.base + self.shapley.sum(axis=1)
 
     @property
     def explained_class(self) -> Ints:
-        """The output that a row's explanation is about: the positive or the likeliest class."""
+        """Give the output that each row's explanation is about: the positive or likeliest one."""
         return self.probabilities.argmax(axis=1)
 
     def of_explained_class(self, array: Floats) -> Floats:
+        """Pick each row's explained class from a ``(rows, ..., outputs)`` array."""
         return array[np.arange(len(array)), ..., self.explained_class]
 
     def importance(self) -> pd.DataFrame:
+        """Rank the columns by their mean absolute SHAP value."""
         sizes = np.abs(self.shapley).mean(axis=(0, 2))
         table = pd.DataFrame({"column": self.schema.names, "mean_abs_shap": sizes})
         return table.sort_values("mean_abs_shap", ascending=False, kind="stable")
 
     def table(self) -> pd.DataFrame:
-        """What `predict --explain` adds to each row: its values, and the largest in words."""
+        """Tabulate each row's base value and SHAP values, for the class that it is about."""
         shapley = self.of_explained_class(self.shapley)
         # A column called "base" gets an underscore, so that shap_base keeps its meaning.
         names = [f"shap_{name}{'_' * (name.rstrip('_') == 'base')}" for name in self.schema.names]
-        table = pd.DataFrame(
-            np.column_stack([self.base[self.explained_class], shapley]),
-            columns=["shap_base", *names],
-        )
-        largest = np.argsort(-np.abs(shapley), axis=1, kind="stable")[:, :REASONS]
-        reasons = {
-            f"reason_{rank}": [
-                self._reason(row, at, shapley[row, at]) for row, at in enumerate(columns)
-            ]
-            for rank, columns in enumerate(largest.T, 1)
-        }
-        return pd.concat([table, pd.DataFrame(reasons, dtype="str")], axis=1)
-
-    def _reason(self, row: int, position: int, shapley: float) -> str:
-        if abs(shapley) < 0.0005:
-            return ""
-        column = self.schema.columns[position]
-        value, verb = column.text(self.rows[row, position]), "raises" if shapley > 0 else "lowers"
-        return f"{column.name} is {value}, which {verb} the probability by {points(abs(shapley))}"
+        cells = np.column_stack([self.base[self.explained_class], shapley])
+        return pd.DataFrame(cells, columns=["shap_base", *names])
 
     def explanation(self, cells: np.ndarray) -> "shap.Explanation":
         """Give shap's own form, with the user's ``cells``. Two classes have no axis of outputs."""
@@ -102,6 +85,11 @@ def contributions(
     tolerance: float | None = None,
     background: Floats | None = None,
 ) -> Contributions:
+    """Give the interventional Shapley values of ``(rows, columns)`` values.
+
+    They are exact for a single tree, and else sampled until their standard errors are within any
+    ``tolerance``. ``background`` replaces the model's own. Lundberg and Lee, NeurIPS 2017.
+    """
     if tolerance is not None and not tolerance > 0:
         raise InputError(f"The tolerance must be above 0, not {tolerance}.")
     if background is None:

@@ -11,6 +11,7 @@ from calibrant.config import Config, ExplainConfig
 from calibrant.data.dataset import Dataset
 from calibrant.data.splitting import Split
 from calibrant.evaluation.candidates import Candidate
+from calibrant.explanation.reasons import largest_reasons, with_reasons
 from calibrant.explanation.shapley import Contributions, contributions
 from calibrant.explanation.surrogate import Lime, LimeExplanation, quality_of
 from calibrant.explanation.whitebox import whitebox_tables
@@ -21,17 +22,24 @@ _POOL_ROWS = 5000
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """One row, explained both ways."""
+    """A case is one row, explained by both SHAP and LIME."""
 
     key: str
-    """Names its files."""
+    """This names its files."""
     title: str
     contributions: Contributions
     lime: LimeExplanation
 
+    @property
+    def reasons(self) -> list[str]:
+        """Word the row's largest SHAP values."""
+        return [reason for reason in largest_reasons(self.contributions).iloc[0] if reason]
+
 
 @dataclass(frozen=True, eq=False)
 class Study:
+    """A study holds one candidate's explanations, with their tables and metrics."""
+
     candidate: str
     contributions: Contributions
     cases: list[Case]
@@ -40,6 +48,7 @@ class Study:
 
 
 def candidates_to_explain(ranked: Sequence[Candidate], config: ExplainConfig) -> list[Candidate]:
+    """Pick the candidates that ``explain.candidates`` asks for, best first."""
     best = {candidate.base: candidate for candidate in reversed(ranked)}.values()
     chosen = {"all": ranked, "best": best, "winner": ranked[:1], "none": []}[config.candidates]
     return [candidate for candidate in ranked if candidate in chosen]
@@ -53,6 +62,7 @@ def explain_case(
     config: Config,
     lime: Lime | None = None,
 ) -> Case:
+    """Explain one ``(columns,)`` row with SHAP and LIME."""
     found = contributions(model, row[None], config.explain.tolerance)
     lime = lime or Lime(model, config.explain.lime)
     return Case(
@@ -64,6 +74,7 @@ def explain_case(
 
 
 def study_model(model: CalibratedModel, dataset: Dataset, split: Split, config: Config) -> Study:
+    """Explain a sample of the held-out rows together, and a few telling ones singly."""
     settings = config.explain
     shap_rows, lime_rows = _row_budgets(settings, len(model.schema.columns))
     unseen = split.test if len(split.test) else split.train
@@ -80,7 +91,7 @@ def study_model(model: CalibratedModel, dataset: Dataset, split: Split, config: 
     pairs = zip(found.rows[:lime_rows], found.of_explained_class(found.shapley), strict=False)
     surrogates = [lime.explain(row, shapley, config.seed) for row, shapley in pairs]
     quality = pd.DataFrame(map(quality_of, [*surrogates, *(case.lime for case in cases)]))
-    tables = {"importance": found.importance(), "shap": _with_ids(found.table(), ids)}
+    tables = {"importance": found.importance(), "shap": _with_ids(with_reasons(found), ids)}
     if surrogates:
         rules = [
             _with_ids(each.rules.assign(**quality_of(each)), id_)
@@ -96,7 +107,7 @@ def study_model(model: CalibratedModel, dataset: Dataset, split: Split, config: 
 
 
 def _row_budgets(settings: ExplainConfig, columns: int) -> tuple[int, int]:
-    """The rows for SHAP and for LIME. A row of a wide table takes seconds."""
+    """Count the rows for SHAP and for LIME. A row of a wide table takes seconds."""
     shap_rows = int(np.clip(20_000 // columns, 20, 200))
     lime_rows = shap_rows // 20 if settings.lime.rows is None else settings.lime.rows
     return settings.rows or shap_rows, lime_rows

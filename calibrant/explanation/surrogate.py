@@ -45,8 +45,10 @@ class LimeExplanation:
 
     @property
     def reliable(self) -> bool:
+        """Say whether the rules fit the model, are stable, and give the row a real probability."""
         return (
-            self.fidelity >= _LEAST_FIDELITY
+            0 <= self.local_prediction <= 1
+            and self.fidelity >= _LEAST_FIDELITY
             and self.stability >= _LEAST_STABILITY
             and abs(self.local_prediction - self.probability) <= _MOST_MISS
         )
@@ -206,4 +208,4 @@ def _fit_surrogate(
         config.features,
         "highest_weights" if flat else config.feature_selection,
     )
-    return weights, 1.0 if flat else float(fidelity), float(prediction[0])
+    return weights, 1.0 if flat else float(fidelity), round(float(prediction[0]), 12)

@@ -1,7 +1,7 @@
 """A calibrated model: what is served, explained and monitored."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -9,15 +9,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from pydantic import BaseModel
+from scipy.special import expit
 
-from calibrant.arrays import Floats, Ints, sample_rows
-from calibrant.config import ModelConfig
+from calibrant.arrays import Floats, Ints, complete, sample_rows
+from calibrant.config import ModelConfig, Policy
 from calibrant.data.schema import Schema
 from calibrant.data.target import Target
 from calibrant.models.calibrators import Calibrator
 from calibrant.models.scorers import Scorer
 
 REFERENCE_ROWS = 10_000
+_TIE_BREAK = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,8 @@ class Background:
     values: Floats
     """SHAP's background."""
     weights: Floats
+    ranges: Floats | None = None
+    """``(2, columns)``: the lowest and highest values of all training rows. Not in format 1."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +42,25 @@ class Reference:
     values: Floats
     outcomes: Ints
     probabilities: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """These are scores of rows that the scoring fit had not seen, for conformal sets.
+
+    Each class is sampled by itself, so that a rare one keeps all of its rows.
+    """
+
+    scores: Floats
+    outcomes: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Refit:
+    """This is the model as it comes out of one bootstrap sample of the training rows."""
+
+    scorer: Scorer
+    calibrator: Calibrator
 
 
 class Provenance(BaseModel, frozen=True):
@@ -70,6 +93,16 @@ class CalibratedModel:
     reference: Reference
     threshold: float | None
     provenance: Provenance
+    policy: Policy = field(default_factory=Policy)
+    held_out: HeldOut | None = None
+    refits: tuple[Refit, ...] = ()
+
+    @cached_property
+    def ranges(self) -> Floats:
+        """Give each column's lowest and highest value in training, or else in the stored rows."""
+        if self.background.ranges is not None:
+            return self.background.ranges
+        return ranges_of(self.schema, np.vstack([self.background.sample, self.reference.values]))
 
     @cached_property
     def classes(self) -> NDArray[Any]:
@@ -90,10 +123,22 @@ class CalibratedModel:
         """The probabilities of the modelled classes alone."""
         return self.calibrator.outputs(self.scorer.scores(values))
 
-    def decisions(self, probabilities: Floats) -> NDArray[Any]:
+    def untied(self, scores: Floats) -> Floats:
+        """Give ``(rows, classes)`` probabilities, raised by a trifle that grows with the score.
+
+        That orders the rows on a plateau of the calibrator, as isotonic regression has.
+        """
+        return self.calibrator.probabilities(scores) + _TIE_BREAK * complete(expit(scores))
+
+    def predicted_classes(self, probabilities: Floats) -> Ints:
+        """Give the position of each row's likeliest class or, with costs, of the cheaper one."""
         if self.threshold is None:
-            return self.classes[probabilities.argmax(axis=1)]
-        return self.classes[(probabilities[:, 1] >= self.threshold).astype(int)]
+            return probabilities.argmax(axis=1)
+        return (probabilities[:, 1] >= self.threshold).astype(int)
+
+    def decisions(self, probabilities: Floats) -> NDArray[Any]:
+        """Name each row's predicted class."""
+        return self.classes[self.predicted_classes(probabilities)]
 
     def prediction_table(self, values: Floats) -> pd.DataFrame:
         """What `calibrant predict` writes and a served model answers."""
@@ -101,6 +146,15 @@ class CalibratedModel:
         names = [f"probability_{label}" for label in self.target.classes]
         table = pd.DataFrame(probabilities, columns=names)
         return table.assign(prediction=self.decisions(probabilities))
+
+
+def ranges_of(schema: Schema, values: Floats) -> Floats:
+    """Give the ``(2, columns)`` lowest and highest values, blanks and infinities aside."""
+    ranges = np.full((2, len(schema.columns)), np.nan)
+    for position, (column, cells) in enumerate(zip(schema.columns, values.T, strict=True)):
+        if len(finite := cells[np.isfinite(column.numbers(cells))]):
+            ranges[:, position] = finite.min(), finite.max()
+    return ranges
 
 
 def representative_rows(rows: int, weights: Floats | None, most: int, seed: int) -> Ints:

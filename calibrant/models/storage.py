@@ -13,13 +13,21 @@ from zipfile import BadZipFile
 import numpy as np
 
 from calibrant.arrays import Floats
+from calibrant.config import Policy
 from calibrant.data.files import sha256_of
 from calibrant.data.schema import Schema
 from calibrant.data.target import Target
 from calibrant.errors import InputError
 from calibrant.models.calibrators import Calibrator
 from calibrant.models.estimators import read_estimator
-from calibrant.models.model import Background, CalibratedModel, Provenance, Reference
+from calibrant.models.model import (
+    Background,
+    CalibratedModel,
+    HeldOut,
+    Provenance,
+    Reference,
+    Refit,
+)
 from calibrant.models.scorers import Scorer
 from calibrant.models.scorers.files import (
     Contents,
@@ -36,6 +44,12 @@ FORMAT = 2
 _MANIFEST, _ARRAYS = "model.json", "arrays.npz"
 
 
+class RefitRecord(ScorerRecord):
+    """This is what the manifest says of one bootstrap refit."""
+
+    calibrator: Calibrator
+
+
 class Manifest(ScorerRecord):
     """This is the content of ``model.json``."""
 
@@ -46,6 +60,8 @@ class Manifest(ScorerRecord):
     calibrator: Calibrator
     threshold: float | None
     provenance: Provenance
+    policy: Policy = Policy()
+    refits: tuple[RefitRecord, ...] = ()
     requirements: list[str]
     sha256: dict[str, str]
 
@@ -55,12 +71,19 @@ def save_model(model: CalibratedModel, folder: Path) -> list[str]:
     folder.mkdir(parents=True)
     contents, probes = Contents(), _probes(model.background.sample)
     scorer = take_apart(model.scorer, contents)
+    refits = [
+        RefitRecord(
+            **dict(take_apart(each.scorer, contents, f"refit{at}.")), calibrator=each.calibrator
+        )
+        for at, each in enumerate(model.refits)
+    ]
     np.savez(
         folder / _ARRAYS,
         allow_pickle=False,
         **contents.arrays,
         **prefixed("background", fields_of(model.background)),
         **prefixed("reference", fields_of(model.reference)),
+        **prefixed("held_out", fields_of(model.held_out) if model.held_out else {}),
         **prefixed("probes", {"values": probes, "probabilities": model.probabilities(probes)}),
     )
     pinned: set[str] = set()
@@ -75,6 +98,8 @@ def save_model(model: CalibratedModel, folder: Path) -> list[str]:
         calibrator=model.calibrator,
         threshold=model.threshold,
         provenance=model.provenance,
+        policy=model.policy,
+        refits=tuple(refits),
         requirements=[f"calibrant>={version('calibrant')}", *sorted(pinned)],
         sha256={file.name: sha256_of(file) for file in sorted(folder.iterdir())},
     )
@@ -132,6 +157,7 @@ def _read_manifest(folder: Path) -> Manifest:
 def _assemble(manifest: Manifest, arrays: dict[str, Any], folder: Path) -> CalibratedModel:
     files = [name for name in manifest.sha256 if name != _ARRAYS]
     contents = Contents(arrays, {name: read_estimator(folder / name) for name in files})
+    held_out = under("held_out", arrays)
     return CalibratedModel(
         manifest.name,
         manifest.columns,
@@ -142,6 +168,12 @@ def _assemble(manifest: Manifest, arrays: dict[str, Any], folder: Path) -> Calib
         Reference(**under("reference", arrays)),
         manifest.threshold,
         manifest.provenance,
+        manifest.policy,
+        HeldOut(**held_out) if held_out else None,
+        tuple(
+            Refit(put_together(each, contents, manifest.columns, f"refit{at}."), each.calibrator)
+            for at, each in enumerate(manifest.refits)
+        ),
     )
 
 

@@ -13,6 +13,7 @@ from calibrant.evaluation.candidates import Contender
 from calibrant.evaluation.comparison import Comparison
 from calibrant.evaluation.decisions import net_benefit
 from calibrant.evaluation.subgroups import TOO_FEW
+from calibrant.explanation.reasons import with_reasons
 from calibrant.explanation.study import Case, Study
 from calibrant.reporting import explanations, reliability
 from calibrant.reporting.pages import Files, force_page
@@ -88,7 +89,7 @@ def case_files(cases: list[Case], folder: str = "") -> Files:
         files[f"{prefix}waterfall.png"] = explanations.waterfall_figure(case)
         files[f"{prefix}lime.png"] = explanations.lime_figure(case)
         tables = {
-            "shap": case.contributions.table(),
+            "shap": with_reasons(case.contributions),
             "lime": case.lime.rules,
             "lime_sweep": case.lime.sweep,
         }

@@ -18,6 +18,7 @@ from calibrant.data.schema import Column
 from calibrant.explanation.shapley import Contributions
 from calibrant.explanation.study import Case
 from calibrant.explanation.surrogate import quality_of
+from calibrant.reporting.cases import describe_lime
 from calibrant.reporting.style import (
     GREY,
     INK,
@@ -29,7 +30,6 @@ from calibrant.reporting.style import (
     plain,
     shortened,
 )
-from calibrant.reporting.text import describe_lime
 
 _MOST_COLUMNS = 12
 _MOST_LEVELS = 8

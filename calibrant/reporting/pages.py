@@ -14,8 +14,10 @@ from calibrant.evaluation.assessment import METRICS
 from calibrant.evaluation.candidates import Contender
 from calibrant.evaluation.comparison import Comparison
 from calibrant.evaluation.verdict import describe_error
+from calibrant.explanation.answers import RowAnswer
 from calibrant.explanation.study import Case, Study
 from calibrant.formatting import number, percent, points
+from calibrant.reporting.cases import describe_answer
 from calibrant.reporting.style import colours_of
 
 Files = dict[str, bytes]
@@ -70,8 +72,10 @@ def comparison_page(
     )
 
 
-def case_page(title: str, case: Case, figures: Files) -> str:
-    return render("case.html", title=title, case=case, figures=figures)
+def case_page(title: str, case: Case, answer: RowAnswer, figures: Files) -> str:
+    """Write the page of `calibrant explain`."""
+    sections = describe_answer(answer)
+    return render("case.html", title=title, case=case, sections=sections, figures=figures)
 
 
 def force_page(plots: Sequence[tuple[str, dict[str, Any]]]) -> str:

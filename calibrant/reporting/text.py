@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from calibrant.evaluation.candidates import Candidate
 from calibrant.evaluation.summary import Summary
@@ -63,15 +62,6 @@ def comparison_markdown(summary: Summary, link: str) -> str:
         bullets(summary.warnings),
         markdown_table(leaderboard_rows(summary)),
         escaped(LEADERBOARD_KEY),
-    )
-
-
-def describe_lime(quality: dict[str, Any]) -> str:
-    return (
-        f"LIME is {'reliable' if quality['reliable'] else 'UNRELIABLE'}: "
-        f"R² {quality['fidelity']:.2f}, stability {quality['stability']:.2f}, "
-        f"agreement with SHAP {quality['shap_agreement']:.0%}; "
-        f"it gives {quality['local_prediction']:.0%} for {quality['probability']:.0%}"
     )
 
 

@@ -46,8 +46,10 @@ def comparison_run(config: Config, kind: str) -> Iterator[Run]:
 def _flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in settings.items():
-        # The keys of data.kinds are the user's column names, which MLflow would refuse.
-        nested = isinstance(value, dict) and value and key != "kinds"
+        # The keys of these are the user's column names, which MLflow would refuse.
+        nested = (
+            isinstance(value, dict) and value and key not in ("kinds", "mutable", "reason_codes")
+        )
         flat |= _flattened(value, f"{prefix}{key}.") if nested else {prefix + key: value}
     return flat
 

@@ -9,6 +9,8 @@ from typing import Any
 import mlflow.artifacts
 import mlflow.pyfunc
 from mlflow.exceptions import MlflowException
+from mlflow.models import ModelSignature
+from mlflow.types import ParamSchema, ParamSpec
 
 from calibrant.errors import InputError, suggestion
 from calibrant.models.model import CalibratedModel
@@ -23,13 +25,21 @@ _FOLDER = "calibrant"
 _REGISTERED = re.compile(
     r"(?:models:/)?(?P<name>[^/@:]+)(?:@(?P<alias>[\w-]+)|/(?P<version>\d+|latest))?"
 )
+_PARAMS = [  # The fields of a `Request`. MLflow drops any other param.
+    ParamSpec("reasons", "string", None),
+    ParamSpec("coverage", "double", None),
+    *(ParamSpec(name, "boolean", False) for name in ("explain", "interval", "unusual", "what_if")),
+]
 
 ModelVersion = Any
 """MLflow's entity."""
 
 
 def log_model(run: Run, model: CalibratedModel) -> None:
-    """With no signature: MLflow's would refuse blanks and whole numbers that we read well."""
+    """Log a model whose signature has ``params`` alone.
+
+    A schema of its inputs would refuse blanks and whole numbers that we read well.
+    """
     with tempfile.TemporaryDirectory() as folder:
         requirements = save_model(model, Path(folder, _FOLDER))
         mlflow.pyfunc.save_model(
@@ -37,6 +47,7 @@ def log_model(run: Run, model: CalibratedModel) -> None:
             loader_module="calibrant.pyfunc",
             data_path=f"{folder}/{_FOLDER}",
             pip_requirements=requirements,
+            signature=ModelSignature(params=ParamSchema(_PARAMS)),
         )
         run.store.client.log_artifacts(run.id, f"{folder}/model", "model")
 

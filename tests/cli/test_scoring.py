@@ -1,3 +1,5 @@
+import html
+import json
 import subprocess
 from pathlib import Path
 
@@ -5,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from calibrant import load
+from calibrant import load, predict
 from samples import loans
 from services import BIN
 
@@ -67,3 +69,41 @@ def test_what_was_read_otherwise_than_written_is_noted_by_both_commands(calibran
         title, infinity = calibrant(*command, "--json").json["notes"]
         assert "title row" in title
         assert "'income' has an infinite value" in infinity
+
+
+def test_a_row_gets_its_reasons_what_ifs_set_and_flags_in_json_on_screen_and_on_its_page(calibrant):
+    ROWS.assign(income=40, age=17, region="south").to_csv("new.csv", index=False)
+    explain = ["explain", "new.csv", "--model=loans", "--row=2", "--what-if", "--reasons=adverse"]
+    assert "explain.mutable" in calibrant(*explain).refusal
+    explain += ["--coverage=0.9", "--set=explain={mutable: [income], reason_codes: {age: A1}}"]
+    found = calibrant(*explain, "--json").json
+    best = found["what_if"][0]
+    assert list(best["changes"]) == ["income"] and best["probability"] < 0.25
+    assert (found["prediction"], found["prediction_set"]) == ("yes", ["yes"])
+    assert "A1" in found["reason_codes"] and len(found["reason_codes"]) == len(found["reasons"])
+    page = html.unescape(Path(found["report"]).read_text())
+    for text in (page, " ".join(calibrant(*explain).out.split())):
+        for sentence in (best["text"], *found["unusual"], *found["reasons"], "holds only 'yes'"):
+            assert sentence in text
+    assert found["unusual"][0].startswith("age is 17, outside")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl"])
+def test_predict_writes_what_python_gives_in_every_batch(calibrant, monkeypatch, suffix):
+    monkeypatch.setattr("calibrant.data.grid.BATCH_CELLS", 50)
+    rows = ROWS.assign(region=[*ROWS["region"][:-1], "mars"])
+    rows.to_csv("new.csv", index=False)
+    flags = ["--reasons=adverse", "--coverage=0.9", "--unusual", "--what-if"]
+    done = calibrant(*PREDICT[:-1], f"out.{suffix}", *flags, "--set=explain.mutable=income")
+    assert done.code == 0, done.err
+    asked = {"reasons": "adverse", "coverage": 0.9, "unusual": True, "what_if": True}
+    expected = predict(load("loans"), rows, **asked, mutable="income")
+    if suffix == "jsonl":
+        written = pd.read_json("out.jsonl", lines=True)
+    else:
+        written = getattr(pd, f"read_{suffix}")(f"out.{suffix}").fillna("")
+        for name in ("prediction_set", "unusual"):
+            written[name] = written[name].map(json.loads)
+    assert list(written) == ["id", *expected]
+    for name in ("prediction_set", "unusual", "reason_1", "reason_4", "what_if_text"):
+        assert written[name].tolist() == expected[name].tolist()

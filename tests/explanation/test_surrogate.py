@@ -101,3 +101,10 @@ def test_white_boxes_show_their_rules_and_coefficients():
     assert rules["rows"].sum() == 960 and rules["rule"].iloc[0].startswith("income <= ")
     terms = whitebox_tables(samples.model())["coefficients"].set_index("term")["log_odds_yes"]
     assert terms["owner is yes"] < 0 < terms["region is south"]
+
+
+@pytest.mark.parametrize(("local", "served"), [(1.11, 0.97), (1.001, 1), (-0.02, 0.01)])
+def test_an_impossible_probability_is_never_reliable(local, served):
+    found = explain_lime(samples.served(), ROW)
+    assert replace(found, local_prediction=served, probability=served).reliable
+    assert not replace(found, local_prediction=local, probability=served).reliable

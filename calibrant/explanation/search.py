@@ -1,0 +1,176 @@
+"""Searching for the fewest and smallest changes that give a row another prediction.
+
+A *point* is a changed row: for each mutable column, the index of a value among its `Options`, in
+which 0 is the row's own. A beam search adds one change at a time until some points cross, and each
+of those is then drawn back towards the row for as long as it still crosses.
+"""
+
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+
+from calibrant.arrays import Flags, Floats, Ints
+from calibrant.explanation.mutable import MutableColumn, Plausibility
+from calibrant.models.model import CalibratedModel
+
+MOST_CHANGES = 6
+_ANSWERS = 3
+_BEAM = 6
+_FIRST_VALUES, _LATER_VALUES, _BEST_VALUES = 40, 5, 2
+"""So many of a column's values are tried alone, beside other changes, and for doing best alone."""
+_GRID_POINTS = 64
+_STEPS_BACK = 12
+
+
+class Search:
+    """A search belongs to one row. With a `Plausibility`, it passes over implausible points."""
+
+    def __init__(
+        self,
+        model: CalibratedModel,
+        row: Floats,
+        mutable: Sequence[MutableColumn],
+        plausibility: Plausibility | None,
+    ) -> None:
+        self._model, self._row, self._plausibility = model, row, plausibility
+        self._positions = [each.position for each in mutable]
+        self._options = [each.options(row[each.position]) for each in mutable]
+        self._own_class = int(model.predicted_classes(model.probabilities(row[None]))[0])
+        self._own_bins = plausibility.bins_of(row[None])[0] if plausibility else np.empty(0, int)
+        self._origin = np.zeros(len(mutable), int)
+        self._nearest = self._origin, -np.inf
+
+    @property
+    def nearest(self) -> Floats:
+        """Give the changed row that came nearest to crossing."""
+        return self._rows(self._nearest[0][None])[0]
+
+    def run(self) -> Floats:
+        """Give up to three ``(answers, columns)`` rows that cross, the fewest changes first."""
+        points = self._drawn_back(self._on_grids(self._crossing_points()))
+        kept: list[Ints] = []
+        for point in self._in_order(points):
+            if not any(point[other > 0].all() for other in kept):
+                kept.append(point)
+        return self._rows(self._stacked(kept))
+
+    def _crossing_points(self) -> Ints:
+        """Give the nearest crossing point in each of the few best sets of columns.
+
+        The search goes one change beyond the fewest that cross, for alternatives.
+        """
+        beam, found = self._origin[None], self._stacked([])
+        moves = [self._spread(at, _FIRST_VALUES) for at in range(len(self._options))]
+        for depth in range(min(MOST_CHANGES, len(moves) + 1)):
+            had_one = len(found) > 0
+            points = _not_beyond(_moved(beam, moves), found)
+            points, leads, crossed = self._scored(points)
+            found = np.vstack([found, _first_of_each_set(self._in_order(points[crossed]))])
+            if had_one or len(found) >= _ANSWERS:
+                break
+            ranked = points[np.argsort(-leads, kind="stable")]
+            if depth == 0:
+                moves = [self._later_moves(at, ranked) for at in range(len(moves))]
+            beam = _first_of_each_set(_not_beyond(ranked, found))[:_BEAM]
+        return found[:_ANSWERS]
+
+    def _later_moves(self, at: int, ranked: Ints) -> Ints:
+        best = ranked[ranked[:, at] > 0, at][:_BEST_VALUES]
+        return np.union1d(best, self._spread(at, _LATER_VALUES))
+
+    def _spread(self, at: int, count: int) -> Ints:
+        """Pick options evenly from a column's lowest value to its highest."""
+        by_value = np.argsort(self._options[at].values[1:]) + 1
+        if len(by_value) <= count or self._model.schema.columns[self._positions[at]].is_discrete:
+            return by_value if count == _FIRST_VALUES else by_value[:count]
+        return by_value[np.linspace(0, len(by_value) - 1, count).round().astype(int)]
+
+    def _on_grids(self, points: Ints) -> Ints:
+        """Try other shares of the work among each point's columns, which the beam did not weigh."""
+        grids = []
+        for point in points:
+            count = int(_GRID_POINTS ** (1 / np.count_nonzero(point)))
+            axes = [
+                np.union1d(np.linspace(1, index, count).astype(int), index) if index else [0]
+                for index in point
+            ]
+            grids.append(self._stacked(list(product(*axes))))
+        return self._best_of(points, grids)
+
+    def _drawn_back(self, points: Ints) -> Ints:
+        """Move one column of each point nearer to the row, until none can move."""
+        points, moving = points.copy(), np.arange(len(points))
+        while len(moving):
+            nearer = [_moved(each[None], [*map(_below, each)]) for each in points[moving]]
+            better = self._best_of(points[moving], nearer)
+            moved = (better != points[moving]).any(axis=1)
+            points[moving], moving = better, moving[moved]
+        return points
+
+    def _best_of(self, points: Ints, rivals: Sequence[Ints]) -> Ints:
+        """Replace each point with the nearest of its rivals that crosses, all scored at once."""
+        tried, _, crossed = self._scored(np.vstack([points, *rivals]))
+        crossing = {each.tobytes() for each in tried[crossed]}
+        best = [
+            self._in_order(self._stacked([point, *(x for x in own if x.tobytes() in crossing)]))[0]
+            for point, own in zip(points, rivals, strict=True)
+        ]
+        return self._stacked(best)
+
+    def _scored(self, points: Ints) -> tuple[Ints, Floats, Flags]:
+        """Give the plausible points, how far another class leads at each, and which cross."""
+        rows = self._rows(points)
+        if self._plausibility:
+            plausible = self._plausibility.holds(rows, self._own_bins)
+            points, rows = points[plausible], rows[plausible]
+        model, scores = self._model, self._model.scorer.scores(rows)
+        untied = model.untied(scores)
+        leads = np.delete(untied, self._own_class, axis=1).max(axis=1) - untied[:, self._own_class]
+        if len(leads) and leads.max() > self._nearest[1]:
+            self._nearest = points[leads.argmax()], leads.max()
+        predicted = model.predicted_classes(model.calibrator.probabilities(scores))
+        return points, leads, predicted != self._own_class
+
+    def _in_order(self, points: Ints) -> Ints:
+        """Sort points by their number of changes, and then by their distance from the row."""
+        pairs = zip(self._options, points.T, strict=True)
+        distances = sum(options.distances[indices] for options, indices in pairs)
+        return points[np.lexsort((distances, np.count_nonzero(points, axis=1)))]
+
+    def _rows(self, points: Ints) -> Floats:
+        rows = np.tile(self._row, (len(points), 1))
+        for position, options, indices in zip(
+            self._positions, self._options, points.T, strict=True
+        ):
+            rows[:, position] = options.values[indices]
+        return rows
+
+    def _stacked(self, points: Sequence[Sequence[int] | Ints]) -> Ints:
+        return np.array(points, int).reshape(-1, len(self._options))
+
+
+def _moved(points: Ints, moves: Sequence[Ints]) -> Ints:
+    """Give all points that differ from one of these by a move of one column."""
+    columns = np.repeat(np.arange(len(moves)), [len(each) for each in moves])
+    moved = np.repeat(points[:, None], len(columns), axis=1)
+    moved[:, np.arange(len(columns)), columns] = np.concatenate(moves)
+    return moved.reshape(-1, len(moves))
+
+
+def _below(index: int) -> Ints:
+    """Pick options that are nearer to the row than this one, most of them just below it."""
+    steps = np.ceil(index ** np.linspace(0, 1, _STEPS_BACK if index else 0))
+    return index - np.unique(np.minimum(steps, index)).astype(int)
+
+
+def _not_beyond(points: Ints, found: Ints) -> Ints:
+    """Drop the points that change all the columns of an answer, since those would do."""
+    return points[((points == 0) @ (found > 0).T).all(axis=1)]
+
+
+def _first_of_each_set(points: Ints) -> Ints:
+    firsts: dict[bytes, int] = {}
+    for at, changed in enumerate(points > 0):
+        firsts.setdefault(changed.tobytes(), at)
+    return points[list(firsts.values())]
