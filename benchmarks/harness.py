@@ -20,7 +20,7 @@ from calibrant.data.dataset import Dataset, make_dataset
 from calibrant.data.table import Table
 from calibrant.evaluation.candidates import Candidate
 from calibrant.models.model import CalibratedModel
-from calibrant.pipeline import calibrate, fit_model, prepare, run_pipeline
+from calibrant.pipeline import calibrate, fit_models, prepare, run_pipeline
 
 DATA = Path(os.environ.get("CALIBRANT_TABLES", Path(__file__).parents[2] / "shared/data")).resolve()
 TABLES: dict[str, tuple[str, dict[str, Any]]] = {
@@ -71,7 +71,7 @@ def show(title: str, table: pd.DataFrame) -> None:
 def candidates_of(dataset: Dataset, config: Config) -> list[Candidate]:
     """Train what the flow trains, in the config's order, without Prefect or MLflow."""
     setup = prepare(dataset, config)
-    fits = [fit_model(plan, setup) for plan in setup.plans]
+    fits = fit_models(setup)
     return [calibrate(fit, method, setup) for fit in fits for method in fit.plan.calibrators]
 
 

@@ -7,7 +7,7 @@ number of threads.
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -17,6 +17,7 @@ from typing import Any, TypeVar, cast
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
@@ -109,3 +110,8 @@ def map_blocks(work: Callable[[slice], Result], rows: int, size: int) -> list[Re
         return [work(block) for block in blocks]
     with _serial_blas, ThreadPoolExecutor(threads, initializer=lambda: _threads.set(1)) as pool:
         return list(pool.map(work, blocks))
+
+
+def map_each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Call ``work`` on each of at least one item, side by side, and give the results in order."""
+    return map_blocks(lambda block: work(items[block.start]), len(items), 1)

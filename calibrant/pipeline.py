@@ -1,4 +1,4 @@
-"""The method, as steps: prepare, train, calibrate and compare.
+"""The method has five steps: prepare, train, blend, calibrate and compare.
 
 The flow submits these steps as tasks. All else that trains a model calls `run_pipeline`.
 """
@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 
 from calibrant.arrays import Floats, Ints
-from calibrant.config import Config, SplitConfig
+from calibrant.config import Config, DataConfig, SplitConfig
+from calibrant.data.base_rate import at_base_rate
 from calibrant.data.dataset import Dataset
 from calibrant.data.splitting import Split, split_rows
 from calibrant.errors import InputError
@@ -17,6 +18,9 @@ from calibrant.evaluation.candidates import Candidate
 from calibrant.evaluation.comparison import Comparison, compare_candidates
 from calibrant.evaluation.predictions import Predictions
 from calibrant.models.background import make_background
+from calibrant.models.blending import fit_blend
+from calibrant.models.calibrators import METHODS
+from calibrant.models.group_terms import add_group_terms, group_columns
 from calibrant.models.model import (
     REFERENCE_ROWS,
     Background,
@@ -25,6 +29,7 @@ from calibrant.models.model import (
     Reference,
     representative_rows,
 )
+from calibrant.models.monotone import broken_direction
 from calibrant.models.plans import Plan, make_plans, short_cuts
 from calibrant.models.training import (
     BaseFit,
@@ -35,7 +40,7 @@ from calibrant.models.training import (
     gather_fits,
     parts_of,
 )
-from calibrant.parallel import map_blocks
+from calibrant.parallel import map_each
 
 _FEWEST_REFERENCE_ROWS = 200
 
@@ -46,51 +51,86 @@ class Setup:
 
     config: Config
     dataset: Dataset
+    """Its weights follow ``data.base_rate``."""
+    sample: Dataset
+    """These are the same rows with the user's own weights. Base models learn best from them."""
     split: Split
     plans: list[Plan]
+    """These are the models that are trained."""
+    blends: list[Plan]
+    grouped_by: list[int]
+    """These are the positions of the columns in ``calibrate_by``."""
     background: Background
+    warnings: list[str]
 
     @property
     def parts(self) -> list[Part]:
         """List the fits that each model needs."""
-        return parts_of(self.split)
+        return parts_of(self.split, self.config.split.refit)
 
 
-def prepare(dataset: Dataset, config: Config, split: Split | None = None) -> Setup:
+def prepare(sample: Dataset, config: Config, split: Split | None = None) -> Setup:
     """Split the rows and check the models, so that bad input is refused before any fit."""
-    dataset.find_rows(config.explain.ids)
-    split = split or split_rows(dataset, config.split, config.seed)
-    plans = make_plans(config, dataset)
-    background = make_background(dataset, split.train, config.explain, config.seed)
-    return Setup(config, dataset, split, plans, background)
+    sample.find_rows(config.explain.ids)
+    split = split or split_rows(sample, config.split, config.seed)
+    dataset = at_base_rate(sample, config.data.base_rate)
+    plans, left_out = make_plans(config, sample)
+    return Setup(
+        config,
+        dataset,
+        sample,
+        split,
+        [plan for plan in plans if not plan.members],
+        [plan for plan in plans if plan.members],
+        group_columns(config, dataset),
+        make_background(dataset, split.train, config.explain, config.seed),
+        [*left_out, *short_cuts(plans, len(split.train))],
+    )
 
 
 def train(plan: Plan, part: Part, setup: Setup) -> PartFit:
     """Fit one model on one part of the rows."""
-    return fit_part(plan, part, setup.dataset, setup.split)
+    return fit_part(plan, part, setup.sample, setup.split)
 
 
 def fit_model(plan: Plan, setup: Setup) -> BaseFit:
     """Fit one model on all of its parts, one after another."""
-    return gather_fits(plan, [train(plan, part, setup) for part in setup.parts])
+    return gather_fits(plan, [train(plan, part, setup) for part in setup.parts], setup.split)
+
+
+def blend(plan: Plan, fits: Sequence[BaseFit], setup: Setup) -> BaseFit:
+    """Weigh those of a blend's members that are among the fits."""
+    members = [fit for fit in fits if fit.plan.name in plan.members]
+    if not members:
+        raise InputError("None of its members could be trained.")
+    return fit_blend(plan, members, setup.dataset, setup.split, setup.config.split.refit)
+
+
+def fit_models(setup: Setup) -> list[BaseFit]:
+    """Fit every model in this process, with a thread for each core, and then the blends."""
+    fits = map_each(lambda plan: fit_model(plan, setup), setup.plans)
+    return [*fits, *(blend(plan, fits, setup) for plan in setup.blends)]
 
 
 def calibrate(fit: BaseFit, method: str, setup: Setup) -> Candidate:
     """Calibrate a base model, and assess the result out of fold and on the test set."""
     dataset, split, costs = setup.dataset, setup.split, setup.config.evaluation.costs
-    calibrator, cross_fitted = cross_calibrate(fit, method, dataset, split)
-    out_of_fold = _predictions(dataset, split.scored, cross_fitted)
-    test = _predictions(dataset, split.test, calibrator.probabilities(fit.test_scores))
+    refit, grouped_by = setup.config.split.refit, setup.grouped_by * METHODS[method].calibrates
+    if grouped_by:
+        fit = add_group_terms(fit, grouped_by, dataset, split, refit)
+    found = cross_calibrate(fit, method, dataset, split, refit)
+    out_of_fold = _predictions(dataset, split.scored, found.held_out[: len(split.scored)])
+    test = _predictions(dataset, split.test, found.held_out[len(split.all_scored) :])
     model = CalibratedModel(
         f"{fit.plan.name}+{method}",
         dataset.schema,
         dataset.target,
         fit.scorer,
-        calibrator,
+        found.fitted,
         setup.background,
         _reference(out_of_fold, test, setup),
         costs.threshold if costs else None,
-        _provenance(fit, setup),
+        _provenance(fit, grouped_by, setup),
     )
     tested = _assess(test, setup) if len(test) else None
     return Candidate(model.name, out_of_fold, _assess(out_of_fold, setup), tested, model)
@@ -101,37 +141,46 @@ def compare(
 ) -> Comparison[Candidate]:
     """Rank the candidates. ``failures`` gives the cause for each model that could not be fitted."""
     problems = [f"{name} failed and was left out. {cause}" for name, cause in failures.items()]
-    if not candidates:
+    broken = {each.name: cause for each in candidates if (cause := broken_direction(each.model))}
+    problems += [f"{name} was left out, since {cause}." for name, cause in broken.items()]
+    if not (kept := [each for each in candidates if each.name not in broken]):
         raise InputError(f"No model could be trained. {' '.join(problems)}")
-    warnings = [*problems, *short_cuts(setup.plans, len(setup.split.train))]
-    return compare_candidates(candidates, setup.dataset, setup.split, setup.config, warnings)
+    warnings = [*problems, *setup.warnings]
+    return compare_candidates(kept, setup.dataset, setup.split, setup.config, warnings)
 
 
 def run_pipeline(setup: Setup) -> Comparison[Candidate]:
     """Take every step in this process, with a thread for each core. Any failure is raised."""
-
-    def candidates_of(block: slice) -> list[Candidate]:
-        (plan,) = setup.plans[block]
-        fit = fit_model(plan, setup)
-        return [calibrate(fit, method, setup) for method in plan.calibrators]
-
-    by_model = map_blocks(candidates_of, len(setup.plans), 1)
-    return compare([each for candidates in by_model for each in candidates], {}, setup)
+    pairs = [(fit, method) for fit in fit_models(setup) for method in fit.plan.calibrators]
+    return compare(map_each(lambda pair: calibrate(*pair, setup), pairs), {}, setup)
 
 
 def retrain(model: CalibratedModel, dataset: Dataset, config: Config) -> CalibratedModel:
-    """Make the same candidate again from other rows, none of which is held out for a test."""
-    made = model.provenance
-    if made.base_settings.trained:
-        raise InputError(f"{made.base} came trained, so it can only be recalibrated.")
+    """Make the same candidate again from other rows, none of which is held out for a test.
+
+    The rows are taken to be the population's own, whatever base rate the first ones needed.
+    """
+    made, method = model.provenance, model.calibrator.method
+    base = made.base_settings.model_copy(update={"members": [*made.members]})
+    models = made.members | {made.base: base}
+    for name, settings in models.items():
+        if settings.trained:
+            raise InputError(f"{name} came trained, so {made.base} can only be recalibrated.")
     same = Config(
         seed=config.seed,
+        data=DataConfig(drop=made.unused),
         split=SplitConfig(test_size=0),
-        models={made.base: made.base_settings},
-        calibrators=[model.calibrator.method],
+        models=models,
+        calibrators=[method],
+        calibrate_by=made.calibrate_by,
+        monotone=made.monotone,
         explain=config.explain.model_copy(update={"ids": []}),
     )
-    return replace(run_pipeline(prepare(dataset, same)).winner.model, threshold=model.threshold)
+    setup = prepare(dataset, same)
+    again = calibrate(fit_models(setup)[-1], method, setup).model
+    if cause := broken_direction(again):
+        raise InputError(f"{again.name} cannot be trained on these rows, since {cause}.")
+    return replace(again, threshold=model.threshold)
 
 
 def _predictions(dataset: Dataset, rows: Ints, probabilities: Floats) -> Predictions:
@@ -158,15 +207,25 @@ def _reference(out_of_fold: Predictions, test: Predictions, setup: Setup) -> Ref
     return Reference(values, held_out.outcomes[kept], held_out.probabilities[kept])
 
 
-def _provenance(fit: BaseFit, setup: Setup) -> Provenance:
+def _provenance(fit: BaseFit, grouped_by: list[int], setup: Setup) -> Provenance:
+    plan, names = fit.plan, setup.dataset.schema.names
     return Provenance(
         calibrant=version("calibrant"),
         scikit_learn=version("scikit-learn"),
         data=setup.dataset.origin,
-        data_digest=setup.dataset.digest,
-        training_rows=len(setup.split.train),
+        data_digest=setup.sample.digest,
+        training_rows=len(setup.parts[-1].fitted),
         seed=setup.config.seed,
-        base=fit.plan.name,
-        base_settings=fit.plan.settings,
+        base=plan.name,
+        base_settings=plan.settings,
         hyperparameters=fit.hyperparameters,
+        members={each.name: each.settings for each in setup.plans if each.name in plan.members},
+        shares=fit.shares,
+        monotone={
+            names[at]: "increasing" if sign > 0 else "decreasing"
+            for at, sign in enumerate(plan.directions)
+            if sign
+        },
+        calibrate_by=[names[at] for at in grouped_by],
+        unused=[names[at] for at in plan.unused],
     )

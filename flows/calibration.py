@@ -12,6 +12,7 @@ from calibrant.evaluation.summary import LoggedSummary
 from calibrant.explanation.study import Study
 from calibrant.pipeline import Setup
 from calibrant.tasks.modelling import (
+    blend,
     calibrate_model,
     choose_winner,
     explain,
@@ -51,14 +52,18 @@ def calibrate(config: str | Config = DEFAULT_CONFIG.name) -> dict[str, Any]:
             plan: [submit(train, plan, part, setup) for part in setup.parts] for plan in setup.plans
         }
         trained, untrained = survivors(training)
-        fits = {plan: submit(gather_fits, plan, parts) for plan, parts in trained.items()}
+        fits = {plan: submit(gather_fits, plan, parts, setup) for plan, parts in trained.items()}
+
+        blending = {plan: [submit(blend, plan, [*fits.values()], setup)] for plan in setup.blends}
+        blended, unblended = survivors(blending)
+        fits |= {plan: fit for plan, (fit,) in blended.items()}
 
         calibrating = {
             plan: [submit(calibrate_model, fit, method, setup) for method in plan.calibrators]
             for plan, fit in fits.items()
         }
         calibrated, uncalibrated = survivors(calibrating)
-        failures = untrained | uncalibrated
+        failures = untrained | unblended | uncalibrated
         comparison = submit_here(choose_winner, [*calibrated.values()], failures, setup).result()
 
         chosen = pick_for_explaining(comparison, config)

@@ -21,13 +21,13 @@ from calibrant.workspace.folders import state_folder
 
 def cached_fit(plan: Plan, part: Part, setup: pipeline.Setup) -> tuple[PartFit, bool]:
     """Give one fit of a plan, and whether it came from the cache."""
-    config, dataset = setup.config, setup.dataset
+    config, dataset = setup.config, setup.sample
     work = partial(pipeline.train, plan, part, setup)
     if not config.compute.cache_mb:
         return work(), False
     model = plan.recipe.estimator, plan.settings.model_dump_json(), plan.fingerprint, config.seed
     rows = part.name, config.split, dataset.digest, dataset.test_rows
-    key = repr((model, rows, _code_version()))
+    key = repr((model, plan.directions, plan.unused, rows, _code_version()))
     fetch = _memory().cache(_call, ignore=["work"])
     reused = fetch.check_call_in_cache(key, work)
     return fetch(key, work), reused

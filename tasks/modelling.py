@@ -30,9 +30,17 @@ def train(plan: Plan, part: Part, setup: Setup) -> PartFit:
 
 
 @step("gather the fits of {plan.name}")
-def gather_fits(plan: Plan, parts: list[PartFit]) -> BaseFit:
+def gather_fits(plan: Plan, parts: list[PartFit], setup: Setup) -> BaseFit:
     """Join a model's fits, which all of its calibrators share."""
-    return training.gather_fits(plan, parts)
+    return training.gather_fits(plan, parts, setup.split)
+
+
+@step("weigh the members of {plan.name}")
+def blend(plan: Plan, fits: list[BaseFit], setup: Setup) -> BaseFit:
+    """Blend the models that were trained."""
+    fit = pipeline.blend(plan, fits, setup)
+    say(f"Blended {', '.join(name for name, share in fit.shares.items() if share) or 'nothing'}")
+    return fit
 
 
 @step("calibrate and evaluate {fit.plan.name}+{method}")

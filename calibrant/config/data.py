@@ -8,7 +8,7 @@ from pydantic import (
     field_validator,
 )
 
-from calibrant.config.fields import Count, Kind, Location, Section, Text, Texts
+from calibrant.config.fields import Count, Kind, Location, Section, Share, Text, Texts
 
 
 class DataConfig(Section):
@@ -32,6 +32,8 @@ class DataConfig(Section):
     """Dates or numbers that order the rows, so that every split trains on the past."""
     weight: Text | None = None
     """Sample weights, for the models, the calibrators and the metrics."""
+    base_rate: Share | dict[Text, Share] | None = None
+    """The positive class's true share, if rows were sampled by class; or each class's by name."""
     drop: Texts = []
     """Columns that are no features."""
     kinds: dict[Text, Kind] = {}

@@ -140,9 +140,10 @@ def _refuse_expansion(document: yaml.Node | None, place: str) -> None:
 def _assign(settings: dict[str, Any], key: str, value: Any) -> None:
     *sections, last = key.split(".")
     if sections[:1] == ["models"]:  # A setting of one model keeps the other models.
-        models = settings.get("models") or list(Config().models)
-        if isinstance(models, list):
-            settings["models"] = {str(name): {} for name in models}
+        models = settings.get("models") or Config().model_dump()["models"]
+        settings["models"] = (
+            {str(name): {} for name in models} if isinstance(models, list) else models
+        )
     for section in sections:
         if settings.get(section) is None:
             settings[section] = {}

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     Field,
@@ -16,11 +16,12 @@ from calibrant.config.fields import (
     Count,
     Name,
     Section,
+    Text,
     Texts,
     as_list,
 )
 from calibrant.config.monitor import MonitorConfig
-from calibrant.config.training import ModelConfig, SplitConfig
+from calibrant.config.training import BLEND_MEMBERS, ModelConfig, SplitConfig
 
 # Pickled configs find their sections in this module.
 __all__ = [
@@ -58,11 +59,15 @@ class Config(Section):
     data: DataConfig = DataConfig()
     split: SplitConfig = SplitConfig()
     models: Annotated[dict[Name, ModelConfig], Field(min_length=1)] = {
-        name: ModelConfig() for name in ("tree", "svm", "forest", "logistic")
-    }
-    """A list of names, or names with settings. Also built in: `boosting`, `naive_bayes`."""
-    calibrators: Annotated[Texts, Field(min_length=1)] = ["raw", "platt", "isotonic"]
-    """The calibrators to try on each model. Also built in: `beta`, `temperature`."""
+        name: ModelConfig() for name in ("tree", "svm", "forest", "logistic", "boosting")
+    } | {"blend": ModelConfig(members=list(BLEND_MEMBERS))}
+    """A list of names, or names with settings. Also built in: `spline`, `naive_bayes`."""
+    calibrators: Annotated[Texts, Field(min_length=1)] = ["raw", "platt", "isotonic", "matrix"]
+    """What to try on each model (`matrix` needs three classes). Also: `beta`, `temperature`."""
+    calibrate_by: Texts = []
+    """Columns whose groups are calibrated too. Scoring by a protected attribute may be unlawful."""
+    monotone: dict[Text, Literal["increasing", "decreasing"]] = {}
+    """Columns with which the probability may only rise, or only fall."""
     evaluation: EvaluationConfig = EvaluationConfig()
     explain: ExplainConfig = ExplainConfig()
     monitor: MonitorConfig = MonitorConfig()

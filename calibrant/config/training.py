@@ -8,7 +8,9 @@ from pydantic import (
     model_validator,
 )
 
-from calibrant.config.fields import Count, Section, Text
+from calibrant.config.fields import Count, Section, Text, Texts
+
+BLEND_MEMBERS = ("logistic", "spline", "svm", "forest", "boosting")
 
 
 class SplitConfig(Section):
@@ -20,6 +22,10 @@ class SplitConfig(Section):
     """Cross-validation folds."""
     ordered: bool = False
     """The rows are in time order, though no column says so."""
+    repeats: Annotated[int, Field(ge=1, le=100)] = 1
+    """How often the folds are dealt anew. More steady the choice on a small table."""
+    refit: bool = False
+    """Ship a model fitted on all rows, after the test set has reported."""
 
 
 class ModelConfig(Section):
@@ -35,9 +41,11 @@ class ModelConfig(Section):
     """The most combinations to try."""
     trained: Text | None = None
     """A skops, joblib or pickle file with a fitted classifier that has not seen these rows."""
+    members: Texts = []
+    """The models in a `blend`: listed or built-in ones. By default the other listed models."""
 
     @model_validator(mode="after")
     def _trained_stands_alone(self) -> Self:
-        if self.trained and (self.model_extra or self.estimator or self.search):
+        if self.trained and (self.model_extra or self.estimator or self.search or self.members):
             raise ValueError("a trained model is only calibrated, and takes no other setting.")
         return self

@@ -11,13 +11,13 @@ import pandas as pd
 from calibrant.arrays import Floats, Ints
 from calibrant.config import Config, DataConfig
 from calibrant.data import roles
-from calibrant.data.cells import as_text, is_text
+from calibrant.data.cells import as_text, is_text, name_key
 from calibrant.data.profile import ColumnProfile, Survey, survey
 from calibrant.data.reading import read_table
 from calibrant.data.schema import Schema
 from calibrant.data.table import Table
 from calibrant.data.target import NO_OUTCOME, Target, check_class_sizes, find_target
-from calibrant.errors import InputError, counted, listing
+from calibrant.errors import InputError, counted, listing, suggestion
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +52,21 @@ class Dataset:
         for array in (self.values, self.outcomes, self.weights, self.groups, self.times):
             digest.update(b"-" if array is None else np.ascontiguousarray(array).data)
         return digest.hexdigest()[:32]
+
+    def labels_of(self, rows: Ints) -> tuple[Ints, int, Floats | None]:
+        """Give these rows' outcomes, the number of classes, and the rows' weights if any."""
+        weights = None if self.weights is None else self.weights[rows]
+        return self.outcomes[rows], len(self.target.classes), weights
+
+    def feature_named(self, name: str, setting: str) -> int:
+        """Give the position of the feature that a setting names."""
+        names = self.schema.names
+        keys = [name_key(each) for each in names]
+        if name_key(name) not in keys:
+            raise InputError(
+                f"{setting} names {name!r}, which is no feature. {suggestion(name, names)}"
+            )
+        return names.index(name) if name in names else keys.index(name_key(name))
 
     def find_rows(self, ids: list[str]) -> list[int]:
         """Give the position of the first row that has each id."""
@@ -89,7 +104,9 @@ def make_dataset(table: Table, config: Config, test: Table | None = None) -> Dat
     check_costs(target, config)
     table, outcomes = rows_with_outcomes(table, target, options)
     check_class_sizes(target, outcomes, fewest, config)
-    found = survey(table, options)
+    needed = {name_key(name) for name in config.calibrate_by}
+    dropped = [name for name in options.drop if name_key(name) not in needed]
+    found = survey(table, options.model_copy(update={"drop": dropped}))
     if not found.schema.columns:
         raise InputError(f"{table.origin} has no usable feature. `calibrant inspect` shows why.")
     if test is None:

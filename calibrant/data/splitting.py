@@ -5,13 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from calibrant.arrays import Ints
+from calibrant.arrays import Flags, Ints, sample_rows
 from calibrant.config import SplitConfig
 from calibrant.data.dataset import Dataset
 from calibrant.errors import InputError, counted
 
 Fold = tuple[Ints, Ints]
 """A fold is the rows that its model is fitted on, and those that it scores."""
+
+_PROBES = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +23,8 @@ class Split:
     train: Ints
     test: Ints
     folds: tuple[Fold, ...]
+    repeats: tuple[tuple[Fold, ...], ...] = ()
+    """These are further sets of folds, each of which scores the same rows as the first."""
 
     @property
     def scored(self) -> Ints:
@@ -28,9 +32,22 @@ class Split:
         return np.concatenate([rows for _, rows in self.folds])
 
     @property
-    def fold_of_scored(self) -> Ints:
-        """Give the fold of each scored row."""
-        return np.repeat(np.arange(len(self.folds)), [len(rows) for _, rows in self.folds])
+    def all_scored(self) -> Ints:
+        """Give `scored`, and after it the same for each further repeat."""
+        return np.concatenate([rows for folds in (self.folds, *self.repeats) for _, rows in folds])
+
+    def fold_of(self, rows: Ints) -> Ints:
+        """Give the fold that scores each of these rows in the first repeat."""
+        folds = np.full(self.train.max() + 1, -1)
+        for number, (_, scored) in enumerate(self.folds):
+            folds[scored] = number
+        return folds[rows]
+
+    @property
+    def probes(self) -> Ints:
+        """Give a few rows, from the test set if there is one, to compare the fold models on."""
+        rows = self.test if len(self.test) else self.train
+        return rows[sample_rows(len(rows), _PROBES)]
 
 
 def split_rows(dataset: Dataset, config: SplitConfig, seed: int) -> Split:
@@ -40,17 +57,27 @@ def split_rows(dataset: Dataset, config: SplitConfig, seed: int) -> Split:
         train, test = rows[: -dataset.test_rows], rows[-dataset.test_rows :]
         _refuse_shared_groups(dataset, train, test)
     else:
-        held_out = _deal(dataset, rows, [1 - config.test_size, config.test_size], seed) == 1
-        train, test = rows[~held_out], rows[held_out]
-    return checked_split(
-        dataset, Split(train, test, make_folds(dataset, train, config.folds, seed))
+        apart = held_out(dataset, rows, config.test_size, seed)
+        train, test = rows[~apart], rows[apart]
+    if config.repeats > 1 and dataset.times is not None:
+        raise InputError("Rows in time order have only one set of folds. Remove split.repeats.")
+    first, *more = (
+        make_folds(dataset, train, config.folds, seed, at) for at in range(config.repeats)
     )
+    return checked_split(dataset, Split(train, test, first, tuple(more)))
 
 
-def make_folds(dataset: Dataset, rows: Ints, folds: int, seed: int) -> tuple[Fold, ...]:
+def held_out(dataset: Dataset, rows: Ints, share: float, seed: int) -> Flags:
+    """Mark a share of the rows: stratified, in whole groups and, in time, the latest."""
+    return _deal(dataset, rows, [1 - share, share], seed) == 1
+
+
+def make_folds(
+    dataset: Dataset, rows: Ints, folds: int, seed: int, repeat: int = 0
+) -> tuple[Fold, ...]:
     """Make folds that are stratified, keep groups whole and, in time, train on the past alone."""
     if dataset.times is None:
-        part = _deal(dataset, rows, [1 / folds] * folds, seed)
+        part = _deal(dataset, rows, [1 / folds] * folds, seed + (repeat << 32))
         return tuple((rows[part != fold], rows[part == fold]) for fold in range(folds))
     part = _deal(dataset, rows, [1 / (folds + 1)] * (folds + 1), seed)
     return tuple((rows[part < fold], rows[part == fold]) for fold in range(1, folds + 1))
@@ -90,7 +117,8 @@ def checked_split(dataset: Dataset, split: Split) -> Split:
     """Refuse folds that are empty, or that lack a class to train on."""
     units = "groups" if dataset.times is None else "times"
     classes = dataset.target.classes
-    for number, (fitted, scored) in enumerate(split.folds, 1):
+    numbered = (each for folds in (split.folds, *split.repeats) for each in enumerate(folds, 1))
+    for number, (fitted, scored) in numbered:
         if not len(scored) or not len(fitted):
             raise InputError(
                 f"There are too few different {units} for {len(split.folds)} folds. "

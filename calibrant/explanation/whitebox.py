@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from calibrant.models.encoding import BLANK, EQUALS, SCALED, Encoder
+from calibrant.models.encoding import BLANK, EQUALS, LOG, LOOKUP, RAMP, SCALED, Encoder
 from calibrant.models.model import CalibratedModel
 from calibrant.models.scorers import Additive, Trees
 
@@ -20,6 +20,8 @@ def whitebox_tables(model: CalibratedModel) -> dict[str, pd.DataFrame]:
         return {"tree_rules": rules.sort_values(shares[0], ascending=False)}
     if isinstance(scorer, Additive) and not scorer.quadratic.any():
         return {"coefficients": _coefficients(model, scorer)}
+    if weights := model.provenance.shares:
+        return {"blend_weights": pd.DataFrame(weights.items(), columns=["member", "weight"])}
     return {}
 
 
@@ -48,6 +50,15 @@ def _sides(
         return f"{column.name} is {column.levels[0]}", f"{column.name} is {column.levels[1]}"
     if operation == SCALED:
         name, cut = column.name, column.text(threshold * b + a)
+    elif operation == LOG:
+        name, cut = f"the scaled logarithm of {column.name}", f"{threshold:.2f}"
+    elif operation == RAMP:
+        name, cut = (
+            f"{column.name} from {column.text(a)} to {column.text(a + b)}",
+            f"{threshold:.2f}",
+        )
+    elif operation == LOOKUP:
+        name, cut = f"the scaled outcome rate of {column.name}'s level", f"{threshold:.2f}"
     else:
         name, cut = (
             f"the {a:.0f}-day {'cosine' if b else 'sine'} of {column.name}",
@@ -68,4 +79,5 @@ def _coefficients(model: CalibratedModel, scorer: Additive) -> pd.DataFrame:
     names = [f"log_odds_{label}" for label in model.target.classes[-len(scorer.bias) :]]
     table = pd.DataFrame(scorer.linear, columns=names)
     table.insert(0, "term", terms)
-    return table.iloc[np.argsort(-np.abs(scorer.linear).max(axis=1), kind="stable")]
+    sizes = np.abs(scorer.linear).max(axis=1)
+    return table.iloc[np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]]

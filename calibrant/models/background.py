@@ -6,7 +6,7 @@ from calibrant.arrays import Floats, Ints
 from calibrant.config import ExplainConfig
 from calibrant.data.dataset import Dataset
 from calibrant.data.schema import Schema
-from calibrant.models.encoding import fit_encoder
+from calibrant.models.features import fit_encoder
 from calibrant.models.model import Background, ranges_of, representative_rows
 from calibrant.parallel import using_threads
 

@@ -1,4 +1,4 @@
-"""Maps from a base model's scores to probabilities."""
+"""A calibrator maps a base model's scores to probabilities."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,20 +7,22 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit, log_softmax, softmax
 
-from calibrant.arrays import Floats, Ints, complete, modelled_classes
-from calibrant.models.logistic import fit_logistic, softplus
+from calibrant.arrays import Floats, Ints, complete
+from calibrant.models.logistic import as_rows, fit_logistic, fit_penalised, smoothing_for, softplus
 from calibrant.models.scorers import Link
 
 _NEVER_CERTAIN = 1e-9
 
 Fit = Callable[[Floats, Floats, Floats], Floats]
-"""From scores, outcomes as 0 or 1, and weights to parameters."""
+"""A fit takes scores, outcomes as 0 or 1, and weights, and gives parameters."""
 Apply = Callable[[Floats, Floats], Floats]
-"""From parameters and scores to probabilities."""
+"""Applying takes parameters and scores, and gives probabilities."""
 
 
 @dataclass(frozen=True)
 class Method:
+    """A method is one way to calibrate: how it is fitted, and how it is applied."""
+
     fit: Fit
     apply: Apply
     on_logits: bool = True
@@ -31,21 +33,25 @@ class Method:
     """False for the method that passes probabilities on unchanged, even those of 0 and 1."""
     fewest_positives: int = 0
     """Below this many rows of a class it overfits, and the run warns of that."""
+    fewest_classes: int = 2
+    """It is only tried on tables with at least this many classes."""
 
 
 @dataclass(frozen=True)
 class Calibrator:
+    """A calibrator is a fitted method, with parameters for each output or for all at once."""
+
     method: str
     parameters: tuple[tuple[float, ...], ...]
     smoothing: float | None
     """What is added to a probability and its complement before the logit. None takes no logit."""
 
     def probabilities(self, scores: Floats) -> Floats:
-        """From ``(..., outputs)`` scores to ``(..., classes)`` probabilities."""
+        """Turn ``(..., outputs)`` scores into ``(..., classes)`` probabilities."""
         return complete(self.outputs(scores))
 
     def outputs(self, scores: Floats) -> Floats:
-        """The probabilities of the modelled classes alone."""
+        """Give the probabilities of the modelled classes alone."""
         method, scores = METHODS[self.method], _logits(scores, self.smoothing)
         if method.joint:
             mapped = method.apply(self._arrays[0], scores)
@@ -64,14 +70,13 @@ class Calibrator:
 def fit_calibrator(
     name: str, link: Link, scores: Floats, outcomes: Ints, weights: Floats | None = None
 ) -> Calibrator:
+    """Fit a method of `METHODS` to ``(rows, outputs)`` scores of rows that the model has not seen.
+
+    ``outcomes`` are the positions of the rows' classes, and ``link`` is the scorer's.
+    """
     method = METHODS[name]
-    weights = np.ones(len(outcomes)) if weights is None else weights / weights.mean()
-    hits = (outcomes[:, None] == modelled_classes(max(2, scores.shape[1]))).astype(float)
-    smoothing = None
-    if method.on_logits and link != "margin":
-        # Small beside the rarest class's rate, so that small risks stay apart.
-        rates = (weights @ hits + 1) / (len(hits) + 2)
-        smoothing = float(min(rates.min(), 1 - rates.max()) / 100)
+    hits, weights = as_rows(outcomes, max(2, scores.shape[1]), weights)
+    smoothing = smoothing_for(hits, weights) if method.on_logits and link != "margin" else None
     scores = _logits(scores, smoothing)
     parts = [(scores, hits)] if method.joint else zip(scores.T, hits.T, strict=True)
     parameters = tuple(tuple(method.fit(x, y, weights).tolist()) for x, y in parts)
@@ -83,7 +88,7 @@ def _logits(scores: Floats, smoothing: float | None) -> Floats:
 
 
 def _regress(terms: Floats, hits: Floats, weights: Floats) -> Floats:
-    """Slopes and then an intercept, on Platt's targets, which stop short of 0 and 1."""
+    """Give slopes and then an intercept, fitted to Platt's targets, which stop short of 0 and 1."""
     positives, negatives = weights @ hits, weights @ (1 - hits)
     targets = np.where(hits, (positives + 1) / (positives + 2), 1 / (negatives + 2))
     centre, spread = terms.mean(axis=0), terms.std(axis=0)
@@ -95,6 +100,7 @@ def _regress(terms: Floats, hits: Floats, weights: Floats) -> Floats:
 
 
 def _fit_platt(scores: Floats, hits: Floats, weights: Floats) -> Floats:
+    """Fit a logistic curve to the scores (Platt 1999)."""
     return _regress(scores[:, None], hits, weights)
 
 
@@ -103,7 +109,10 @@ def _platt(parameters: Floats, scores: Floats) -> Floats:
 
 
 def _fit_beta(scores: Floats, hits: Floats, weights: Floats) -> Floats:
-    """Logistic on ``log p`` and ``-log(1 - p)``. A falling term is dropped, to stay monotone."""
+    """Regress on ``log p`` and ``-log(1 - p)`` (Kull, Silva Filho and Flach 2017).
+
+    A falling term is dropped, so that the map stays monotone.
+    """
     terms = np.column_stack([-softplus(-scores), softplus(scores)])
     parameters = _regress(terms, hits, weights)
     falling = parameters[:2] < 0
@@ -117,10 +126,10 @@ def _beta(parameters: Floats, scores: Floats) -> Floats:
 
 
 def _fit_isotonic(scores: Floats, hits: Floats, weights: Floats) -> Floats:
-    """The corners of the step function: their scores, and then their probabilities."""
+    """Give the scores and then the probabilities of the corners (Zadrozny and Elkan 2002)."""
     from sklearn.isotonic import IsotonicRegression
 
-    half_a_row = 0.5 / (len(hits) + 1)
+    half_a_row = 0.5 / (weights.sum() + 1)
     fitted = IsotonicRegression(y_min=half_a_row, y_max=1 - half_a_row).fit(scores, hits, weights)
     return np.concatenate([fitted.X_thresholds_, fitted.y_thresholds_])
 
@@ -132,13 +141,14 @@ def _isotonic(parameters: Floats, scores: Floats) -> Floats:
 
 
 def _class_logits(scores: Floats) -> Floats:
-    """Log probabilities, up to a constant in each row."""
+    """Give log probabilities, up to a constant in each row."""
     return -softplus(
         np.concatenate([scores, -scores], axis=-1) if scores.shape[-1] == 1 else -scores
     )
 
 
 def _fit_temperature(scores: Floats, hits: Floats, weights: Floats) -> Floats:
+    """Find the one number to divide all logits by (Guo, Pleiss, Sun and Weinberger 2017)."""
     from scipy.optimize import minimize_scalar
 
     logits, truth = _class_logits(scores), complete(hits) if hits.shape[1] == 1 else hits
@@ -153,6 +163,27 @@ def _temperature(parameters: Floats, scores: Floats) -> Floats:
     return softmax(_class_logits(scores) / parameters[0], axis=-1)[..., -scores.shape[-1] :]
 
 
+def _fit_matrix(scores: Floats, hits: Floats, weights: Floats) -> Floats:
+    """Give a temperature, and then a ``(classes + 1, classes)`` correction with its bias last.
+
+    This is structured matrix scaling (Berta, Holzmüller, Jordan and Bach 2025). Its penalty is
+    harder where one class's score moves another's, so few rows leave it at temperature scaling.
+    """
+    temperature, classes = _fit_temperature(scores, hits, weights), hits.shape[1]
+    logs = log_softmax(_class_logits(scores) / temperature[0], axis=-1)
+    crossing = np.vstack([1 - np.eye(classes), np.zeros(classes)])
+    penalties = classes * np.where(crossing, classes - 1, 1)
+    design = np.column_stack([logs, np.ones(len(logs))])
+    _, correction = fit_penalised(hits, weights, design, penalties, offset=logs)
+    return np.append(temperature, correction)
+
+
+def _matrix(parameters: Floats, scores: Floats) -> Floats:
+    logs = log_softmax(_class_logits(scores) / parameters[0], axis=-1)
+    correction = parameters[1:].reshape(-1, scores.shape[-1])
+    return softmax(logs + logs @ correction[:-1] + correction[-1], axis=-1)
+
+
 METHODS = {
     "raw": Method(
         lambda *_: np.empty(0), lambda _, scores: scores, on_logits=False, calibrates=False
@@ -161,4 +192,5 @@ METHODS = {
     "isotonic": Method(_fit_isotonic, _isotonic, on_logits=False, fewest_positives=200),
     "beta": Method(_fit_beta, _beta),
     "temperature": Method(_fit_temperature, _temperature, joint=True),
+    "matrix": Method(_fit_matrix, _matrix, joint=True, fewest_classes=3),
 }

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -76,6 +76,14 @@ class Provenance(BaseModel, frozen=True):
     """The name of the base model in the config."""
     base_settings: ModelConfig
     hyperparameters: dict[str, str]
+    members: dict[str, ModelConfig] = {}
+    """These are the settings of each model that a blend was offered."""
+    shares: dict[str, float] = {}
+    """A blend gives each of them this share of its weight."""
+    monotone: dict[str, Literal["increasing", "decreasing"]] = {}
+    calibrate_by: list[str] = []
+    unused: list[str] = []
+    """The base model does not see these columns, which are only there to calibrate by."""
     origin: str | None = None
     """How a night built this model from the champion, if one did."""
 

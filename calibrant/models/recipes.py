@@ -1,4 +1,4 @@
-"""The built-in models: how scikit-learn fits each, and how the fit becomes a scorer."""
+"""A recipe says how scikit-learn fits a built-in model, and how the fit becomes a scorer."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from calibrant.arrays import Floats, Ints, modelled_classes, sample_rows
+from calibrant.arrays import Floats
+from calibrant.data.dataset import Dataset
+from calibrant.data.splitting import held_out
 from calibrant.models.conversion import convert_boosting, convert_forest
-from calibrant.models.encoding import Encoder
+from calibrant.models.examples import Examples
+from calibrant.models.features import Numbers
 from calibrant.models.scorers import Additive, Kernel, Scorer
 from calibrant.models.scorers.estimator import EstimatorScorer, link_of
 
@@ -17,37 +20,9 @@ EXACT_SVM_ROWS = 10_000
 LANDMARKS = 500
 SAMPLED_ROWS = 50_000
 """The most rows behind an approximate SVM, and behind each tree of a forest."""
-
-
-@dataclass(frozen=True, eq=False)
-class Examples:
-    """These are the encoded rows of one fit."""
-
-    encoder: Encoder
-    features: Floats
-    outcomes: Ints
-    weights: Floats | None
-    training_rows: int
-    """The size of the whole training set. Every fold decides by it, so that all decide alike."""
-
-    @property
-    def outputs(self) -> list[int]:
-        """List the classes that get a score of their own."""
-        return modelled_classes(self.outcomes.max() + 1)
-
-    def fit(self, estimator: Any) -> Any:
-        """Fit an estimator to these rows, with their weights if they have any."""
-        weights = {} if self.weights is None else {"sample_weight": self.weights}
-        return estimator.fit(self.features, self.outcomes, **weights)
-
-    def sample(self, most: int) -> "Examples":
-        """Draw about that many rows, with every class among them."""
-        one_of_each = np.unique(self.outcomes, return_index=True)[1]
-        rows = np.union1d(sample_rows(len(self.outcomes), most), one_of_each)
-        weights = None if self.weights is None else self.weights[rows]
-        return replace(
-            self, features=self.features[rows], outcomes=self.outcomes[rows], weights=weights
-        )
+EARLY_STOPPING_ROWS, EARLY_STOPPING_EVENTS = 12_500, 600
+"""Boosting stops early from this many rows, and rows of the rarest class. With fewer, the rows that
+it must hold out cost more than a better number of trees gains."""
 
 
 def fit_estimator(estimator: Any, examples: Examples) -> Scorer:
@@ -64,6 +39,11 @@ class Recipe:
     defaults: dict[str, Any] = field(default_factory=dict)
     large: tuple[int, str] | None = None
     """Above this many training rows the fit takes a short cut, which the run tells in this note."""
+    numbers: Numbers = "linear"
+    keeps_directions: bool = False
+    """Whether ``fit`` itself keeps the score monotone, with no hyperparameter for it."""
+    defaults_for: Callable[[Dataset], dict[str, Any]] = lambda _: {}
+    """This gives the defaults that depend on the table."""
 
 
 def _fit_tree(estimator: Any, examples: Examples) -> Scorer:
@@ -76,16 +56,45 @@ def _fit_forest(estimator: Any, examples: Examples) -> Scorer:
     return convert_forest(examples.fit(estimator).estimators_, examples.encoder, examples.outputs)
 
 
+def _boosting_length(dataset: Dataset) -> dict[str, Any]:
+    rarest = np.bincount(dataset.outcomes).min()
+    if len(dataset) < EARLY_STOPPING_ROWS or rarest < EARLY_STOPPING_EVENTS:
+        return {"max_iter": 200, "early_stopping": False}
+    return {"max_iter": 1000, "early_stopping": True, "n_iter_no_change": 20}
+
+
 def _fit_boosting(estimator: Any, examples: Examples) -> Scorer:
-    if examples.fit(estimator).is_categorical_ is not None:
+    if estimator.early_stopping is True and isinstance(estimator.validation_fraction, float):
+        _stop_early(estimator, examples)
+    else:
+        examples.fit(estimator)
+    if estimator.is_categorical_ is not None:
         return EstimatorScorer("probability", examples.encoder, estimator)
     return convert_boosting(estimator, examples.encoder, examples.features)
 
 
+def _stop_early(estimator: Any, examples: Examples) -> None:
+    """Stop on whole groups, or on the latest rows. scikit-learn's own choice of rows would leak."""
+    dataset, classes = examples.dataset, len(examples.dataset.target.classes)
+    apart = held_out(dataset, examples.rows, estimator.validation_fraction, seed=0)
+    fitted, checked = examples.take(~apart), examples.take(apart)
+    if any(len(np.unique(part.outcomes)) < classes for part in (fitted, checked)):
+        examples.fit(estimator)
+        return
+    weights = {} if checked.weights is None else {"sample_weight_val": checked.weights}
+    fitted.fit(estimator, X_val=checked.features, y_val=checked.outcomes, **weights)
+    if dataset.times is not None:  # The latest rows are the most like those to come.
+        best = max(int(estimator.validation_score_.argmax()), 1)
+        examples.fit(estimator.set_params(max_iter=best, early_stopping=False))
+
+
 def _fit_logistic(estimator: Any, examples: Examples) -> Scorer:
-    fitted = replace(examples, features=examples.features.astype(float)).fit(estimator)
-    bias = np.zeros(len(fitted.coef_)) + fitted.intercept_
-    return Additive("logit", examples.encoder, bias, fitted.coef_.T, np.zeros_like(fitted.coef_.T))
+    """Fit again without each term that runs against its direction, until there is none."""
+    examples = replace(examples, features=examples.features.astype(float))
+    while (wrong := examples.fit(estimator).coef_[0] * examples.directions < 0).any():
+        examples.features[:, wrong] = 0
+    bias, linear = np.zeros(len(estimator.coef_)) + estimator.intercept_, estimator.coef_.T
+    return Additive("logit", examples.encoder, bias, linear, np.zeros_like(linear))
 
 
 def _fit_naive_bayes(estimator: Any, examples: Examples) -> Scorer:
@@ -154,6 +163,7 @@ RECIPES = {
             f"its RBF kernel is approximated (Nyström, {LANDMARKS} landmarks, "
             f"at most {SAMPLED_ROWS:,} rows)",
         ),
+        numbers="log",
     ),
     "forest": Recipe(
         "sklearn.ensemble.RandomForestClassifier",
@@ -162,9 +172,30 @@ RECIPES = {
         large=(SAMPLED_ROWS, f"each tree draws {SAMPLED_ROWS:,} rows unless max_samples is set"),
     ),
     "logistic": Recipe(
-        "sklearn.linear_model.LogisticRegression", _fit_logistic, {"max_iter": 1000}
+        "sklearn.linear_model.LogisticRegression",
+        _fit_logistic,
+        {"max_iter": 1000},
+        numbers="linear and log",
+        keeps_directions=True,
     ),
-    "boosting": Recipe("sklearn.ensemble.HistGradientBoostingClassifier", _fit_boosting),
+    "spline": Recipe(
+        "sklearn.linear_model.LogisticRegression",
+        _fit_logistic,
+        {"max_iter": 1000, "C": 0.1},
+        numbers="spline",
+        keeps_directions=True,
+    ),
+    "boosting": Recipe(
+        "sklearn.ensemble.HistGradientBoostingClassifier",
+        _fit_boosting,
+        {
+            "max_leaf_nodes": 16,
+            "max_features": 0.3,
+            "l2_regularization": 1.0,
+            "min_samples_leaf": 3,
+        },
+        defaults_for=_boosting_length,
+    ),
     # An indicator that is constant within a class needs more than the default smoothing.
     "naive_bayes": Recipe(
         "sklearn.naive_bayes.GaussianNB", _fit_naive_bayes, {"var_smoothing": 1e-2}

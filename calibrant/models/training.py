@@ -1,19 +1,21 @@
-"""The K+1 fits of a base model, which all of its calibrators share."""
+"""A base model is fitted once a fold and once more, and all of its calibrators share those fits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from calibrant.arrays import Floats, Ints, modelled_classes
+from calibrant.arrays import Flags, Floats, Ints, modelled_classes
 from calibrant.data.dataset import Dataset
 from calibrant.data.splitting import Split, make_folds
 from calibrant.models.calibrators import Calibrator, fit_calibrator
-from calibrant.models.encoding import fit_encoder
+from calibrant.models.examples import Examples
+from calibrant.models.features import fit_encoder
+from calibrant.models.held_out import CrossFit, cross_fit, held_out_rows
+from calibrant.models.level_rates import encode_with_rates
 from calibrant.models.plans import Plan
-from calibrant.models.recipes import Examples
 from calibrant.models.scorers import Scorer
 from calibrant.parallel import using_threads
 
@@ -36,6 +38,8 @@ class PartFit:
     """This is what remains of one fit."""
 
     scores: Floats
+    probe_scores: Floats
+    """These are the scores of `Split.probes`."""
     hyperparameters: dict[str, str]
     scorer: Scorer | None
 
@@ -47,55 +51,61 @@ class BaseFit:
     plan: Plan
     scorer: Scorer
     hyperparameters: dict[str, str]
-    out_of_fold: Floats
-    """Scores for `Split.scored`, each from a fit that did not see its row."""
-    test_scores: Floats
+    held_out: Floats
+    """These are the scores of `held_out_rows`, each from a fit that did not see its row."""
+    fold_scores: Floats
+    """These are the ``(folds, rows, outputs)`` scores that each fold's fit gives `Split.probes`."""
+    shares: dict[str, float] = field(default_factory=dict)
+    """A blend gives each member this share of its weight."""
 
 
-def parts_of(split: Split) -> list[Part]:
-    """List the fits that each model needs: one a fold, and last one on all training rows."""
-    folds = [Part(f"fold {number}", *fold) for number, fold in enumerate(split.folds, 1)]
-    return [*folds, Part("all rows", split.train, split.test, ships=True)]
+def parts_of(split: Split, refit: bool = False) -> list[Part]:
+    """List the fits that each model needs: one a fold, one for the test set, and any refit."""
+    folds = [
+        Part(f"fold {number}" + f" of repeat {repeat}" * (repeat > 1), *fold)
+        for repeat, folds in enumerate((split.folds, *split.repeats), 1)
+        for number, fold in enumerate(folds, 1)
+    ]
+    refit = refit and len(split.test) > 0
+    tested = Part("training rows", split.train, split.test, ships=not refit)
+    everything = Part("all rows", np.union1d(split.train, split.test), split.test[:0], ships=True)
+    return [*folds, tested, everything] if refit else [*folds, tested]
 
 
 def fit_part(plan: Plan, part: Part, dataset: Dataset, split: Split) -> PartFit:
     """Fit a model on one thread, tuning it on the part's own rows where the config asks."""
     with using_threads(1):
         scorer, chosen = _fit_tuned(plan, dataset, part.fitted, len(split.train))
-        scores = scorer.scores(dataset.values[part.scored])
+        scores, probed = (
+            scorer.scores(dataset.values[each]) for each in (part.scored, split.probes)
+        )
     hyperparameters = {key: str(value) for key, value in chosen.items()}
-    return PartFit(scores, hyperparameters, scorer if part.ships else None)
+    return PartFit(scores, probed, hyperparameters, scorer if part.ships else None)
 
 
-def gather_fits(plan: Plan, fits: Sequence[PartFit]) -> BaseFit:
+def gather_fits(plan: Plan, fits: Sequence[PartFit], split: Split) -> BaseFit:
     """Join a model's fits, which come in the order of `parts_of`."""
-    *folds, full = fits
-    assert full.scorer is not None
-    out_of_fold = np.concatenate([fold.scores for fold in folds])
-    return BaseFit(plan, full.scorer, full.hyperparameters, out_of_fold, full.scores)
+    shipped = fits[-1]
+    assert shipped.scorer is not None
+    held_out = np.concatenate([each.scores for each in fits])
+    fold_scores = np.stack([each.probe_scores for each in fits[: len(split.folds)]])
+    return BaseFit(plan, shipped.scorer, shipped.hyperparameters, held_out, fold_scores)
 
 
 def cross_calibrate(
-    fit: BaseFit, method: str, dataset: Dataset, split: Split
-) -> tuple[Calibrator, Floats]:
-    """Fit the calibrator to ship, and give cross-fitted probabilities for `Split.scored`.
+    fit: BaseFit, method: str, dataset: Dataset, split: Split, refit: bool = False
+) -> CrossFit[Calibrator]:
+    """Fit the calibrator to ship, and give ``(rows, classes)`` probabilities of `held_out_rows`."""
+    rows = held_out_rows(split)
 
-    Each fold's ``(rows, classes)`` probabilities come from a calibrator that saw the other folds
-    alone. Judged on the scores that it was fitted to, isotonic regression would always look best.
-    """
-    scores, rows, folds = fit.out_of_fold, split.scored, split.fold_of_scored
+    def fitted_on(part: Flags) -> Calibrator:
+        outcomes, _, weights = dataset.labels_of(rows[part])
+        return fit_calibrator(method, fit.scorer.link, fit.held_out[part], outcomes, weights)
 
-    def fitted_on(part: Ints) -> Calibrator:
-        weights = None if dataset.weights is None else dataset.weights[rows[part]]
-        outcomes = dataset.outcomes[rows[part]]
-        return fit_calibrator(method, fit.scorer.link, scores[part], outcomes, weights)
+    def applied(calibrator: Calibrator, part: Flags) -> Floats:
+        return calibrator.probabilities(fit.held_out[part])
 
-    with using_threads(1):
-        cross_fitted = [
-            fitted_on(np.flatnonzero(folds != fold)).probabilities(scores[folds == fold])
-            for fold in range(len(split.folds))
-        ]
-        return fitted_on(np.arange(len(rows))), np.concatenate(cross_fitted)
+    return cross_fit(fitted_on, applied, split, refit)
 
 
 def _fit_tuned(
@@ -105,22 +115,28 @@ def _fit_tuned(
         return plan.trained, {"trained": plan.settings.trained}
     chosen = _search(plan, dataset, rows, size) if plan.settings.search else {}
     hyperparameters = plan.estimator(**chosen).get_params(deep=False)
-    return _fit(plan, chosen, _examples(dataset, rows, size)), hyperparameters
+    return _fit(plan, chosen, _examples(plan, dataset, rows, size)), hyperparameters
 
 
-def _examples(dataset: Dataset, rows: Ints, size: int) -> Examples:
-    encoder = fit_encoder(dataset.schema, dataset.values, rows)
+def _examples(plan: Plan, dataset: Dataset, rows: Ints, size: int) -> Examples:
+    outcomes, classes, weights = dataset.labels_of(rows)
     # Weights average 1, so that their unit does not change the strength of a penalty.
-    weights = (
-        None if dataset.weights is None else dataset.weights[rows] / dataset.weights[rows].mean()
+    weights = None if weights is None else weights / weights.mean()
+    hits = (outcomes[:, None] == modelled_classes(classes)).astype(float)
+    directions, numbers = np.array(plan.directions), plan.recipe.numbers
+    monotone = np.flatnonzero(directions).tolist()
+    encoder = fit_encoder(
+        dataset.schema, dataset.values, rows, numbers, monotone, plan.unused, hits.shape[1]
     )
-    return Examples(
-        encoder, encoder.transform(dataset.values[rows]), dataset.outcomes[rows], weights, size
-    )
+    groups = None if dataset.groups is None else dataset.groups[rows]
+    encoder, features = encode_with_rates(encoder, dataset.values[rows], hits, weights, groups)
+    return Examples(dataset, rows, encoder, features, outcomes, weights, size, directions)
 
 
 def _fit(plan: Plan, chosen: dict[str, Any], examples: Examples) -> Scorer:
-    estimator = plan.estimator(**chosen)
+    constraint = plan.constraint if examples.directions.any() else None
+    constrained = {constraint: tuple(examples.directions.tolist())} if constraint else {}
+    estimator = plan.estimator(**chosen, **constrained)
     with threadpool_limits(1, user_api="openmp"):
         return plan.recipe.fit(estimator, examples)
 
@@ -137,7 +153,7 @@ def _search(plan: Plan, dataset: Dataset, rows: Ints, size: int) -> dict[str, An
     for fitted, scored in make_folds(dataset, rows, _SEARCH_FOLDS, plan.seed):
         if any(len(np.unique(dataset.outcomes[part])) < classes for part in (fitted, scored)):
             continue
-        examples = _examples(dataset, fitted, size)
+        examples = _examples(plan, dataset, fitted, size)
         hits = dataset.outcomes[scored, None] == modelled_classes(classes)
         weights = None if dataset.weights is None else dataset.weights[scored]
         for at, trial in enumerate(trials):

@@ -29,6 +29,8 @@ _MODEL_COLOURS = {
     "logistic": "#0072B2",
     "boosting": "#D55E00",
     "naive_bayes": "#56B4E9",
+    "spline": "#8C6D31",
+    "blend": "#222222",
 }
 _OTHER_COLOURS = ("#332288", "#999933", "#882255", "#117733", "#AA4499", "#44AA99", "#88CCEE")
 _METHOD_LINES = {
@@ -36,6 +38,7 @@ _METHOD_LINES = {
     "platt": ("-", "s"),
     "isotonic": ("--", "^"),
     "beta": ("-.", "D"),
+    "matrix": ((0, (5, 1)), "P"),
 }
 _WIDE_FONTS = (
     "Noto Sans CJK SC",

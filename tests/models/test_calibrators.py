@@ -12,9 +12,9 @@ import samples
 from calibrant import Model
 from calibrant.data.splitting import split_rows
 from calibrant.models.calibrators import METHODS, Calibrator, fit_calibrator
-from calibrant.models.encoding import fit_encoder
+from calibrant.models.features import fit_encoder
 
-LEARNED = [name for name, method in METHODS.items() if method.calibrates]
+LEARNED = [name for name, each in METHODS.items() if each.calibrates and each.fewest_classes == 2]
 
 
 def calibrated(method, scores, outcomes, at, link="margin", weights=None):

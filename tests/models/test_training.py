@@ -43,7 +43,7 @@ def test_the_compiled_scorer_gives_what_scikit_learn_gives(name, table):
         expected = np.column_stack([machine.decision_function(test) for machine in machines])
     else:
         expected = plan.estimator().fit(train, outcomes).predict_proba(test)[:, outputs]
-    np.testing.assert_allclose(fit.test_scores, expected, atol=1e-9)
+    np.testing.assert_allclose(fit.held_out[-len(test) :], expected, atol=1e-9)
 
 
 def test_a_model_is_fitted_once_a_fold_and_once_more():
@@ -112,7 +112,7 @@ def test_a_fold_is_scored_without_any_use_of_its_outcomes():
     flipped = dataset.outcomes.copy()
     flipped[scored] ^= 1
     before, after = (
-        fit_model(plan, replace(setup, dataset=replace(dataset, outcomes=outcomes))).out_of_fold
+        fit_model(plan, replace(setup, sample=replace(dataset, outcomes=outcomes))).held_out
         for outcomes in (dataset.outcomes, flipped)
     )
     np.testing.assert_array_equal(before[: len(scored)], after[: len(scored)])

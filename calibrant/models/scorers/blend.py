@@ -1,4 +1,4 @@
-"""A weighted sum of other scorers."""
+"""A blend is a weighted sum of other scorers."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -21,10 +21,12 @@ class Blend(Scorer):
     """What is added to a member's probability before its logarithm is taken."""
 
     def totals(self, values: Floats) -> Floats:
-        return self._sum(member.totals(values) for member in self.members)
+        return self.totals_of_scores(each.linked(each.totals(values)) for each in self.members)
 
     def totals_along(self, rows: Floats, background: Floats, orders: Ints) -> Floats:
-        return self._sum(member.totals_along(rows, background, orders) for member in self.members)
+        return self.totals_of_scores(
+            each.linked(each.totals_along(rows, background, orders)) for each in self.members
+        )
 
     @property
     def has_paths(self) -> bool:
@@ -34,26 +36,21 @@ class Blend(Scorer):
     def rough(self) -> "Blend":
         return replace(self, members=tuple(member.rough() for member in self.members))
 
-    def _sum(self, totals: Iterable[Floats]) -> Floats:
-        terms = zip(self.members, self.weights, totals, strict=True)
-        return sum(
-            (
-                weight * as_logits(each, member.link, self.smoothing)
-                for member, weight, each in terms
-            ),
-            self.bias,
-        )
+    def totals_of_scores(self, scores: Iterable[Floats]) -> Floats:
+        """Give the totals from each member's ``(..., outputs)`` scores."""
+        terms = zip(self.members, self.weights, scores, strict=True)
+        logits = (by * as_logits(each, member.link, self.smoothing) for member, by, each in terms)
+        return sum(logits, self.bias)
 
 
-def as_logits(totals: Floats, link: Link, smoothing: float) -> Floats:
-    """Put ``(..., outputs)`` totals on a scale on which they can be added.
+def as_logits(scores: Floats, link: Link, smoothing: float) -> Floats:
+    """Put ``(..., outputs)`` scores on a scale on which they can be added.
 
-    Logits and margins stay as they are. A probability of one output becomes its logit, and those of
-    several classes become their logarithms.
+    Margins stay as they are. A probability of one output becomes its logit, and those of several
+    classes become their logarithms. Smoothing bounds them, so that no member can overrule the rest.
     """
-    if link != "probability":
-        return totals
-    shares = totals.clip(0, 1)
-    if totals.shape[-1] == 1:
-        return np.log((shares + smoothing) / (1 - shares + smoothing))
-    return np.log(shares + smoothing)
+    if link == "margin":
+        return scores
+    if scores.shape[-1] == 1:
+        return np.log((scores + smoothing) / (1 - scores + smoothing))
+    return np.log(scores + smoothing)
