@@ -1,16 +1,35 @@
 """Numbers and lists as they are written in sentences and tables."""
 
+import math
 from collections.abc import Sequence
 
 
 def points(share: float) -> str:
     """Write a share as percentage points: ``2.5 points``."""
-    return f"{100 * share:.{1 if share >= 0.00095 else 2}f} points"
+    return f"{in_points(share)} points"
+
+
+def in_points(share: float) -> str:
+    """Write a share times 100, with a decimal, or two digits if it is small: ``2.5``, ``0.031``."""
+    return significant(100 * share, 2) if 1e-7 < share < 0.0095 else f"{100 * share:.1f}"
 
 
 def percent(share: float) -> str:
-    """Write a share as a percentage, with a decimal near either end: ``26%``, ``3.1%``."""
-    return f"{share:.{0 if 0.095 <= share <= 0.985 else 1}%}"
+    """Write a share as a percentage, with decimals near either end: ``26%``, ``0.28%``."""
+    return f"{share:.0%}" if 0.095 <= share <= 0.985 else f"{in_points(share)}%"
+
+
+def factor(ratio: float) -> str:
+    """Write a ratio of 1 or more, with fewer decimals as it grows: ``1.25``, ``4.0``, ``30``."""
+    return f"{ratio:,.{2 if ratio < 1.5 else 1 if ratio < 20 else 0}f}"
+
+
+def significant(value: float, digits: int = 4) -> str:
+    """Write a number with that many significant digits, and no exponent: ``0.002791``."""
+    usual = not value or not math.isfinite(value)
+    return number(
+        value, digits if usual else max(0, digits - 1 - math.floor(math.log10(abs(value))))
+    )
 
 
 def number(value: float | None, digits: int = 4) -> str:

@@ -16,7 +16,7 @@ from calibrant.data.notation import Notation
 from calibrant.data.numbers import read_numbers
 from calibrant.data.target import NO_OUTCOME, Target, find_target
 from calibrant.errors import InputError, listing
-from calibrant.evaluation.auditing import audit_predictions, probability_rules
+from calibrant.evaluation.auditing import evaluate, probability_rules
 from calibrant.evaluation.predictions import Predictions
 
 _NOTATION = Notation(decimal=None)
@@ -67,7 +67,7 @@ def audit(
         name: rows.beside(name, _in_class_order(name, to_pandas(given), order, positive, target))
         for name, given in _by_name(to_pandas(probabilities), order, positive).items()
     }
-    found = audit_predictions(forecasts, target, pd.DataFrame(), Config())
+    found = evaluate(forecasts, target, Config())
     return Audit(
         found.winner.name,
         found.tied,

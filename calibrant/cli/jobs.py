@@ -60,15 +60,24 @@ def calibrated(config: "Config", dataset: "Dataset") -> "RunSummary":
 
 
 def show_comparison(summary: "Summary", notes: Sequence[str]) -> None:
-    """Show the leaderboard, the reason, the warnings and those notes that are worth a look."""
-    from calibrant.reporting.text import LEADERBOARD_KEY, leaderboard_rows
+    """Show the tables, the reason, the warnings and those notes that are worth a look."""
+    from calibrant.reporting.text import (
+        grade_rows,
+        leaderboard_key,
+        leaderboard_rows,
+        subgroup_rows,
+    )
 
     classes = summary.classes
     subject = repr(classes[1]) if len(classes) == 2 else f"{len(classes)} classes"
     show(f"\nProbabilities of {subject}", "bold")
     styles = ["" if candidate.calibrated else "dim" for candidate in summary.candidates]
     show_table(leaderboard_rows(summary), range(3, 8), ["bold green", *styles[1:]])
-    show(LEADERBOARD_KEY, "dim")
+    show(leaderboard_key(summary), "dim")
+    for rows in (subgroup_rows(summary), grade_rows(summary)):
+        if rows[1:]:
+            show()
+            show_table(rows, range(2, 7))
     show(f"\n{summary.reason}")
     show_list(summary.warnings, "Warning:", "yellow")
     show_list(notes, "Note:", "dim")

@@ -1,12 +1,17 @@
 """The settings of how candidates are measured and chosen."""
 
-from typing import Annotated, Literal
+from itertools import pairwise
+from typing import Annotated, Any, Literal
 
-from pydantic import (
-    Field,
-)
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from calibrant.config.fields import Section, Texts
+from calibrant.config.fields import Section, as_list
+
+Factor = str | dict[str, list[float]]
+"""A factor is a column's name, or that name with the cut points that make its groups."""
+Subgroup = Factor | list[Factor]
+"""A list of factors is their crossing."""
+_FORMAT_1 = {"bins", "binning", "tolerance", "resamples", "subgroups", "costs"}
 
 
 class Costs(Section):
@@ -19,6 +24,7 @@ class Costs(Section):
 
     @property
     def threshold(self) -> float:
+        """Give the probability from which acting is cheaper than not."""
         return self.false_positive / (self.false_positive + self.false_negative)
 
 
@@ -29,11 +35,76 @@ class EvaluationConfig(Section):
     """Bins of the reliability curve and of `ece`."""
     binning: Literal["quantile", "uniform"] = "quantile"
     """Bins of equal count or of equal width."""
-    tolerance: Annotated[float, Field(ge=0, lt=1)] = 0.005
-    """How far above its noise floor a calibrated candidate's error may be."""
+    tolerance: Annotated[float, Field(ge=0, lt=1)] | None = None
+    """How far above its noise floor `calibration_error` may be. By default the verdict has margins that scale with the base rate."""  # noqa: E501
     resamples: Annotated[int, Field(ge=100, le=10_000)] = 500
     """Resamples behind each interval, noise floor and tie."""
-    subgroups: Texts = []
-    """Columns in whose groups calibration is checked. They need not be features."""
+    subgroups: Annotated[list[Subgroup], BeforeValidator(as_list)] = []
+    """Groups to check: columns, cut points or crossings, as in `[job, {age: [60]}, [job, sex]]`."""
+    segments: bool = True
+    """Search the columns for segments where the winner is off."""
+    grades: str | list[float] | None = None
+    """A column of rating grades, or the probabilities at which one grade ends."""
     costs: Costs | None = None
     """The costs of the two errors."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, given: Any) -> Any:
+        return migrated(given)
+
+    @field_validator("subgroups", mode="before")
+    @classmethod
+    def _check_subgroups(cls, given: Any) -> list[Subgroup]:
+        return [
+            list(map(_factor, each)) if isinstance(each, list | tuple) and each else _factor(each)
+            for each in as_list(given)
+        ]
+
+    @field_validator("grades", mode="before")
+    @classmethod
+    def _check_grades(cls, given: Any) -> Any:
+        if given is None or isinstance(given, str):
+            return given
+        cuts = _cut_points(given)
+        if not all(0 <= cut <= 1 for cut in cuts):
+            raise ValueError("cut points are probabilities, as in [0.01, 0.05, 0.2].")
+        return cuts
+
+    @property
+    def columns(self) -> list[str]:
+        """List the columns that the subgroups and grades are read from."""
+        factors = [factor for each in self.subgroups for factor in as_list(each)]
+        names = [each if isinstance(each, str) else next(iter(each)) for each in factors]
+        return list(dict.fromkeys([*names, self.grades] if isinstance(self.grades, str) else names))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Validate a pickle's settings again, since an older one lacks some."""
+        super().__setstate__(self.model_validate(state["__dict__"]).__getstate__())
+
+
+def migrated(section: Any) -> Any:
+    """Unset the tolerance that format 1 stored as a default, which it did beside all other keys."""
+    if not isinstance(section, dict) or section.keys() != _FORMAT_1:
+        return section
+    tolerance = None if section["tolerance"] == 0.005 else section["tolerance"]
+    return section | {"tolerance": tolerance, "grades": None}
+
+
+def _factor(given: Any) -> Factor:
+    if isinstance(given, str | int | float):
+        return str(given)
+    if not isinstance(given, dict) or len(given) != 1:
+        raise ValueError(
+            "each entry is a column, one column with cut points, or a list of those to cross, "
+            "as in [region, {age: [30, 60]}, [region, sex]]."
+        )
+    return {str(name): _cut_points(cuts) for name, cuts in given.items()}
+
+
+def _cut_points(given: Any) -> list[float]:
+    cuts = list(as_list(given))
+    numbers = cuts and all(isinstance(cut, int | float) for cut in cuts)
+    if not numbers or any(first >= second for first, second in pairwise(cuts)):
+        raise ValueError(f"cut points are numbers in rising order, not {str(given)[:60]}.")
+    return cuts

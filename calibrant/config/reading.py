@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from calibrant.config.evaluation import migrated
 from calibrant.config.settings import Config
 from calibrant.errors import InputError
 
@@ -93,6 +94,8 @@ def _read_file(path: Path) -> dict[str, Any]:
     if not isinstance(settings, dict):
         raise InputError(f"{path} is not a config: it should hold lines such as 'name: loans'.")
     _resolve_paths(settings, path.parent)
+    if "evaluation" in settings:  # Flags may add keys, after which its format cannot be told.
+        settings["evaluation"] = migrated(settings["evaluation"])
     return settings
 
 

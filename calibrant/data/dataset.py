@@ -11,6 +11,7 @@ import pandas as pd
 from calibrant.arrays import Floats, Ints
 from calibrant.config import Config, DataConfig
 from calibrant.data import roles
+from calibrant.data.breakdown import Breakdown, read_breakdown
 from calibrant.data.cells import as_text, is_text, name_key
 from calibrant.data.profile import ColumnProfile, Survey, survey
 from calibrant.data.reading import read_table
@@ -34,7 +35,7 @@ class Dataset:
     times: Floats | None = None
     ids: pd.Series = field(default_factory=pd.Series)
     """These are each row's id, or else its number in the file."""
-    subgroups: pd.DataFrame = field(default_factory=pd.DataFrame)
+    breakdown: Breakdown = field(default_factory=Breakdown)
     test_rows: int = 0
     """This many of the last rows came from a separate test file."""
     origin: str = "The table"
@@ -101,7 +102,7 @@ def make_dataset(table: Table, config: Config, test: Table | None = None) -> Dat
     fewest = fewest_class_rows(config)
     target = find_target(table[options.target], table.notation, options, fewest)
     target = replace(target, is_text=table.typed and is_text(table[options.target]))
-    check_costs(target, config)
+    check_evaluation(target, config)
     table, outcomes = rows_with_outcomes(table, target, options)
     check_class_sizes(target, outcomes, fewest, config)
     needed = {name_key(name) for name in config.calibrate_by}
@@ -119,19 +120,20 @@ def make_dataset(table: Table, config: Config, test: Table | None = None) -> Dat
     found = replace(
         found, values=np.vstack([found.values, reading.values]), notes=found.notes + notes
     )
-    named = [*roles.named_columns(options).values(), *config.evaluation.subgroups]
+    named = [*roles.named_columns(options).values(), *config.evaluation.columns]
     stacked = {name: pd.concat([as_text(table[name]), as_text(test[name])]).array for name in named}
     both = replace(table, frame=pd.DataFrame(stacked))
     dataset = _assemble(both, found, target, np.concatenate([outcomes, test_outcomes]), config)
     return replace(dataset, test_rows=len(test))
 
 
-def check_costs(target: Target, config: Config) -> None:
-    """Refuse decision costs for more than two classes."""
-    if config.evaluation.costs and len(target.classes) > 2:
-        raise InputError(
-            "evaluation.costs needs two classes. Name the positive one in data.positive."
-        )
+def check_evaluation(target: Target, config: Config) -> None:
+    """Refuse decision costs and grades for more than two classes."""
+    for setting in ("costs", "grades"):
+        if getattr(config.evaluation, setting) and len(target.classes) > 2:
+            raise InputError(
+                f"evaluation.{setting} needs two classes. Name the positive one in data.positive."
+            )
 
 
 def rows_with_outcomes(table: Table, target: Target, options: DataConfig) -> tuple[Table, Ints]:
@@ -161,14 +163,17 @@ def _assemble(
 ) -> Dataset:
     options = config.data
     ids = table[options.id] if options.id else pd.Series(table.frame.index + 1)
+    weights, groups, times = roles.read_structure(table, config)
     return Dataset(
         found.schema,
         target,
         found.values,
         outcomes,
-        *roles.read_structure(table, config),
+        weights,
+        groups,
+        times,
         ids=as_text(ids),
-        subgroups=roles.read_subgroups(table, config.evaluation.subgroups),
+        breakdown=read_breakdown(table, config, groups),
         origin=table.origin,
         profile=found.profile,
         notes=found.notes,

@@ -1,7 +1,5 @@
 """This module reads the columns that are not features but shape the analysis, such as weights."""
 
-from itertools import pairwise
-
 import numpy as np
 import pandas as pd
 
@@ -12,8 +10,6 @@ from calibrant.data.kinds import examine
 from calibrant.data.numbers import read_numbers
 from calibrant.data.table import Table
 from calibrant.errors import InputError
-
-MAX_SUBGROUPS = 20
 
 
 def named_columns(options: DataConfig) -> dict[str, str]:
@@ -66,32 +62,3 @@ def read_times(table: Table, name: str) -> Floats:
     wrong = ~np.isfinite(found.column.numbers(found.values)) | (found.column.kind == "category")
     refuse_rows(table, name, wrong, "a date or a number")
     return found.values
-
-
-def read_subgroups(table: Table, names: list[str]) -> pd.DataFrame:
-    """Give each row's group in each column. Numbers with many values are cut into quarters."""
-    return pd.DataFrame({table.require(name): _subgroup(table, name) for name in names})
-
-
-def _subgroup(table: Table, name: str) -> pd.Categorical:
-    found = examine(table, name)
-    if found.unfit in ("id", "text"):
-        raise InputError(f"Column {name!r} differs in nearly every row, so it has no subgroups.")
-    column, values = found.column, found.values
-    levels, sizes = np.unique(values[~np.isnan(values)], return_counts=True)
-    if column.is_discrete or len(levels) <= 10:
-        kept = np.sort(levels[np.argsort(-sizes, kind="stable")[:MAX_SUBGROUPS]])
-        codes = np.where(np.isin(values, kept), np.searchsorted(kept, values), len(kept))
-        labels = [*map(column.text, kept), "(all others)"]
-    else:
-        cuts = np.unique(np.nanquantile(values, [0.25, 0.5, 0.75], method="lower"))
-        codes = np.searchsorted(cuts, values)
-        ends = [column.text(cut) for cut in cuts]
-        labels = [
-            f"up to {ends[0]}",
-            *(f"over {a} to {b}" for a, b in pairwise(ends)),
-            f"over {ends[-1]}",
-        ]
-    named = np.array([*labels, "(missing)"], object)
-    groups = pd.Categorical(named[np.where(np.isnan(values), -1, codes)], pd.unique(named))
-    return groups.remove_unused_categories()

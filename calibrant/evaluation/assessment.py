@@ -1,23 +1,29 @@
-"""Every metric and curve of one set of predictions. `run`, `audit` and `monitor` all use this."""
+"""Every metric and curve of one set of predictions, and its verdict."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from calibrant.arrays import Floats
+from calibrant.arrays import Floats, Ints
 from calibrant.config import EvaluationConfig
 from calibrant.evaluation.bootstrap import UNDEFINED, Bootstrap, Estimate, design_effect
-from calibrant.evaluation.cells import Cells
 from calibrant.evaluation.curves import Curves, reliability_curves
 from calibrant.evaluation.decisions import Decision, decide
-from calibrant.evaluation.gaps import Ladder
+from calibrant.evaluation.gaps import GapSimulation, draw_calibrated
 from calibrant.evaluation.predictions import Forecast, Predictions
-from calibrant.evaluation.regression import slope_and_intercept, spiegelhalter_z
+from calibrant.evaluation.regression import observed_expected, slope_and_intercept, spiegelhalter_z
 from calibrant.evaluation.scores import Tally, mean_scores, squared_errors, uncertainty
+from calibrant.evaluation.verdict import (
+    TOP_LABEL,
+    Judgement,
+    Verdict,
+    by_tolerance,
+    forecasts_of,
+    judge,
+)
 from calibrant.parallel import using_threads
 
-TOP_LABEL = "(top label)"
 METRICS = {
     "calibration_error": "The mean gap between probability and frequency. 0 is perfect.",
     "ece": "The same gap, measured in bins.",
@@ -25,6 +31,7 @@ METRICS = {
     "brier_miscalibration": "What a perfect calibrator would take off the Brier score.",
     "brier_discrimination": "What telling the rows apart takes off it.",
     "brier_uncertainty": "The Brier score of always giving the base rate.",
+    "observed_expected": "Events that happened over those predicted. Above 1, risks are too low.",
     "calibration_slope": "Below 1 is over-confident, and above 1 under-confident.",
     "calibration_intercept": "Below 0 is too high overall, and above 0 too low.",
     "spiegelhalter_z": "A test of calibration. Beyond ±2 is suspect.",
@@ -37,29 +44,56 @@ METRICS = {
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    rows: int
+    """An assessment holds all that is measured of one set of predictions."""
+
+    predictions: Predictions
     estimates: dict[str, Estimate]
     floor: float
-    """The calibration error that 95% of perfectly calibrated forecasts of these rows stay under."""
-    calibrated: bool
+    """Of perfectly calibrated forecasts of these rows, 95% have a calibration error under this."""
+    judgement: Judgement
     informative: bool
-    """Whether it clearly beats the base rate's Brier score."""
+    """This says whether it clearly ranks better than chance, or beats the base rate's Brier."""
     base_rate: float
-    """Of the event in the first of the `curves`."""
+    """This is the rate of the event in the first of the `curves`."""
+    predicted_rate: float
     curves: dict[str, Curves]
-    """Of the positive class; or of the top label and then of each class."""
-    resampled_discrimination: Floats
+    """These are of the positive class; or of the top label and then of each class."""
+    recalibrated_brier: float
+    """This is about the Brier score that a good calibrator would give on new rows."""
+    resampled_brier: Floats
+    degrees_of_freedom: int
     decision: Decision | None
 
     def __getitem__(self, metric: str) -> float:
         return self.estimates[metric].value
 
     @property
+    def rows(self) -> int:
+        """Count the rows that were assessed."""
+        return len(self.predictions)
+
+    @property
+    def verdict(self) -> Verdict:
+        """Say whether the error is shown to be small, shown to matter, or neither."""
+        return self.judgement.verdict
+
+    @property
+    def calibrated(self) -> bool:
+        """Say whether it passes the gate, which only the miscalibrated fail."""
+        return self.verdict != "miscalibrated"
+
+    @property
+    def needs_recalibration(self) -> bool:
+        """Say whether it is miscalibrated, yet knows something that a calibrator would keep."""
+        return self.informative and not self.calibrated
+
+    @property
     def headline_curves(self) -> Curves:
+        """Give the curves of the positive class, or else of the top label."""
         return next(iter(self.curves.values()))
 
     def metrics(self, prefix: str = "") -> dict[str, float]:
-        """The flat form that MLflow and JSON get."""
+        """Give the flat form that MLflow and JSON get."""
         estimates, flat = dict(self.estimates), {"calibration_error_floor": self.floor}
         if self.decision:
             estimates["expected_cost"] = self.decision.cost
@@ -72,55 +106,65 @@ class Assessment:
 
 @dataclass(frozen=True, eq=False)
 class _Event:
-    """The assessment of one class against the rest."""
+    """This is the assessment of one class against the rest."""
 
     estimates: dict[str, Estimate]
     floor: float
     curves: Curves
-    resampled: dict[str, Floats]
+    recalibrated_brier: float
+    resampled_uncertainty: Floats
 
 
 def assess(
     predictions: Predictions, classes: Sequence[str], config: EvaluationConfig, seed: int = 0
 ) -> Assessment:
+    """Measure predictions, with 95% intervals, and give their verdict.
+
+    ``classes`` names the columns of the ``(rows, classes)`` probabilities. With more than two, each
+    is measured against the rest. Predictions of the same rows with the same ``seed`` get the same
+    resamples, so they can be compared in pairs. docs/methods.md has the methods and their sources.
+    """
     with using_threads(1):
         bootstrap = Bootstrap.of(predictions, config.resamples, seed)
+        blocks = None if predictions.times is None else bootstrap.units
+        forecasts = forecasts_of(predictions, classes)
+        headline = next(iter(forecasts.values()))
         events = {
-            classes[at]: _assess_event(
-                predictions.of_class(at), predictions, bootstrap, config, seed
-            )
+            classes[at]: _assess_event(forecasts[classes[at]], blocks, bootstrap, config, seed)
             for at in predictions.outputs
         }
-        headline = predictions.headline()
         estimates = _over_classes([event.estimates for event in events.values()])
         estimates |= mean_scores(predictions, bootstrap) | slope_and_intercept(headline, bootstrap)
+        estimates["observed_expected"] = observed_expected(headline, bootstrap)
         estimates["spiegelhalter_z"] = spiegelhalter_z(headline, bootstrap)
         curves = {name: event.curves for name, event in events.items()}
         if not predictions.is_binary:
-            top_label = _assess_event(headline, predictions, bootstrap, config, seed)
-            curves = {TOP_LABEL: top_label.curves} | curves
-        resampled = {
-            name: np.sum([event.resampled[name] for event in events.values()], axis=0)
-            for name in ("discrimination", "uncertainty")
-        }
+            bins, calibrated = draw_calibrated(headline, config, np.random.default_rng(seed))
+            curves = {TOP_LABEL: reliability_curves(headline, bins, calibrated)} | curves
         brier = bootstrap.means(squared_errors(predictions), headline.weights)
+        found = judge(forecasts, blocks=blocks)
     gain = estimates["brier_uncertainty"].value - estimates["brier"].value
+    gains = np.sum([event.resampled_uncertainty for event in events.values()], axis=0) - brier
+    error = estimates["calibration_error"]
     floor = float(np.mean([event.floor for event in events.values()]))
     return Assessment(
-        len(predictions),
+        predictions,
         {name: estimates[name] for name in METRICS},
         floor,
-        calibrated=bool(estimates["calibration_error"].value <= floor + config.tolerance),
-        informative=bool(gain > bootstrap.margin(resampled["uncertainty"] - brier) + 1e-12),
+        by_tolerance(found, config.tolerance, error.value, error.high, floor),
+        informative=bool(estimates["roc_auc"].low > 0.5 or gain > bootstrap.margin(gains) + 1e-12),
         base_rate=headline.mean(headline.outcomes),
+        predicted_rate=headline.mean(headline.probabilities),
         curves=curves,
-        resampled_discrimination=resampled["discrimination"],
+        recalibrated_brier=sum(event.recalibrated_brier for event in events.values()),
+        resampled_brier=brier,
+        degrees_of_freedom=bootstrap.degrees_of_freedom,
         decision=decide(headline, config.costs, bootstrap) if config.costs else None,
     )
 
 
 def _over_classes(events: list[dict[str, Estimate]]) -> dict[str, Estimate]:
-    """Brier's parts add up and the rest are averaged. So are the bounds, which is cautious."""
+    """Add up Brier's parts and average the rest. So too the bounds, which is cautious."""
     combined = {}
     for name in events[0]:
         found = [event[name] for event in events if not np.isnan(event[name].value)]
@@ -130,30 +174,29 @@ def _over_classes(events: list[dict[str, Estimate]]) -> dict[str, Estimate]:
 
 
 def _assess_event(
-    forecast: Forecast, rows: Predictions, bootstrap: Bootstrap, config: EvaluationConfig, seed: int
+    forecast: Forecast,
+    blocks: Ints | None,
+    bootstrap: Bootstrap,
+    config: EvaluationConfig,
+    seed: int,
 ) -> _Event:
-    rng, cells = np.random.default_rng(seed), Cells.of(forecast, config)
-    residuals = forecast.outcomes - forecast.probabilities
-    # Rows of a group erring together is noise. Rows of a month erring together is miscalibration.
-    in_groups = design_effect(residuals, forecast.weights, rows.groups)
-    in_time = design_effect(
-        residuals, forecast.weights, None if rows.times is None else bootstrap.units
-    )
-    calibrated = cells.draw(cells.probabilities, config.resamples, rng, in_groups)
-    ladder = Ladder.of(cells, calibrated, rng, max(in_groups, in_time))
-    error, by_chance = ladder.estimate(cells.smooth_error)
-    root_gain, _ = ladder.estimate(lambda frequencies: np.sqrt(cells.miscalibration(frequencies)))
+    rng, residuals = np.random.default_rng(seed), forecast.outcomes - forecast.probabilities
+    bins, calibrated = draw_calibrated(forecast, config, rng)
+    effect = max(design_effect(residuals, forecast.weights, by) for by in (forecast.groups, blocks))
+    simulation = GapSimulation.of(bins, calibrated, rng, effect)
+    error, floor = simulation.estimate(bins.smooth_error)
+    root_gain, _ = simulation.estimate(lambda drawn: np.sqrt(bins.miscalibration(drawn)))
 
-    exact, resampled = Tally.exact(forecast), Tally.resampled(forecast, cells, bootstrap)
+    exact, resampled = Tally.exact(forecast), Tally.resampled(forecast, bins, bootstrap)
     base = uncertainty(bootstrap.share(exact.rate[0], resampled.rate))
-    discrimination, discriminations = exact.discrimination()[0], resampled.discrimination()
+    discrimination = exact.discrimination()[0]
     miscalibration = max(0.0, forecast.mean(residuals**2) - base.value + discrimination)
     # The isotonic fit finds the same false gain in both of these parts.
     false_gain = max(0.0, miscalibration - ((root_gain.low + root_gain.high) / 2) ** 2)
-    unbiased = bootstrap.around(discrimination - false_gain, discriminations)
+    unbiased = bootstrap.around(discrimination - false_gain, resampled.discrimination())
     estimates = {
         "calibration_error": error,
-        "ece": ladder.estimate(cells.binned_error)[0],
+        "ece": simulation.estimate(bins.binned_error)[0],
         "brier_miscalibration": _holding(miscalibration, root_gain.low**2, root_gain.high**2),
         "brier_discrimination": _holding(discrimination, max(0, unbiased.low), unbiased.high),
         "brier_uncertainty": base,
@@ -164,9 +207,10 @@ def _assess_event(
     }
     return _Event(
         estimates,
-        float(np.quantile(by_chance, 0.95)),
-        reliability_curves(forecast, cells, calibrated),
-        {"discrimination": discriminations, "uncertainty": resampled.rate * (1 - resampled.rate)},
+        floor,
+        reliability_curves(forecast, bins, calibrated),
+        base.value - max(0.0, unbiased.value),
+        resampled.rate * (1 - resampled.rate),
     )
 
 

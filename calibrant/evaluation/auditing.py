@@ -1,15 +1,16 @@
 """Judging probabilities that came from any model."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from calibrant.arrays import Flags, Floats, complete
 from calibrant.config import Config
 from calibrant.data import roles
+from calibrant.data.breakdown import Breakdown, read_breakdown, read_searched
 from calibrant.data.cells import name_key
-from calibrant.data.dataset import check_costs, rows_with_outcomes
+from calibrant.data.dataset import check_evaluation, rows_with_outcomes
 from calibrant.data.numbers import read_numbers
 from calibrant.data.table import Table
 from calibrant.data.target import Target, find_target
@@ -31,7 +32,6 @@ def audit_table(
     """
     options = config.data
     target = find_target(table[options.target or ""], table.notation, options, fewest=1)
-    check_costs(target, config)
     table, outcomes = rows_with_outcomes(table, target, options)
     if len(target.classes) > 2:
         sources = {"probability": [_column_of(label, columns, target) for label in target.classes]}
@@ -42,25 +42,37 @@ def audit_table(
         name: Predictions(outcomes, _read_probabilities(table, names), *shared)
         for name, names in sources.items()
     }
-    subgroups = roles.read_subgroups(table, config.evaluation.subgroups)
-    notes = [table.read_as, *table.notes]
-    return audit_predictions(forecasts, target, subgroups, config, notes), table.notes
+    found = evaluate(forecasts, target, config, table, ignored=columns, notes=[table.read_as])
+    return found, tuple(note for note in found.notes if note != table.read_as)
 
 
-def audit_predictions(
+def evaluate(
     forecasts: Mapping[str, Predictions],
     target: Target,
-    subgroups: pd.DataFrame,
     config: Config,
+    table: Table | None = None,
+    *,
+    ignored: Collection[str] = (),
     notes: Sequence[str] = (),
 ) -> Comparison[Contender]:
-    """Assess and rank forecasts of the same rows."""
+    """Assess and rank forecasts of the same rows, and break the best one down.
+
+    ``table`` holds those rows. Subgroups and grades are read from it, and its columns are searched
+    for segments, except the ``ignored``, the dropped and those with a role.
+    """
+    check_evaluation(target, config)
+    breakdown, notes = Breakdown(), list(notes)
+    if table is not None:
+        breakdown = read_breakdown(table, config, next(iter(forecasts.values())).groups)
+        notes += table.notes
+    if table is not None and config.evaluation.segments:
+        searched, unread = read_searched(table, config, [*ignored, target.name])
+        breakdown, notes = replace(breakdown, searched=searched), notes + unread
     contenders = [
         Contender(name, each, assess(each, target.classes, config.evaluation, config.seed), None)
         for name, each in forecasts.items()
     ]
-    warnings = list(_inverted(contenders, target))
-    return compare(contenders, target, subgroups, config, warnings, notes)
+    return compare(contenders, target, breakdown, config, notes=list(dict.fromkeys(notes)))
 
 
 def probability_rules(matrix: Floats) -> Iterator[tuple[int, Flags, str]]:
@@ -89,13 +101,3 @@ def _column_of(label: str, columns: Sequence[str], target: Target) -> str:
             "one, or give a probability for each class, in columns whose names end in the class's."
         )
     return min(named, key=len)
-
-
-def _inverted(contenders: Sequence[Contender], target: Target) -> Iterator[str]:
-    for contender in contenders:
-        if len(target.classes) == 2 and contender.assessment.estimates["roc_auc"].high < 0.5:
-            yield (
-                f"{contender.name} is higher where the outcome is {target.classes[0]!r}. "
-                f"If it is that class's probability, not that of {target.classes[1]!r}, "
-                "name it as the positive one."
-            )

@@ -19,13 +19,14 @@ MAX_UNITS = 1500
 
 
 class Estimate(NamedTuple):
-    """A value with its 95% interval."""
+    """An estimate is a value with its 95% interval."""
 
     value: float
     low: float
     high: float
 
     def named(self, name: str) -> dict[str, float]:
+        """Give the value under ``name``, and the bounds with ``_low`` and ``_high`` after it."""
         return {
             name: float(self.value),
             f"{name}_low": float(self.low),
@@ -38,60 +39,65 @@ UNDEFINED = Estimate(np.nan, np.nan, np.nan)
 
 @dataclass(frozen=True, eq=False)
 class Bootstrap:
+    """A bootstrap holds each row's unit, and ``(resamples, units)`` counts of their draws."""
+
     units: Ints
-    """The unit of each row."""
     counts: Floats
-    """``(resamples, units)``: how often each unit is drawn."""
 
     @classmethod
     def of(cls, predictions: Predictions, resamples: int, seed: int) -> "Bootstrap":
+        """Deal the rows into units, and draw the resamples."""
         rng = np.random.default_rng(seed)
-        units = _deal(predictions, rng)
+        units = deal_units(predictions, rng)
         count = units.max() + 1
         drawn = rng.integers(count, size=(resamples, count)) + count * np.arange(resamples)[:, None]
         counts = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
         return cls(units, counts.astype(float))
 
     def sums(self, values: Floats) -> Floats:
-        """Each resample's sum."""
+        """Sum one value a row in each resample."""
         return self.counts @ np.bincount(self.units, values)
 
-    def sums_by(self, values: Floats, cells: Ints) -> Floats:
-        """``(resamples, cells)`` sums."""
-        shape = (self.counts.shape[1], cells.max() + 1)
-        return self.counts @ sparse.csr_array((values, (self.units, cells)), shape)
+    def sums_by(self, values: Floats, bins: Ints) -> Floats:
+        """Sum one value a row within each row's bin, to ``(resamples, bins)``."""
+        shape = (self.counts.shape[1], bins.max() + 1)
+        return self.counts @ sparse.csr_array((values, (self.units, bins)), shape)
 
     def means(self, values: Floats, weights: Floats) -> Floats:
+        """Average one value a row in each resample, by weight."""
         return self.sums(values * weights) / self.sums(weights)
 
     @property
-    def critical(self) -> float:
-        """Student's 97.5th percentile: 1.96, or more where there are few units."""
-        return float(stdtrit(max(self.counts.shape[1] - 1, 1), 0.975))
+    def degrees_of_freedom(self) -> int:
+        """Count those of Student's t, which widens an interval that rests on few units."""
+        return max(self.counts.shape[1] - 1, 1)
 
     def margin(self, resampled: Floats) -> float:
-        """Half the width of a 95% interval."""
+        """Give half the width of a 95% interval."""
         finite = resampled[np.isfinite(resampled)]
-        return self.critical * float(finite.std()) if len(finite) > 1 else np.nan
+        critical = float(stdtrit(self.degrees_of_freedom, 0.975))
+        return critical * float(finite.std()) if len(finite) > 1 else np.nan
 
     def around(self, value: float, resampled: Floats) -> Estimate:
+        """Put a symmetric interval around a value."""
         margin = self.margin(resampled)
         return Estimate(value, value - margin, value + margin)
 
     def positive(self, value: float, resampled: Floats) -> Estimate:
-        """For a loss: symmetric on the log scale, which follows its skew."""
+        """Put an interval around a loss or a ratio, on the log scale, which follows its skew."""
         factor = np.exp(self.margin(resampled) / value) if value > 0 else 1
         return Estimate(value, value / factor, value * factor)
 
     def share(self, value: float, resampled: Floats) -> Estimate:
-        """For a value between 0 and 1: symmetric on the logit scale."""
+        """Put an interval around a value between 0 and 1, on the logit scale."""
         if not 1e-12 < value < 1 - 1e-12:
             return Estimate(value, value, value)
         margin = self.margin(resampled) / (value * (1 - value))
         return Estimate(value, expit(logit(value) - margin), expit(logit(value) + margin))
 
 
-def _deal(predictions: Predictions, rng: np.random.Generator) -> Ints:
+def deal_units(predictions: Predictions, rng: np.random.Generator) -> Ints:
+    """Give each row's unit. Units may be taken as independent of each other."""
     rows = len(predictions)
     if predictions.groups is not None:
         groups = np.unique(predictions.groups, return_inverse=True)[1]
@@ -103,7 +109,7 @@ def _deal(predictions: Predictions, rng: np.random.Generator) -> Ints:
 
 
 def design_effect(residuals: Floats, weights: Floats, clusters: Any) -> float:
-    """How many rows are worth one independent row, when those of a cluster err together."""
+    """Say how many rows are worth one independent row, when those of a cluster err together."""
     if clusters is None:
         return 1.0
     centred = weights * (residuals - np.average(residuals, weights=weights))

@@ -6,6 +6,9 @@ from calibrant.evaluation.assessment import Assessment
 from calibrant.evaluation.predictions import Predictions
 from calibrant.models.model import CalibratedModel
 
+_OWN = "a user's own"
+_SIMPLEST_FIRST = ("logistic", "naive_bayes", "tree", "svm", "forest", "boosting", _OWN, "blend")
+
 
 @dataclass(frozen=True, eq=False)
 class Contender:
@@ -15,7 +18,7 @@ class Contender:
     predictions: Predictions
     assessment: Assessment
     test: Assessment | None
-    """Of the test set, where there is one."""
+    """This is the assessment of the test set, where there is one."""
 
     @property
     def base(self) -> str:
@@ -47,3 +50,11 @@ class Candidate(Contender):
     def method(self) -> str:
         """Name the calibrator."""
         return self.model.calibrator.method
+
+    @property
+    def complexity(self) -> tuple[int, bool]:
+        """Order candidates from the simplest: by kind of model, and then raw before calibrated."""
+        settings = self.model.provenance.base_settings
+        kind = settings.estimator or self.base
+        built_in = kind in _SIMPLEST_FIRST and not settings.trained
+        return _SIMPLEST_FIRST.index(kind if built_in else _OWN), self.method != "raw"

@@ -2,21 +2,25 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 import pandas as pd
 
 from calibrant.config import Config
+from calibrant.data.breakdown import Breakdown
 from calibrant.data.dataset import Dataset
 from calibrant.data.splitting import Split
 from calibrant.data.target import Target
 from calibrant.evaluation.candidates import Candidate, Contender
-from calibrant.evaluation.cautions import warn_of_data
+from calibrant.evaluation.data_warnings import warn_of_data
+from calibrant.evaluation.grades import grade_table
+from calibrant.evaluation.result_warnings import warn_of_parts, warn_of_result
+from calibrant.evaluation.segments import find_segments
 from calibrant.evaluation.selection import choose
 from calibrant.evaluation.subgroups import subgroup_table
-from calibrant.evaluation.summary import CandidateSummary, Summary
-from calibrant.evaluation.verdict import give_reason, warn_of_result
+from calibrant.evaluation.summary import CandidateSummary, Segment, Summary
+from calibrant.evaluation.wording import give_reason
 
 Entry = TypeVar("Entry", bound=Contender, covariant=True)
 
@@ -28,12 +32,16 @@ class Comparison(Generic[Entry]):
     target: Target
     ranked: Sequence[Entry]
     tied: list[str]
+    simplest: str | None
+    """This is the simplest of the winner and its ties, where they are trained candidates."""
     reason: str
     warnings: list[str]
     subgroups: pd.DataFrame
-    """Of the winner."""
+    segments: list[Segment]
+    grades: pd.DataFrame
+    """Subgroups, segments and grades are the winner's."""
     notes: tuple[str, ...] = ()
-    """How the table was read."""
+    """These say how the table was read."""
 
     @property
     def winner(self) -> Entry:
@@ -43,8 +51,8 @@ class Comparison(Generic[Entry]):
     def leaderboard(self) -> pd.DataFrame:
         """Tabulate every contender's metrics, best first."""
         return pd.DataFrame(
-            {"rank": rank, "name": each.name, "calibrated": each.assessment.calibrated}
-            | {"tied": each.name in self.tied}
+            {"rank": rank, "name": each.name, "verdict": each.assessment.verdict}
+            | {"calibrated": each.assessment.calibrated, "tied": each.name in self.tied}
             | each.metrics()
             for rank, each in enumerate(self.ranked, 1)
         )
@@ -54,25 +62,30 @@ class Comparison(Generic[Entry]):
         return Summary(
             winner=self.winner.name,
             tied=self.tied,
+            simplest=self.simplest,
             reason=self.reason,
             warnings=self.warnings,
             candidates=[
                 CandidateSummary(
                     name=each.name,
                     rank=rank,
+                    verdict=each.assessment.verdict,
                     calibrated=each.assessment.calibrated,
+                    events_needed=each.assessment.judgement.events_needed,
                     metrics={"rank": rank, **each.metrics()},
                 )
                 for rank, each in enumerate(self.ranked, 1)
             ],
-            subgroups=self.subgroups.to_dict("records"),
+            subgroups=finite(self.subgroups.to_dict("records")),
+            segments=self.segments,
+            grades=finite(self.grades.to_dict("records")),
             classes=list(self.target.classes),
             notes=list(self.notes),
         )
 
 
 def finite(document: Any) -> Any:
-    """With None for each NaN and infinity, which JSON lacks."""
+    """Give a document with None for each NaN and infinity, which JSON lacks."""
     if isinstance(document, dict):
         return {key: finite(value) for key, value in document.items()}
     if isinstance(document, list | tuple):
@@ -83,19 +96,38 @@ def finite(document: Any) -> Any:
 def compare(
     contenders: Sequence[Entry],
     target: Target,
-    subgroups: pd.DataFrame,
+    breakdown: Breakdown,
     config: Config,
     warnings: Sequence[str] = (),
     notes: Sequence[str] = (),
 ) -> Comparison[Entry]:
-    """Rank contenders for the same rows. ``subgroups`` has each row's group in some columns."""
+    """Rank contenders for the same rows, and break the winner's result down."""
     by_name = {contender.name: contender for contender in contenders}
     choice = choose({name: contender.assessment for name, contender in by_name.items()})
     ranked = [by_name[name] for name in choice.ranked]
-    table = subgroup_table(ranked[0].predictions, subgroups, config.evaluation, config.seed)
-    cautions, reason = [*warn_of_result(ranked, table), *warnings], give_reason(ranked, choice.tied)
+    winner, classes, settings = ranked[0], target.classes, config.evaluation
+    level = [each for each in ranked[: len(choice.tied) + 1] if isinstance(each, Candidate)]
+    simplest = min(level, key=lambda each: each.complexity).name if level else None
+
+    named, searched = breakdown.subgroups, breakdown.searched if settings.segments else {}
+    if winner.assessment.judgement.too_few_groups:  # No half of them could confirm a segment.
+        named, searched = breakdown.groups.assign(**named), {}
+    subgroups = subgroup_table(winner.predictions, classes, named, config)
+    segments = find_segments(winner.predictions, classes, searched, config.seed)
+    cuts = settings.grades if isinstance(settings.grades, list) else breakdown.grades
+    grades = grade_table(winner.predictions, cuts)
+    found = [*warn_of_result(ranked, classes), *warn_of_parts(winner, segments, subgroups, grades)]
     return Comparison(
-        target, ranked, choice.tied, reason, cautions, table, tuple(filter(None, notes))
+        target,
+        ranked,
+        choice.tied,
+        simplest,
+        give_reason(ranked, choice.tied, simplest),
+        [*found, *warnings],
+        subgroups,
+        segments,
+        grades,
+        tuple(filter(None, notes)),
     )
 
 
@@ -107,9 +139,15 @@ def compare_candidates(
     warnings: Sequence[str] = (),
 ) -> Comparison[Candidate]:
     """Rank trained candidates, and warn of what in their table would mislead."""
-    subgroups = (
-        dataset.subgroups.iloc[split.scored] if config.evaluation.subgroups else dataset.subgroups
-    )
-    warnings = [*warnings, *warn_of_data(dataset, split, config)]
+    features = dict(zip(dataset.schema.columns, dataset.values.T, strict=True))
+    breakdown = replace(dataset.breakdown, searched=features).take(split.scored)
     notes = [dataset.read_as, *dataset.notes]
-    return compare(candidates, dataset.target, subgroups, config, warnings, notes)
+    found = compare(candidates, dataset.target, breakdown, config, notes=notes)
+    winner, subgroups, more = found.winner, found.subgroups, []
+    if winner.assessment.judgement.too_few_groups and winner.test:
+        groups = dataset.breakdown.take(split.test).groups
+        tested = subgroup_table(winner.test.predictions, dataset.target.classes, groups, config)
+        subgroups = pd.concat([subgroups, tested], ignore_index=True)
+        more = list(warn_of_parts(winner, [], tested, found.grades[:0]))
+    more += [*warnings, *warn_of_data(dataset, split, winner.method)]
+    return replace(found, subgroups=subgroups, warnings=[*found.warnings, *more])

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from calibrant.arrays import Floats
-from calibrant.evaluation.cells import Cells, isotonic_rows
+from calibrant.evaluation.bins import Bins, isotonic_rows
 from calibrant.evaluation.predictions import Forecast
 
 _HISTOGRAM_BINS = 25
@@ -18,22 +18,22 @@ class Curves:
 
     binned: pd.DataFrame
     isotonic: pd.DataFrame
-    """The bin-free curve (CORP)."""
+    """This is the curve without bins (CORP; Dimitriadis, Gneiting and Jordan, PNAS 2021)."""
     histogram: pd.DataFrame
 
 
-def reliability_curves(forecast: Forecast, cells: Cells, calibrated: Floats) -> Curves:
-    """``calibrated`` holds frequencies drawn from the forecast's own probabilities."""
-    both = np.vstack([cells.frequencies, calibrated])
-    binned = _with_band(cells.by_bin(cells.probabilities), cells.by_bin(both))
-    binned["rows"] = np.bincount(cells.bins, cells.rows).astype(int)
+def reliability_curves(forecast: Forecast, bins: Bins, calibrated: Floats) -> Curves:
+    """Tabulate the curves. ``calibrated`` has ``(draws, bins)`` frequencies of a true forecast."""
+    both = np.vstack([bins.frequencies, calibrated])
+    binned = _with_band(bins.by_point(bins.probabilities), bins.by_point(both))
+    binned["rows"] = np.bincount(bins.points, bins.rows).astype(int)
     edges = np.linspace(0, 1, _HISTOGRAM_BINS + 1)
     shares, _ = np.histogram(
         forecast.probabilities, _HISTOGRAM_BINS, (0, 1), weights=forecast.weights
     )
     return Curves(
         binned,
-        _with_band(cells.probabilities, isotonic_rows(both, cells.shares)),
+        _with_band(bins.probabilities, isotonic_rows(both, bins.shares)),
         pd.DataFrame({"from": edges[:-1], "to": edges[1:], "share": shares / shares.sum()}),
     )
 

@@ -13,7 +13,7 @@ from calibrant.evaluation.predictions import Forecast
 
 @dataclass(frozen=True)
 class Decision:
-    """Mean costs a row. Acting from `threshold` up is cheapest when probabilities are true."""
+    """A decision has mean costs a row. Acting from `threshold` up is cheapest if calibrated."""
 
     threshold: float
     share_acted_on: float
@@ -23,6 +23,7 @@ class Decision:
 
 
 def decide(forecast: Forecast, costs: Costs, bootstrap: Bootstrap) -> Decision:
+    """Act from the costs' threshold up, and compare that with acting on all and on none."""
     acted = forecast.probabilities >= costs.threshold
     needless = costs.false_positive * (1 - forecast.outcomes)
     missed = costs.false_negative * forecast.outcomes
@@ -34,7 +35,10 @@ def decide(forecast: Forecast, costs: Costs, bootstrap: Bootstrap) -> Decision:
 
 
 def net_benefit(forecast: Forecast, thresholds: Floats) -> pd.DataFrame:
-    """True positives a row, less false ones weighted by the threshold's odds."""
+    """Tabulate true positives a row, less false ones weighted by the threshold's odds.
+
+    This is the decision curve of Vickers and Elkin (2006).
+    """
     passed = np.searchsorted(thresholds, forecast.probabilities, side="right")
 
     def acted_on(rows: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Calibration slope and intercept (Cox), and Spiegelhalter's z."""
+"""The classic statistics: observed over expected, slope, intercept and Spiegelhalter's z."""
 
 import numpy as np
 from scipy.special import expit, logit
@@ -9,8 +9,23 @@ from calibrant.evaluation.predictions import Forecast
 from calibrant.models.logistic import fit_logistic, information
 
 
+def observed_expected(forecast: Forecast, bootstrap: Bootstrap) -> Estimate:
+    """Divide the events that happened by those that the probabilities add up to."""
+    observed, expected = forecast.mean(forecast.outcomes), forecast.mean(forecast.probabilities)
+    if not expected:
+        return UNDEFINED
+    if not observed:  # No resample has an event either, so take Poisson's bound for none.
+        return Estimate(0.0, 0.0, -np.log(0.025) / forecast.as_sampled().probabilities.sum())
+    ratio = observed / expected
+    influence = forecast.weights * (forecast.outcomes - ratio * forecast.probabilities)
+    return bootstrap.positive(ratio, bootstrap.sums(influence) / (expected * len(forecast)))
+
+
 def slope_and_intercept(forecast: Forecast, bootstrap: Bootstrap) -> dict[str, Estimate]:
-    """Undefined where a probability of 0 or 1 was wrong. Those that were right say nothing."""
+    """Regress the outcome on the log odds (Cox 1958). The intercept holds the slope at 1.
+
+    Both are undefined where a probability of 0 or 1 was wrong. Those that were right say nothing.
+    """
     p, outcomes = forecast.probabilities, forecast.outcomes
     doubtful = (p > 0) & (p < 1)
     slope = intercept = UNDEFINED
@@ -37,10 +52,11 @@ def _first_coefficient(
 
 
 def spiegelhalter_z(forecast: Forecast, bootstrap: Bootstrap) -> Estimate:
-    """The Brier score less what calibration implies, in standard deviations."""
+    """Give the Brier score less what calibration implies, in standard deviations (1986)."""
     p = forecast.probabilities
     excess = forecast.weights * (forecast.outcomes - p) * (1 - 2 * p)
-    variance = forecast.weights**2 * (1 - 2 * p) ** 2 * p * (1 - p)
+    by_class = forecast.class_weight(1 - p) / forecast.class_weight(forecast.outcomes)
+    variance = forecast.weights**2 * by_class * (1 - 2 * p) ** 2 * p * (1 - p)
     if variance.sum() < 1e-9:
         return UNDEFINED
     with np.errstate(invalid="ignore", divide="ignore"):

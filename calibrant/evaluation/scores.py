@@ -5,21 +5,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from calibrant.arrays import Floats
+from calibrant.evaluation.bins import Bins, isotonic_rows
 from calibrant.evaluation.bootstrap import UNDEFINED, Bootstrap, Estimate
-from calibrant.evaluation.cells import Cells, isotonic_rows
 from calibrant.evaluation.predictions import Forecast, Predictions
 
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """``(samples, levels)`` weights of positives and of all rows, by rising probability."""
+    """A tally has ``(samples, levels)`` weights of positives and of all, by rising probability."""
 
     positives: Floats
     totals: Floats
 
     @classmethod
     def exact(cls, forecast: Forecast) -> "Tally":
-        """One sample, with a level for each different probability, so that ties are pooled."""
+        """Tally the rows, with a level for each different probability, so that ties are pooled."""
         order = np.argsort(forecast.probabilities)
         starts = np.flatnonzero(np.diff(forecast.probabilities[order], prepend=-1))
         weights = forecast.weights[order]
@@ -27,26 +27,30 @@ class Tally:
         return cls(positives[None], np.add.reduceat(weights, starts)[None])
 
     @classmethod
-    def resampled(cls, forecast: Forecast, cells: Cells, bootstrap: Bootstrap) -> "Tally":
-        positives = bootstrap.sums_by(forecast.weights * forecast.outcomes, cells.of_row)
-        return cls(positives, bootstrap.sums_by(forecast.weights, cells.of_row))
+    def resampled(cls, forecast: Forecast, bins: Bins, bootstrap: Bootstrap) -> "Tally":
+        """Tally each resample, with a level for each bin."""
+        positives = bootstrap.sums_by(forecast.weights * forecast.outcomes, bins.of_row)
+        return cls(positives, bootstrap.sums_by(forecast.weights, bins.of_row))
 
     @property
     def rate(self) -> Floats:
+        """Give each sample's share of positives."""
         return self.positives.sum(axis=1) / self.totals.sum(axis=1)
 
     def discrimination(self) -> Floats:
-        """The variance of the isotonic fit: what the ranking gains on the base rate (CORP)."""
+        """Give the variance of the isotonic fit: what the ranking gains on the base rate (CORP)."""
         fitted = isotonic_rows(self.positives / np.maximum(self.totals, 1e-300), self.totals)
         return np.average((fitted - self.rate[:, None]) ** 2, weights=self.totals, axis=1)
 
     def roc_auc(self) -> Floats:
+        """Give the chance that a positive outranks a negative, a tie counting half."""
         negatives = self.totals - self.positives
         beaten = np.cumsum(negatives, axis=1) - negatives / 2
         with np.errstate(invalid="ignore", divide="ignore"):
             return (self.positives * beaten).sum(1) / (self.positives.sum(1) * negatives.sum(1))
 
     def average_precision(self) -> Floats:
+        """Average, over the positives, the precision of acting from their probability up."""
         positives, totals = self.positives[:, ::-1], self.totals[:, ::-1]
         precision = np.cumsum(positives, axis=1) / np.maximum(np.cumsum(totals, axis=1), 1e-300)
         with np.errstate(invalid="ignore"):
@@ -54,28 +58,30 @@ class Tally:
 
 
 def squared_errors(predictions: Predictions) -> Floats:
-    """Each row's Brier score: for the positive class of two, and else summed over classes."""
+    """Give each row's Brier score: for the positive class of two, else summed over classes."""
     hits = predictions.outcomes[:, None] == predictions.outputs
     return ((predictions.probabilities[:, predictions.outputs] - hits) ** 2).sum(axis=1)
 
 
 def mean_scores(predictions: Predictions, bootstrap: Bootstrap) -> dict[str, Estimate]:
-    top = predictions.top_label()
+    """Estimate the scores that are means over rows: Brier, log loss and accuracy."""
+    weights = predictions.row_weights
+    right = predictions.probabilities.argmax(axis=1) == predictions.outcomes
 
     def mean(values: Floats) -> tuple[float, Floats]:
-        return top.mean(values), bootstrap.means(values, top.weights)
+        return float(weights @ values) / len(weights), bootstrap.means(values, weights)
 
     given = predictions.probabilities[np.arange(len(predictions)), predictions.outcomes]
     certain_and_wrong = UNDEFINED._replace(value=np.inf)
     return {
         "brier": bootstrap.positive(*mean(squared_errors(predictions))),
         "log_loss": bootstrap.positive(*mean(-np.log(given))) if given.all() else certain_and_wrong,
-        "accuracy": bootstrap.share(*mean(top.outcomes)),
+        "accuracy": bootstrap.share(*mean(right.astype(float))),
     }
 
 
 def uncertainty(rate: Estimate) -> Estimate:
-    """The Brier score of always saying the base rate."""
+    """Give the Brier score of always saying the base rate."""
     ends = [share * (1 - share) for share in (rate.low, rate.high)]
     highest = 0.25 if rate.low <= 0.5 <= rate.high else max(ends)
     return Estimate(rate.value * (1 - rate.value), min(ends), highest)

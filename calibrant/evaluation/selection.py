@@ -1,49 +1,47 @@
 """The rule that picks the winner.
 
-The lowest calibration error is no rule, since a constant has it. So calibration is a gate. Of the
-candidates that pass it, the most informative leads, and of those within one standard error of the
-leader, the best calibrated wins. Trading more discrimination than that for a lower estimate of the
-error buys noise: in simulation it lands farther from the truth and is no better calibrated.
-
-Where none passes, the gate takes those whose error is within the interval of the lowest.
+The lowest calibration error is no rule, since a constant has it. So calibration is a gate, and the
+Brier score, which is proper, orders those on each side of it. The gate is dropped only where it
+would let through nothing but candidates that know nothing.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+
+from scipy.special import stdtrit
 
 from calibrant.evaluation.assessment import Assessment
 
 
 @dataclass(frozen=True)
 class Choice:
+    """A choice orders the candidates, best first."""
+
     ranked: list[str]
     tied: list[str]
-    """Those that pass the same gates as the winner, and that it does not clearly beat."""
+    """These follow the winner, down to the last one that it does not clearly beat."""
 
 
 def choose(assessments: Mapping[str, Assessment]) -> Choice:
-    def standing(name: str) -> tuple[bool, bool]:
-        return assessments[name].informative, assessments[name].calibrated
+    """Rank assessments of the same rows, and find the ties by a paired bootstrap."""
+    useful = [each for each in assessments.values() if each.informative]
+    gated = not useful or any(each.calibrated for each in useful)
 
-    by_brier = sorted(assessments, key=lambda name: assessments[name]["brier"])
-    ordered = sorted(by_brier, key=standing, reverse=True)
-    eligible = {
-        name: assessments[name] for name in ordered if standing(name) == standing(ordered[0])
-    }
-    best = min(eligible.values(), key=lambda each: each["calibration_error"])
-    if not best.calibrated:
-        gate = best.estimates["calibration_error"].high
-        eligible = {n: each for n, each in eligible.items() if each["calibration_error"] <= gate}
-    leader = max(eligible.values(), key=lambda each: each["brier_discrimination"])
-    close = [name for name, each in eligible.items() if not is_ahead(leader, each, errors=1)]
-    winner = min(close, key=lambda name: eligible[name]["calibration_error"])
-    level = [name for name, each in eligible.items() if not is_ahead(eligible[winner], each)]
-    ranked = list(dict.fromkeys([winner, *level, *ordered]))
-    return Choice(ranked, ranked[1 : len(level)])
+    def barred(name: str) -> bool:
+        return gated and not assessments[name].calibrated
+
+    ranked = sorted(assessments, key=lambda name: (barred(name), assessments[name]["brier"]))
+    best = assessments[ranked[0]]
+    last_tie = max(
+        place
+        for place, name in enumerate(ranked)
+        if barred(name) == barred(ranked[0]) and not is_ahead(best, assessments[name])
+    )
+    return Choice(ranked, ranked[1 : last_tie + 1])
 
 
-def is_ahead(first: Assessment, second: Assessment, errors: float = 1.96) -> bool:
-    """Whether the first is more informative by that many standard errors of a paired bootstrap."""
-    lead = first["brier_discrimination"] - second["brier_discrimination"]
-    error = (first.resampled_discrimination - second.resampled_discrimination).std()
-    return bool(lead > errors * error + 1e-12)
+def is_ahead(first: Assessment, second: Assessment, among: int = 1) -> bool:
+    """Say whether the first has the lower Brier score at 95%, allowing for that many tries."""
+    error = (first.resampled_brier - second.resampled_brier).std()
+    critical = stdtrit(first.degrees_of_freedom, 1 - 0.025 / among)
+    return bool(second["brier"] - first["brier"] > critical * error + 1e-12)

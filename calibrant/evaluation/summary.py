@@ -2,6 +2,9 @@
 
 import math
 
+from pydantic import Field
+
+from calibrant.evaluation.verdict import Verdict
 from calibrant.results import Result
 
 
@@ -11,7 +14,9 @@ class CandidateSummary(Result):
     name: str
     run_id: str | None = None
     rank: int
+    verdict: Verdict
     calibrated: bool
+    events_needed: int | None = None
     metrics: dict[str, int | float | None]
 
     def __getitem__(self, metric: str) -> float:
@@ -20,11 +25,13 @@ class CandidateSummary(Result):
 
 
 class SubgroupSummary(Result):
-    """This is the winner's calibration within one group of one column."""
+    """This is the winner's result within one group of one column or crossing."""
 
     column: str
     group: str
     rows: int
+    event: str
+    """This is the class, or the top label, that the rates and errors are of."""
     predicted: float | None
     observed: float | None
     gap: float | None
@@ -32,7 +39,40 @@ class SubgroupSummary(Result):
     gap_high: float | None
     calibration_error: float | None
     calibration_error_floor: float | None
+    verdict: Verdict
     status: str
+    """This is the verdict, or more exactly "too low", "too high" or "too few rows"."""
+    events_needed: int | None
+    beyond_overall: bool
+    """This says whether it would still be off once the overall error is mended."""
+    roc_auc: float | None
+    acted_on: float | None
+    false_positive_rate: float | None
+    false_negative_rate: float | None
+
+
+class Segment(Result):
+    """A segment holds the rows that meet a rule, where the winner is off."""
+
+    rule: str
+    columns: list[str]
+    rows: int
+    event: str
+    predicted: float
+    observed: float
+
+
+class GradeSummary(Result):
+    """This is the winner's result within one rating grade."""
+
+    grade: str
+    rows: int
+    events: int
+    predicted: float
+    observed: float
+    jeffreys_p: float
+    verdict: Verdict
+    events_needed: int | None
 
 
 class Summary(Result):
@@ -40,10 +80,13 @@ class Summary(Result):
 
     winner: str
     tied: list[str]
+    simplest: str | None = None
     reason: str
     warnings: list[str]
     candidates: list[CandidateSummary]
     subgroups: list[SubgroupSummary]
+    segments: list[Segment] = Field(default_factory=list)
+    grades: list[GradeSummary] = Field(default_factory=list)
     classes: list[str]
     notes: list[str]
     report: str | None = None

@@ -1,139 +1,100 @@
-"""The result in plain words."""
+"""The three verdicts. Finding no error is not the same as showing that there is none."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
-import pandas as pd
-from scipy.special import ndtri
 
-from calibrant.evaluation.assessment import Assessment
-from calibrant.evaluation.candidates import Candidate, Contender
-from calibrant.evaluation.selection import is_ahead
-from calibrant.evaluation.subgroups import TOO_FEW
-from calibrant.formatting import joined, percent, points
+from calibrant.arrays import Ints
+from calibrant.evaluation.odds import OddsError, information_needed, odds_error
+from calibrant.evaluation.predictions import Forecast, Predictions
 
-_MOST_NAMED = 4
+Verdict = Literal["calibrated", "miscalibrated", "inconclusive"]
 
-
-def describe_error(assessment: Assessment) -> str:
-    error, floor = assessment["calibration_error"], assessment.floor
-    if error <= floor:
-        judgement = "which is within noise"
-    elif assessment.calibrated:
-        judgement = f"which is close to what noise explains ({points(floor)})"
-    else:
-        judgement = f"more than the {points(floor)} that noise explains"
-    return f"off by {points(error)} on average, {judgement}"
+MATTERS = float(np.log(1.1))
+"""A forecast is miscalibrated when its log odds are shown to be off by more than this."""
+SMALL = float(np.log(1.25))
+"""Otherwise it is calibrated when they are shown to be off by less than this."""
+FALSE_ALARMS = 0.025
+FEWEST_GROUPS = 10
+"""Fewer groups than this cannot show that a forecast is calibrated."""
+_FEWEST_GROUPS_TO_FAULT = 6  # Five groups all err one way by luck more often than 1 time in 20.
+_MOST_GROWTH = 1000
+TOP_LABEL = "(top label)"
 
 
-def give_reason(ranked: Sequence[Contender], tied: list[str]) -> str:
-    winner = ranked[0]
-    error = describe_error(winner.assessment)
-    opening = (
-        f"{winner.name} wins: its probabilities are"
-        if ranked[1:]
-        else f"The probabilities of {winner.name} are"
-    )
-    named = tied if len(tied) <= _MOST_NAMED else [*tied[:2], f"{len(tied) - 2} others"]
-    ties = f"; {joined(named)} {'is' if len(tied) == 1 else 'are'} tied with it" if tied else ""
-    sentences = [f"{opening} {error}{ties}.", describe_confidence(winner.assessment)]
-    sentences += _effects_of_calibration([each for each in ranked if isinstance(each, Candidate)])
-    return " ".join(filter(None, sentences))
+@dataclass(frozen=True)
+class Judgement:
+    """A judgement is a verdict with its grounds."""
+
+    verdict: Verdict
+    event: str
+    """This is the class, or the top label, that decided the verdict."""
+    error: OddsError
+    events: int
+    events_needed: int | None = None
+    """About this many events in all would settle an inconclusive verdict."""
+    too_few_groups: int | None = None
+    """This is the number of groups, where they are too few."""
+    tolerance: float | None = None
+    """This is the user's tolerance, where that decided the verdict."""
 
 
-def describe_confidence(assessment: Assessment) -> str:
-    """In what way and where probabilities are off. Empty where nothing is beyond noise."""
-    slope, intercept = (
-        assessment.estimates[f"calibration_{part}"] for part in ("slope", "intercept")
-    )
-    faults = {
-        "over-confident": slope.high < 1 or np.isinf(assessment["log_loss"]),
-        "under-confident": slope.low > 1,
-        "too high overall": intercept.high < 0 and len(assessment.curves) == 1,
-        "too low overall": intercept.low > 0 and len(assessment.curves) == 1,
-    }
-    bins = assessment.headline_curves.binned
-    outside = np.maximum(bins["band_low"] - bins["observed"], bins["observed"] - bins["band_high"])
-    worst = bins.iloc[(outside * bins["rows"]).argmax()]
-    example = f"it says {percent(worst['predicted'])}, {percent(worst['observed'])} happens"
-    found = [fault for fault, present in faults.items() if present]
-    if assessment["calibration_error"] <= assessment.floor:
-        return ""
-    if found:
-        return f"It is {joined(found)}: where {example}."
-    return f"Where {example}." if not assessment.calibrated else ""
+def forecasts_of(predictions: Predictions, classes: Sequence[str]) -> dict[str, Forecast]:
+    """Name what is judged: the positive class of two, or the top label and then each class."""
+    by_class = {classes[at]: predictions.of_class(at) for at in predictions.outputs}
+    return by_class if predictions.is_binary else {TOP_LABEL: predictions.top_label()} | by_class
 
 
-def _effects_of_calibration(candidates: Sequence[Candidate]) -> Iterator[str]:
-    helped, unhelped = [], []
-    for raw in (candidate for candidate in candidates if candidate.method == "raw"):
-        best = next((c for c in candidates if c.base == raw.base and c is not raw), None)
-        if best is None:
-            continue
-        before = raw.assessment["calibration_error"]
-        after = best.assessment.estimates["calibration_error"]
-        if raw.assessment.calibrated or after.high >= before:
-            unhelped.append(raw.base)
-        else:
-            helped.append(f"{raw.base} from {100 * before:.1f} to {points(after.value)}")
-    if helped:
-        yield f"Calibration cut the error of {joined(helped)}."
-    if unhelped:
-        yield f"Calibration did not help {joined(unhelped)}."
+def judge(
+    forecasts: Mapping[str, Forecast], among: int = 1, blocks: Ints | None = None
+) -> Judgement:
+    """Judge forecasts of the same rows: one that is miscalibrated decides, and all must pass.
+
+    False alarms are shared ``among`` that many judgements (Bonferroni).
+    """
+    false_alarms = FALSE_ALARMS / among / len(forecasts)
+    errors = {name: odds_error(each, false_alarms, blocks) for name, each in forecasts.items()}
+    event = max(errors, key=lambda name: errors[name].low)
+    if errors[event].low <= MATTERS:
+        event = max(errors, key=lambda name: errors[name].high)
+    forecast, error = forecasts[event], errors[event]
+    found = Judgement("inconclusive", event, error, int(forecast.outcomes.sum()))
+    groups = FEWEST_GROUPS if forecast.groups is None else len(np.unique(forecast.groups))
+    if groups < FEWEST_GROUPS:
+        found = replace(found, too_few_groups=groups)
+    if error.low > MATTERS and groups >= _FEWEST_GROUPS_TO_FAULT:
+        return replace(found, verdict="miscalibrated")
+    if found.too_few_groups:
+        return found
+    if error.high < SMALL:
+        return replace(found, verdict="calibrated")
+    return replace(found, events_needed=_events_needed(forecast, error))
 
 
-def warn_of_result(ranked: Sequence[Contender], subgroups: pd.DataFrame) -> Iterator[str]:
-    winner = ranked[0]
-    if not winner.assessment.informative:
-        yield (
-            "No candidate is clearly better than the base rate: always giving the average would "
-            "do as well. Do not act on these probabilities."
-        )
-    if not winner.assessment.calibrated:
-        which = " that beats the base rate" * any(each.assessment.calibrated for each in ranked)
-        yield (
-            f"No candidate{which} is calibrated. "
-            f"Do not take {winner.name}'s probabilities at face value."
-        )
-    # A raw tree among our own candidates is always so, and is no news unless it wins.
-    yield from filter(
-        None, map(_certain_and_wrong, ranked[:1] if isinstance(winner, Candidate) else ranked)
-    )
-    yield from _disagreements([each for each in ranked if isinstance(each, Candidate)])
-    for group in subgroups[~subgroups["status"].isin(["calibrated", TOO_FEW])].itertuples():
-        yield (
-            f"Where {group.column} is {group.group}, {winner.name} is {group.status}: it says "
-            f"{percent(group.predicted)} on average and {percent(group.observed)} happens."
-        )
+def by_tolerance(
+    found: Judgement, tolerance: float | None, error: float, most: float, floor: float
+) -> Judgement:
+    """Let a user's tolerance overrule the margins: it is how far ``error`` may pass its ``floor``.
+
+    ``most`` is the upper bound of that calibration error.
+    """
+    if tolerance is None:
+        return found
+    if error > floor + tolerance:
+        return replace(found, verdict="miscalibrated", events_needed=None, tolerance=tolerance)
+    if most <= tolerance and not found.too_few_groups:
+        return replace(found, verdict="calibrated", events_needed=None, tolerance=tolerance)
+    if found.verdict == "miscalibrated":
+        return replace(found, verdict="inconclusive", tolerance=tolerance)
+    return found
 
 
-def _certain_and_wrong(contender: Contender) -> str | None:
-    rows = contender.predictions
-    wrong = int((rows.probabilities[np.arange(len(rows)), rows.outcomes] == 0).sum())
-    if not wrong:
+def _events_needed(forecast: Forecast, error: OddsError) -> int | None:
+    """Scale up the events, to two digits. An error between the margins takes twice the rows."""
+    growth = max(2.0, information_needed(SMALL) / error.information)
+    if growth > _MOST_GROWTH:  # Probabilities of nearly 0 or 1 cannot be checked.
         return None
-    return (
-        f"{contender.name} is certain and wrong in {wrong:,} of {len(rows):,} rows, "
-        "so its log loss is infinite and it has no calibration slope."
-    )
-
-
-def _disagreements(candidates: Sequence[Candidate]) -> Iterator[str]:
-    if not candidates or (test := candidates[0].test) is None:
-        return
-    name = candidates[0].name
-    if not test.calibrated:
-        stance = "disagrees" if candidates[0].assessment.calibrated else "agrees"
-        finding = f"The test set {stance}: there, {name} is {describe_error(test)}."
-        yield f"{finding} {describe_confidence(test)}".strip()
-    errors = ndtri(1 - 0.025 / len(candidates))  # One of many will be ahead by luck.
-    better = [
-        c.name
-        for c in candidates
-        if c.test and c.test.calibrated and is_ahead(c.test, test, errors)
-    ]
-    if better:
-        yield (
-            f"The test set disagrees with the choice: there, {better[0]} is calibrated and "
-            f"clearly more informative than {name}."
-        )
+    expected = forecast.as_sampled().probabilities.sum()
+    return int(float(f"{max(growth * expected, 2 * forecast.outcomes.sum()):.2g}"))

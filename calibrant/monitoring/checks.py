@@ -17,8 +17,8 @@ from calibrant.arrays import Flags, Floats, modelled_classes
 from calibrant.config import EvaluationConfig, MonitorConfig
 from calibrant.data.schema import Column
 from calibrant.errors import listing
+from calibrant.evaluation.bins import Bins
 from calibrant.evaluation.bootstrap import Bootstrap
-from calibrant.evaluation.cells import Cells
 from calibrant.evaluation.predictions import Predictions
 from calibrant.evaluation.scores import Tally
 from calibrant.formatting import percent, points
@@ -165,8 +165,8 @@ def _probability_shift(evidence: Evidence) -> tuple[bool, str]:
     )
 
 
-def _cells(predictions: Predictions) -> list[Cells]:
-    return [Cells.of(predictions.of_class(at), EvaluationConfig()) for at in predictions.outputs]
+def _cells(predictions: Predictions) -> list[Bins]:
+    return [Bins.of(predictions.of_class(at), EvaluationConfig()) for at in predictions.outputs]
 
 
 def calibration_error(predictions: Predictions) -> float:

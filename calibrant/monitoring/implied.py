@@ -4,8 +4,8 @@ import numpy as np
 
 from calibrant.arrays import Floats, modelled_classes
 from calibrant.config import EvaluationConfig
+from calibrant.evaluation.bins import Bins
 from calibrant.evaluation.bootstrap import Estimate
-from calibrant.evaluation.cells import Cells
 from calibrant.evaluation.predictions import Forecast
 from calibrant.evaluation.scores import Tally
 
@@ -39,7 +39,7 @@ def _mean(expected: Floats, variances: Floats) -> Estimate:
 
 def _auc(probabilities: Floats) -> Estimate:
     expected = Forecast(probabilities, probabilities, np.ones(len(probabilities)))
-    cells = Cells.of(expected, EvaluationConfig())
+    cells = Bins.of(expected, EvaluationConfig())
     drawn = cells.rows * cells.draw(cells.probabilities, 400, np.random.default_rng(0), 1)
     aucs = Tally(drawn, np.broadcast_to(cells.rows, drawn.shape).astype(float)).roc_auc()
     aucs = aucs[np.isfinite(aucs)]

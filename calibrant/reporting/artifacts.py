@@ -61,6 +61,11 @@ def comparison_files(comparison: Comparison[Contender]) -> Files:
         files["before_and_after.png"] = reliability.before_and_after_figure(ranked)
     if len(comparison.subgroups):
         tables["subgroups"] = comparison.subgroups
+    if len(comparison.grades):
+        tables["grades"] = comparison.grades
+    if comparison.segments:
+        segments = [each.model_dump(exclude={"columns"}) for each in comparison.segments]
+        tables["segments"] = pd.DataFrame(segments)
     if (comparison.subgroups["status"] != TOO_FEW).any():
         files["subgroups.png"] = reliability.subgroup_figure(comparison.subgroups, colour)
     if winner.predictions.is_binary:

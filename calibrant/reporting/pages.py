@@ -13,10 +13,10 @@ from calibrant.data.dataset import Dataset
 from calibrant.evaluation.assessment import METRICS
 from calibrant.evaluation.candidates import Contender
 from calibrant.evaluation.comparison import Comparison
-from calibrant.evaluation.verdict import describe_error
+from calibrant.evaluation.wording import describe_error, describe_order
 from calibrant.explanation.answers import RowAnswer
 from calibrant.explanation.study import Case, Study
-from calibrant.formatting import number, percent, points
+from calibrant.formatting import in_points, number, percent, points, significant
 from calibrant.reporting.cases import describe_answer
 from calibrant.reporting.style import colours_of
 
@@ -36,6 +36,9 @@ def _templates() -> Environment:
     environment.filters |= {
         "base64": lambda image: base64.b64encode(image).decode(),
         "describe_error": describe_error,
+        "describe_order": describe_order,
+        "in_points": in_points,
+        "significant": significant,
         "number": number,
         "percent": percent,
         "points": points,
@@ -63,6 +66,8 @@ def comparison_page(
         comparison=comparison,
         colours=colours_of(each.base for each in comparison.ranked),
         meanings=METRICS,
+        tolerance=config.evaluation.tolerance,
+        threshold=config.evaluation.costs.threshold if config.evaluation.costs else 0.5,
         target=comparison.target,
         figures=figures,
         settings=config_text(config),

@@ -28,7 +28,7 @@ _PREDICTED, _OBSERVED = "Predicted probability", "How often it happened"
 
 
 def _grid(panels: int, columns: int, size: tuple[float, float]) -> tuple[Figure, list[Axes]]:
-    """Panels with margins fixed in inches, which draws twice as fast as a layout engine."""
+    """Make panels with margins fixed in inches, which draws twice as fast as a layout."""
     rows = -(-panels // columns)
     width, height = size[0] * columns, size[1] * rows
     figure = Figure((width, height))
@@ -69,6 +69,7 @@ def _histogram(ax: Axes, curves: Curves, **style: object) -> None:
 
 @drawn
 def reliability_figure(name: str, assessment: Assessment, colour: str) -> Figure:
+    """Draw the reliability curve in bins and without, each in the band of a calibrated model."""
     figure, (binned, isotonic) = _grid(2, 2, (4.4, 4.1))
     curves, of = assessment.headline_curves, ", top label" * (len(assessment.curves) > 1)
     _frame(binned, f"{plain(name, 24)}{of}: in bins", assessment.base_rate)
@@ -81,6 +82,7 @@ def reliability_figure(name: str, assessment: Assessment, colour: str) -> Figure
 
 @drawn
 def classwise_figure(assessment: Assessment, colour: str) -> Figure:
+    """Draw a reliability curve for each class against the rest."""
     classes = list(assessment.curves.items())[1:]
     figure, axes = _grid(len(classes), 2 if len(classes) == 4 else 3, (3.2, 3))
     for ax, (label, curves) in zip(axes, classes, strict=True):
@@ -95,6 +97,7 @@ def classwise_figure(assessment: Assessment, colour: str) -> Figure:
 
 @drawn
 def histogram_figure(name: str, assessment: Assessment, colour: str) -> Figure:
+    """Draw how often each probability is given."""
     figure, (ax,) = _grid(1, 1, (8.8, 2.4))
     _histogram(ax, assessment.headline_curves, color=colour, fill=True)
     ax.axvline(
@@ -193,10 +196,12 @@ def before_and_after_figure(contenders: Sequence[Contender]) -> Figure:
 
 @drawn
 def subgroup_figure(table: pd.DataFrame, colour: str) -> Figure:
+    """Draw each subgroup's gap with its interval, coloured by its verdict."""
     table = table[table["status"] != TOO_FEW]
     figure = Figure((8.8, 0.9 + 0.26 * len(table)), layout="constrained")
     ax, places = figure.subplots(), np.arange(len(table))
-    shades: Sequence[str] = np.where(table["status"] == "calibrated", colour, RAISES).tolist()
+    by_verdict = {"calibrated": colour, "inconclusive": GREY, "miscalibrated": RAISES}
+    shades = [by_verdict[verdict] for verdict in table["verdict"]]
     ax.hlines(places, 100 * table["gap_low"], 100 * table["gap_high"], colors=shades)
     ax.scatter(100 * table["gap"], places, color=shades, s=22)
     ax.axvline(0, color=GREY, linewidth=0.8)
@@ -212,6 +217,7 @@ def subgroup_figure(table: pd.DataFrame, colour: str) -> Figure:
 def net_benefit_figure(
     name: str, table: pd.DataFrame, threshold: float | None, colour: str
 ) -> Figure:
+    """Draw the decision curve, beside acting on all and on none."""
     figure, (ax,) = _grid(1, 1, (8.8, 3.4))
     thresholds = table["threshold"]
     model, everyone = 100 * table["model"], 100 * table["act_on_all"]

@@ -5,67 +5,110 @@ from collections.abc import Iterable, Sequence
 
 from calibrant.evaluation.candidates import Candidate
 from calibrant.evaluation.summary import Summary
-from calibrant.evaluation.verdict import describe_error
-from calibrant.formatting import number
+from calibrant.evaluation.wording import describe_error, describe_order
+from calibrant.formatting import in_points, number, percent, significant
 
 
 def leaderboard_rows(summary: Summary) -> list[list[str]]:
-    """Give a heading, and then a row for each candidate. Errors are in points."""
-    tested = "test_calibration_error" in summary.candidates[0].metrics
-    rows = [["#", "Candidate", "Calibrated", "Error", "Floor", "Brier", "AUC", "Test error"]]
-    rows += [
+    """Give a heading, and then a row for each candidate."""
+    return [["#", "Candidate", "Verdict", "Brier", "AUC", "O/E", "Slope", "Error"]] + [
         [
             f"{each.rank}{'=' * (each.name in summary.tied)}",
             each.name,
-            "yes" if each.calibrated else "no",
-            number(100 * each["calibration_error"], 1),
-            number(100 * each["calibration_error_floor"], 1),
-            number(each["brier"]),
+            each.verdict,
+            significant(each["brier"]),
             number(each["roc_auc"], 3),
-            number(100 * each["test_calibration_error"], 1),
+            number(each["observed_expected"], 2),
+            number(each["calibration_slope"], 2),
+            "-".join(in_points(each[f"calibration_error_{end}"]) for end in ("low", "high")),
         ]
         for each in summary.candidates
     ]
-    return rows if tested else [row[:-1] for row in rows]
 
 
-LEADERBOARD_KEY = (
-    "Error is the calibration error in percentage points, and Floor what noise alone can give. "
-    "= marks a tie with the winner."
-)
+def leaderboard_key(summary: Summary) -> str:
+    """Explain the leaderboard's order and columns."""
+    order = describe_order([each.calibrated for each in summary.candidates])
+    return (
+        f"{order} = marks a tie with the winner. "
+        * (len(summary.candidates) > 1)
+        + "O/E is observed over expected events; it and the slope should be 1. "
+        "Error is the 95% range of the calibration error, in percentage points."
+    )
+
+
+def subgroup_rows(summary: Summary) -> list[list[str]]:
+    """Give a heading, and then a row for each subgroup."""
+    return [["Subgroup", "Verdict", "Rows", "Says", "Happens", "AUC"]] + [
+        [
+            f"{each.column.strip()}: {each.group}"
+            + f" (class {each.event})"
+            * (len(summary.classes) > 2 and each.event in summary.classes),
+            each.verdict,
+            f"{each.rows:,}",
+            percent(each.predicted or 0),
+            percent(each.observed or 0),
+            number(each.roc_auc, 2),
+        ]
+        for each in summary.subgroups
+    ]
+
+
+def grade_rows(summary: Summary) -> list[list[str]]:
+    """Give a heading, and then a row for each grade."""
+    return [["Grade", "Verdict", "Rows", "Events", "Says", "Happens", "Jeffreys p"]] + [
+        [
+            each.grade,
+            each.verdict,
+            f"{each.rows:,}",
+            f"{each.events:,}",
+            percent(each.predicted),
+            percent(each.observed),
+            number(each.jeffreys_p),
+        ]
+        for each in summary.grades
+    ]
 
 
 def escaped(text: object) -> str:
-    """Text that Markdown shows as it is."""
+    """Escape text, so that Markdown shows it as it is."""
     text = " ".join(str(text).split()).replace("&", "&amp;").replace("<", "&lt;")
     return re.sub(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#>+=-]", r"\\\g<0>", text)
 
 
 def markdown_table(rows: Sequence[Sequence[object]]) -> str:
-    """MLflow gives cells no padding, so each ends in a wide space."""
+    """Write a table. MLflow gives cells no padding, so each ends in a wide space."""
     heading, *body = (f"| {'&emsp; | '.join(map(escaped, row))} |" for row in rows)
     return "\n".join([heading, "|" + " --- |" * len(rows[0]), *body])
 
 
 def bullets(lines: Iterable[str]) -> str:
+    """Write lines as a Markdown list."""
     return "\n".join(f"- {escaped(line)}" for line in lines)
 
 
 def paragraphs(*parts: str) -> str:
+    """Join the parts that are not empty as paragraphs."""
     return "\n\n".join(filter(None, parts))
 
 
 def comparison_markdown(summary: Summary, link: str) -> str:
-    """The table comes last, since MLflow folds all but the first lines away."""
+    """Describe a comparison. Tables come last, since MLflow folds all but the first lines away."""
     return paragraphs(
         f"{escaped(summary.reason)} [Compare the candidates in MLflow]({link})",
         bullets(summary.warnings),
         markdown_table(leaderboard_rows(summary)),
-        escaped(LEADERBOARD_KEY),
+        escaped(leaderboard_key(summary)),
+        *(
+            markdown_table(rows)
+            for rows in (subgroup_rows(summary), grade_rows(summary))
+            if rows[1:]
+        ),
     )
 
 
 def model_card(candidate: Candidate) -> str:
+    """Describe a candidate for its MLflow run and registered version."""
     model, assessment = candidate.model, candidate.assessment
     classes = model.target.classes
     event = f"is {classes[1]!r}" if len(classes) == 2 else f"is each of {len(classes)} classes"
@@ -73,7 +116,7 @@ def model_card(candidate: Candidate) -> str:
         f"Trained on {model.provenance.training_rows:,} rows and "
         f"{len(model.schema.columns)} columns of {model.provenance.data}.",
         f"Out of fold it is {describe_error(assessment)}. "
-        f"Brier {number(assessment['brier'])}, AUC {number(assessment['roc_auc'], 3)}.",
+        f"Brier {significant(assessment['brier'])}, AUC {number(assessment['roc_auc'], 3)}.",
     ]
     if candidate.test:
         facts.append(

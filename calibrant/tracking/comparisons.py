@@ -24,12 +24,12 @@ from calibrant.tracking.store import open_store
 _PINNED = {"attributes.`Run Name`": 170, "runDateAndNestInfo": 45}
 # With their widths. The three to choose by come first, so that a small window shows them.
 _COLUMNS = {
-    "metrics.`calibration_error`": 135,
-    "metrics.`brier_discrimination`": 150,
     "metrics.`brier`": 90,
+    "metrics.`calibration_error`": 135,
+    "metrics.`observed_expected`": 150,
     "metrics.`roc_auc`": 90,
     "metrics.`rank`": 90,
-    "tags.`calibrated`": 100,
+    "tags.`verdict`": 120,
 }
 
 
@@ -73,6 +73,7 @@ def log_contender(
     """Log a contender as a child run, with its model if it has one."""
     with parent.child(contender.name, "candidate") as run:
         tags: dict[str, Any] = {
+            "verdict": contender.assessment.verdict,
             "calibrated": contender.assessment.calibrated,
             "winner": contender is comparison.winner,
             "mlflow.runColor": colours_of(each.base for each in comparison.ranked)[contender.base],

@@ -63,7 +63,7 @@ def test_audit_compares_columns_and_starts_no_store(calibrant):
     found = calibrant("audit", *SCORED, "--probability", "low", "--report", "a.html", "--json").json
     ranks = [(each["name"], each["rank"], each["calibrated"]) for each in found["candidates"]]
     assert ranks == [("p", 1, True), ("low", 2, False)]
-    assert "Use p" in Path("a.html").read_text()
+    assert "p wins, but these rows cannot tell" in Path("a.html").read_text()
     assert not Path("mlruns").exists()
 
 

@@ -34,8 +34,8 @@ def test_the_most_informative_of_the_calibrated_wins():
         "true": TRUTH,
     }
     found = audit(OUTCOMES, forecasts)
-    assert found.leaderboard["name"].tolist() == ["true", "partial", "bold", "constant"]
-    assert found.tied == [] and "within noise" in found.reason
+    assert found.leaderboard["name"].tolist() == ["true", "partial", "constant", "bold"]
+    assert found.tied == [] and "no error was found" in found.reason
 
 
 def test_calibration_comes_before_the_brier_score():
@@ -54,8 +54,8 @@ def test_forecasts_that_the_rows_cannot_tell_apart_are_tied():
 @pytest.mark.parametrize(
     ("p", "words"),
     [
-        (expit(2 * (MAIN + REST)), "over-confident: where it says"),
-        (expit((MAIN + REST) / 2), "under-confident: where it says"),
+        (expit(2 * (MAIN + REST)), "over-confident (slope 0."),
+        (expit((MAIN + REST) / 2), "under-confident (slope "),
         (expit(MAIN + REST + 0.5), "too high overall"),
         (np.full(5000, 0.5), "No candidate is clearly better than the base rate"),
         (1 - TRUTH, "name it as the positive"),
@@ -109,14 +109,14 @@ def test_the_reason_says_where_calibration_helped():
     reason = compared(
         loans(), {"models": ["tree", "logistic"], "calibrators": ["raw", "platt"]}
     ).reason
-    assert "Calibration cut the error of tree from" in reason
-    assert "Calibration did not help logistic." in reason
+    assert "Calibration helped tree." in reason
+    assert "no clear difference to the Brier score of logistic." in reason
 
 
 def test_a_test_set_that_disagrees_is_reported_and_does_not_choose():
     found = compared(loans(), test=loans(seed=1, odds=3))
     assert found.winner.assessment.calibrated
-    assert any("The test set disagrees" in warning for warning in found.warnings)
+    assert any("The test set finds an error" in warning for warning in found.warnings)
 
 
 def test_subgroups_need_not_be_features_and_small_ones_are_not_judged():
@@ -126,7 +126,7 @@ def test_subgroups_need_not_be_features_and_small_ones_are_not_judged():
     groups = found.subgroups.set_index("group")
     assert groups["status"][["south", "tiny"]].tolist() == ["too low", "too few rows"]
     assert groups["gap_low"]["south"] > 0
-    assert (groups["status"][groups["column"] == "age"] == "calibrated").sum() == 4
+    assert groups["status"][groups["column"] == "age"].tolist() == ["inconclusive"] * 4
     assert any(warning.startswith("Where region is south") for warning in found.warnings)
 
 
@@ -141,7 +141,7 @@ def test_subgroups_need_not_be_features_and_small_ones_are_not_judged():
         (loans().assign(branch_id=np.arange(1200) % 300), {}, "'branch_id' looks like an id"),
         (pd.concat([loans(600)] * 2, ignore_index=True), {}, "duplicates of training rows"),
         (loans(300), {"calibrators": "isotonic"}, "too few for isotonic"),
-        (loans().assign(default=loans(seed=5)["default"]), {}, "better than the base rate"),
+        (loans().assign(default=loans(seed=9)["default"]), {}, "better than the base rate"),
     ],
 )
 def test_what_would_mislead_is_warned_of(frame, settings, words):

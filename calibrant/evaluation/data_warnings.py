@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from calibrant.arrays import Floats, Ints, modelled_classes, sample_rows
-from calibrant.config import Config
 from calibrant.data.dataset import Dataset
 from calibrant.data.kinds import MAX_LEVELS, looks_like_id
 from calibrant.data.schema import Column
@@ -20,12 +19,13 @@ _GIVEAWAY_AUC = 0.97
 _DUPLICATE_SHARE = 0.01
 
 
-def warn_of_data(dataset: Dataset, split: Split, config: Config) -> list[str]:
+def warn_of_data(dataset: Dataset, split: Split, calibrator: str) -> list[str]:
+    """Warn of leaks, ids and copies, and of too few rows for the winner's ``calibrator``."""
     return [
         *_giveaways(dataset, split.train[sample_rows(len(split.train), 20_000)]),
         *_ids(dataset),
         *_duplicates(dataset, split),
-        *_scarcity(dataset, split, config),
+        *_scarcity(dataset, split, calibrator),
     ]
 
 
@@ -51,7 +51,7 @@ def _codes(column: Column, values: Floats) -> Ints:
 
 
 def _held_out_auc(codes: Ints, hits: Floats) -> float:
-    """Of each code's rate in one half of the rows, as a forecast for the other half."""
+    """Give the AUC of each code's rate in half of the rows, as a forecast for the others."""
     size, learn, judge = codes.max() + 1, slice(0, None, 2), slice(1, None, 2)
     positives = np.bincount(codes[learn], hits[learn], size) + hits.mean()
     rates = positives / (np.bincount(codes[learn], minlength=size) + 1)
@@ -73,9 +73,15 @@ def _ids(dataset: Dataset) -> Iterator[str]:
 
 def _duplicates(dataset: Dataset, split: Split) -> Iterator[str]:
     seen, unseen = (split.train, split.test) if len(split.test) else split.folds[-1]
-    hashes = pd.util.hash_pandas_object(pd.DataFrame(dataset.values, copy=False), index=False)
-    copies = int(hashes.iloc[unseen].isin(hashes.iloc[seen]).sum())
-    if copies > _DUPLICATE_SHARE * len(unseen):
+
+    def count(values: Floats) -> int:
+        hashes = pd.util.hash_pandas_object(pd.DataFrame(values, copy=False), index=False)
+        return int(hashes.iloc[unseen].isin(hashes.iloc[seen]).sum())
+
+    copies, allowed = count(dataset.values), _DUPLICATE_SHARE * len(unseen)
+    if copies > allowed:  # Few columns with few values repeat by chance, as shuffling them shows.
+        allowed += 2 * count(np.random.default_rng(0).permuted(dataset.values, axis=0))
+    if copies > allowed:
         yield (
             f"{copies:,} of {len(unseen):,} held-out rows are duplicates of training rows in every "
             "feature. If they are copies of one case, scores are too good: "
@@ -83,12 +89,11 @@ def _duplicates(dataset: Dataset, split: Split) -> Iterator[str]:
         )
 
 
-def _scarcity(dataset: Dataset, split: Split, config: Config) -> Iterator[str]:
+def _scarcity(dataset: Dataset, split: Split, name: str) -> Iterator[str]:
     sizes = np.bincount(dataset.outcomes[split.scored], minlength=len(dataset.target.classes))
     rarest = dataset.target.classes[sizes.argmin()]
-    for name in config.calibrators:
-        if sizes.min() < METHODS[name].fewest_positives:
-            yield (
-                f"Class {rarest!r} has {counted(sizes.min(), 'row')} to calibrate on, too few "
-                f"for {name}, which overfits below {METHODS[name].fewest_positives}."
-            )
+    if sizes.min() < METHODS[name].fewest_positives:
+        yield (
+            f"Class {rarest!r} has {counted(sizes.min(), 'row')} to calibrate on, too few "
+            f"for {name}, which overfits below {METHODS[name].fewest_positives}."
+        )

@@ -1,6 +1,6 @@
-"""A forecast pooled into some hundred narrow cells, on which simulation is cheap at any size.
+"""A forecast pooled into some hundred narrow bins, on which simulation is cheap at any size.
 
-Every function of ``frequencies`` takes a ``(draws, cells)`` matrix and answers for each draw.
+Every function of ``frequencies`` takes a ``(draws, bins)`` matrix and answers for each draw.
 """
 
 from dataclasses import dataclass
@@ -20,21 +20,23 @@ _WAVES = np.pi * np.arange(_GRID)
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
-    """In order of probability. No cell is wider than 1/512, or crosses a percentile or a bin."""
+class Bins:
+    """Bins are in order of probability. None is wider than 1/512 or crosses a percentile."""
 
     of_row: Ints
-    bins: Ints
-    """The bin of the reliability curve that each cell lies in."""
+    points: Ints
+    """This is the point of the reliability curve that each bin belongs to."""
     rows: Ints
     shares: Floats
     probabilities: Floats
     frequencies: Floats
     unevenness: Floats
-    """How much unequal weights raise the variance of a cell's frequency."""
+    """Weights multiply the variance of each bin's frequency by this, their class part aside."""
+    event_weight: float
 
     @classmethod
-    def of(cls, forecast: Forecast, config: EvaluationConfig) -> "Cells":
+    def of(cls, forecast: Forecast, config: EvaluationConfig) -> "Bins":
+        """Pool a forecast so that no bin crosses an edge of the config's reliability curve."""
         p, weights = forecast.probabilities, forecast.weights
         ordered = np.sort(p)
         edges = np.linspace(0, 1, config.bins + 1)[1:-1]
@@ -43,27 +45,43 @@ class Cells:
         percentiles = ordered[np.arange(1, 100) * len(p) // 100]
         cuts = np.unique(np.concatenate([np.arange(1, _GRID) / _GRID, percentiles, edges]))
         ends = np.searchsorted(ordered, cuts, side="right")
-        cuts = cuts[(np.diff(ends, prepend=0) > 0) & (ends < len(p))]  # No cell is empty.
+        cuts = cuts[(np.diff(ends, prepend=0) > 0) & (ends < len(p))]  # No bin is empty.
         of_row = np.searchsorted(cuts, p)
         rows, mass = np.bincount(of_row), np.bincount(of_row, weights)
-        bins = np.searchsorted(edges, ordered[np.cumsum(rows) - 1])
+        points = np.searchsorted(edges, ordered[np.cumsum(rows) - 1])
+        own_weights = weights / forecast.class_weight(forecast.outcomes)
         return cls(
             of_row,
-            np.unique(bins, return_inverse=True)[1],
+            np.unique(points, return_inverse=True)[1],
             rows,
             mass / mass.sum(),
             (np.bincount(of_row, weights * p) / mass).clip(0, 1),
             np.bincount(of_row, weights * forecast.outcomes) / mass,
-            rows * np.bincount(of_row, weights**2) / mass**2,
+            rows * np.bincount(of_row, own_weights**2) / mass**2,
+            forecast.event_weight,
         )
 
     def draw(self, truth: Floats, draws: int, rng: np.random.Generator, effect: float) -> Floats:
-        """Frequencies that these rows could show if ``truth`` were each cell's real probability."""
-        noise = rng.binomial(self.rows, truth, (draws, len(truth))) / self.rows - truth
-        return truth + noise * np.sqrt(self.unevenness * effect)
+        """Draw frequencies that these rows could show if ``truth`` were each bin's probability.
+
+        ``effect`` multiplies their variance.
+        """
+        swing = self._swing(truth)
+        chances = (truth / swing).clip(0, 1)
+        noise = rng.binomial(self.rows, chances, (draws, len(truth))) / self.rows - chances
+        return truth + noise * swing * np.sqrt(self.unevenness * effect)
+
+    def variance(self, spread: Floats) -> float:
+        """Give the variance of the mean gap, if each bin's outcomes have this ``spread``."""
+        scale = self._swing(self.probabilities) ** 2 / self.event_weight
+        return float(np.sum(spread * scale * self.shares**2 * self.unevenness / self.rows))
+
+    def _swing(self, truth: Floats) -> Floats:
+        """Say how far a row's weighted residual moves when its outcome changes."""
+        return self.event_weight * (1 - truth) + truth
 
     def smooth_error(self, frequencies: Floats) -> Floats:
-        """The smooth ECE of Błasiok and Nakkiran.
+        """Give the smooth ECE of Błasiok and Nakkiran (ICLR 2024).
 
         That is the area under the absolute gap after smoothing with a Gaussian kernel that is
         reflected at 0 and 1, and whose width equals the result. Cosines diagonalise that kernel.
@@ -83,27 +101,28 @@ class Cells:
     def _cosines(self) -> Floats:
         return np.cos(np.outer(self.probabilities, _WAVES).astype(np.float32))
 
-    def by_bin(self, frequencies: Floats) -> Floats:
-        """``(draws, bins)`` weighted means."""
-        starts = np.flatnonzero(np.diff(self.bins, prepend=-1))
-        return np.add.reduceat(frequencies * self.shares, starts, axis=-1) / self.bin_shares
+    def by_point(self, frequencies: Floats) -> Floats:
+        """Average into the points of the reliability curve, ``(draws, points)``."""
+        starts = np.flatnonzero(np.diff(self.points, prepend=-1))
+        return np.add.reduceat(frequencies * self.shares, starts, axis=-1) / self._point_shares
 
     @cached_property
-    def bin_shares(self) -> Floats:
-        return np.bincount(self.bins, self.shares).astype(float)
+    def _point_shares(self) -> Floats:
+        return np.bincount(self.points, self.shares).astype(float)
 
     def binned_error(self, frequencies: Floats) -> Floats:
-        return np.abs(self.by_bin(frequencies - self.probabilities)) @ self.bin_shares
+        """Give the expected calibration error (ECE) over the points of the reliability curve."""
+        return np.abs(self.by_point(frequencies - self.probabilities)) @ self._point_shares
 
     def miscalibration(self, frequencies: Floats) -> Floats:
-        """How much an isotonic recalibration would lower the Brier score."""
+        """Say how much an isotonic recalibration would lower the Brier score."""
         fitted = isotonic_rows(frequencies, self.shares)
         gain = (frequencies - self.probabilities) ** 2 - (frequencies - fitted) ** 2
         return np.maximum(gain @ self.shares, 0)
 
 
 def isotonic_rows(values: Floats, weights: Floats) -> Floats:
-    """The isotonic fit of each row, in one call: lifted above the last, no row pools with it."""
+    """Fit each row by isotonic regression in one call: lifted above the last, no row pools."""
     lift = (np.ptp(values) + 1) * np.arange(len(values))[:, None]
     weights = np.broadcast_to(np.maximum(weights, 1e-12), values.shape)
     fitted = isotonic_regression((values + lift).ravel(), weights=weights.ravel()).x

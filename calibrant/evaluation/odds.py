@@ -1,0 +1,145 @@
+"""How far a forecast's odds are from the truth, on a scale that suits any base rate.
+
+The error is the root mean square of true less given log odds, each row weighted by ``p(1 - p)``.
+Recalibrating with a curve of k parameters lowers the deviance by about a noncentral chi-squared
+with k degrees of freedom, whose noncentrality is the squared error times the Fisher information.
+The root of such a variable is nearly normal with variance 1, which gives the bounds. With a
+straight line, the test of no error is that of Cox (Biometrika 1958).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtri, expit, logit, ndtri, stdtrit
+
+from calibrant.arrays import Floats, Ints
+from calibrant.evaluation.predictions import Forecast
+from calibrant.models.logistic import fit_logistic, softplus
+
+ONE_SIDED = float(ndtri(0.95))
+_LINE, _CURVE, _FINE = 2, 5, 20
+"""These count the knots of three curves: for level and slope, for bends, and for waves."""
+_SHARE_OF_ALARMS = {_LINE: 0.7, _CURVE: 0.15, _FINE: 0.15}
+_INFORMATION_A_KNOT = 10
+_STEPS = 512
+_SUREST = 1e-9
+
+
+@dataclass(frozen=True)
+class OddsError:
+    """These are one-sided 95% bounds on the error in log odds. `low` is 0 if none was found."""
+
+    low: float
+    high: float
+    information: float
+    """This is the sum of ``p(1 - p)``, less what weights and groups cost."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Pooled:
+    """A forecast is pooled in narrow steps of log odds, so that fits cost the same at any size."""
+
+    of_row: Ints
+    weights: Floats
+    logits: Floats
+    frequencies: Floats
+
+    @classmethod
+    def of(cls, forecast: Forecast) -> "_Pooled":
+        p = forecast.probabilities.astype(float).clip(_SUREST, 1 - _SUREST)
+        logits = logit(p)
+        steps = ((logits - logits.min()) * _STEPS / max(np.ptp(logits), 1e-3)).astype(int)
+        of_row = np.cumsum(np.bincount(steps) > 0)[steps] - 1
+        weights = np.maximum(np.bincount(of_row, forecast.weights), 1e-300)
+        given, seen = (np.bincount(of_row, forecast.weights * v) for v in (p, forecast.outcomes))
+        return cls(of_row, weights, logit((given / weights).clip(_SUREST)), seen / weights)
+
+    @property
+    def information(self) -> Floats:
+        return self.weights * expit(self.logits) * expit(-self.logits)
+
+    def fit(self, knots: int) -> tuple[Floats, int]:
+        """Give the log odds of the best piecewise linear curve, and how many knots it has."""
+        reached = np.cumsum(self.information)
+        inner = np.searchsorted(reached, reached[-1] * np.arange(1, knots - 1) / (knots - 1))
+        places = np.unique(self.logits[[0, *inner, -1]])
+        basis = np.column_stack([np.interp(self.logits, places, e) for e in np.eye(len(places))])
+        return basis @ fit_logistic(basis, self.frequencies, self.weights), len(places)
+
+    def deviance(self, logits: Floats) -> float:
+        return 2 * float(self.weights @ (softplus(logits) - self.frequencies * logits))
+
+
+def odds_error(forecast: Forecast, false_alarms: float, blocks: Ints | None = None) -> OddsError:
+    """Bound the error. ``false_alarms`` is the most often that one is found in a true forecast.
+
+    ``blocks`` gives each row's stretch of time, if rows that are near in time may err together.
+    """
+    forecast = forecast.as_sampled()
+    pooled = _Pooled.of(forecast)
+    line, line_knots = pooled.fit(_LINE)
+    clusters = blocks if forecast.groups is None else forecast.groups
+    effect = _design_effect(forecast, pooled, line, clusters)
+    information = float(pooled.information.sum()) / effect
+    most_knots = max(_CURVE, int(information / _INFORMATION_A_KNOT))
+    low = high = 0.0
+    for wanted, share in _SHARE_OF_ALARMS.items():
+        logits, knots = (
+            (line, line_knots) if wanted == _LINE else pooled.fit(min(wanted, most_knots))
+        )
+        gain = (pooled.deviance(pooled.logits) - pooled.deviance(logits)) / effect
+        found = gain > chdtri(knots, share * false_alarms)
+        if found:
+            low = max(low, _noncentrality(gain, knots, -ONE_SIDED))
+        if found or wanted == _CURVE:
+            # A gain below what noise gives on average is luck, and must not narrow the bound.
+            high = max(high, _noncentrality(max(gain, knots), knots, ONE_SIDED))
+    return OddsError(np.sqrt(low / information), np.sqrt(high / information), information)
+
+
+def information_needed(error: float) -> float:
+    """Give the information at which a true forecast is bounded by ``error`` nine times in ten."""
+    return _noncentrality(chdtri(_CURVE, 0.1), _CURVE, ONE_SIDED) / error**2
+
+
+def recalibrated(forecast: Forecast) -> Forecast:
+    """Take the overall error out of a forecast, with a curve as fine as its rows can carry."""
+    forecast = forecast.as_sampled()
+    pooled = _Pooled.of(forecast)
+    logits, _ = pooled.fit(int(np.clip(pooled.information.sum() / 100, _LINE, _FINE)))
+    return Forecast(
+        forecast.outcomes, expit(logits)[pooled.of_row], forecast.weights, forecast.groups
+    )
+
+
+def _noncentrality(gain: float, knots: int, errors: float) -> float:
+    return max(0.0, max(0.0, float(np.sqrt(gain)) + errors) ** 2 - (knots - 1))
+
+
+def _design_effect(
+    forecast: Forecast, pooled: _Pooled, line: Floats, clusters: Ints | None
+) -> float:
+    """Say how much weights and clusters raise the variance of level or slope, whichever is more.
+
+    Dividing a likelihood ratio by this is the correction of Rao and Scott (1984).
+    """
+    weights, p = forecast.weights, forecast.probabilities
+    if clusters is None and not np.ptp(weights):
+        return 1.0
+    centred = pooled.logits - np.average(pooled.logits, weights=pooled.information)
+    residuals = forecast.outcomes - expit(line)[pooled.of_row]
+    effects = [1.0]
+    for term in (np.ones(len(p)), centred[pooled.of_row]):
+        implied, seen = weights * p * (1 - p) * term**2, weights * (residuals * term) ** 2
+        effects += [weights @ each / each.sum() for each in (implied, seen) if each.sum() > 1e-9]
+        if clusters is not None and seen.sum() > 1e-9:
+            sums = np.bincount(clusters, weights * residuals * term)
+            effects.append(sums @ sums / seen.sum() * _doubt(clusters, weights))
+    return float(max(effects))
+
+
+def _doubt(clusters: Ints, weights: Floats) -> float:
+    """Widen a variance that rests on few clusters, as Student's t widens the normal."""
+    sizes = np.bincount(clusters, weights)
+    count = max(2.0, sizes.sum() ** 2 / (sizes @ sizes))
+    return count / (count - 1) * (stdtrit(count - 1, 0.99) / ndtri(0.99)) ** 2

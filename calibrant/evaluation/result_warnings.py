@@ -1,0 +1,114 @@
+"""What to watch in a result. Each error is told once, and only where the rows show it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from calibrant.data.breakdown import CROSSED
+from calibrant.errors import counted
+from calibrant.evaluation.candidates import Candidate, Contender
+from calibrant.evaluation.selection import is_ahead
+from calibrant.evaluation.summary import Segment
+from calibrant.evaluation.verdict import FEWEST_GROUPS, TOP_LABEL
+from calibrant.evaluation.wording import describe_error
+from calibrant.formatting import percent
+
+
+def warn_of_result(ranked: Sequence[Contender], classes: Sequence[str]) -> Iterator[str]:
+    """Warn of what is wrong with the winner as a whole."""
+    winner = ranked[0]
+    if groups := winner.assessment.judgement.too_few_groups:
+        yield (
+            f"The rows come from {counted(groups, 'group')}, too few to show how {winner.name} "
+            f"does in a new one: that takes {FEWEST_GROUPS} or more. Look at each group's result."
+        )
+    elif not winner.assessment.informative:
+        others = any(each.assessment.informative for each in ranked)
+        yield (
+            f"{f'{winner.name} is not' if others else 'No candidate is'} clearly better than the "
+            "base rate: giving the average may do as well. Do not act on these probabilities."
+        )
+    if not winner.assessment.calibrated:
+        which = " that beats the base rate" * any(each.assessment.calibrated for each in ranked)
+        lead = f"No candidate{which} is calibrated. " if ranked[1:] else ""
+        yield f"{lead}Do not take {winner.name}'s probabilities at face value."
+    # A raw tree among our own candidates is always so, and is no news unless it wins.
+    for each in ranked[:1] if isinstance(winner, Candidate) else ranked:
+        yield from _certain_and_wrong(each)
+        yield from _inverted(each, classes)
+    yield from _disagreements(ranked)
+
+
+def warn_of_parts(
+    winner: Contender, segments: Sequence[Segment], subgroups: pd.DataFrame, grades: pd.DataFrame
+) -> Iterator[str]:
+    """Warn of the segments, groups and grades that are off, other than by the overall error."""
+    binary, overall = winner.predictions.is_binary, not winner.assessment.calibrated
+    off = subgroups[subgroups["verdict"] == "miscalibrated"]
+    parts = {each.rule: _sentence(each.rule, each, binary) for each in segments}
+    for group in off.itertuples():
+        if group.beyond_overall or not overall:
+            rule = _rule(group.column, group.group)
+            parts[rule] = _sentence(rule, group, binary, group.status == "miscalibrated")
+    yield from parts.values()
+    for grade in grades[grades["verdict"] == "miscalibrated"].itertuples() if not overall else ():
+        yield _sentence(f"the grade is {grade.grade}", grade, binary)
+
+
+def _rule(column: str, group: str) -> str:
+    columns, groups = column.strip().split(CROSSED), group.split(CROSSED)
+    pairs = zip(columns, groups, strict=True) if len(columns) == len(groups) else [(column, group)]
+    return " and ".join(f"{name} is {value}" for name, value in pairs)
+
+
+def _sentence(rule: str, part: Any, binary: bool, by_slope: bool = False) -> str:
+    where = f"Where {rule} ({counted(part.rows, 'row')})"
+    event = "" if binary else "its likeliest class" if part.event == TOP_LABEL else repr(part.event)
+    rates = f"{percent(part.predicted)}{event and ' for '}{event} and {percent(part.observed)}"
+    if by_slope:
+        return f"{where}, it is miscalibrated. On average it says {rates} happens."
+    return f"{where}, it says {rates} happens."
+
+
+def _certain_and_wrong(contender: Contender) -> Iterator[str]:
+    rows = contender.predictions
+    if wrong := int((rows.probabilities[np.arange(len(rows)), rows.outcomes] == 0).sum()):
+        slope = " and it has no calibration slope" * rows.is_binary
+        yield (
+            f"{contender.name} is certain and wrong in {wrong:,} of {len(rows):,} rows, "
+            f"so its log loss is infinite{slope}."
+        )
+
+
+def _inverted(contender: Contender, classes: Sequence[str]) -> Iterator[str]:
+    found = contender.assessment
+    backwards = found.estimates["roc_auc"].high < 0.5 and not found.calibrated
+    if backwards and len(classes) == 2 and not isinstance(contender, Candidate):
+        yield (
+            f"{contender.name} is higher where the outcome is {classes[0]!r}. If it is that "
+            f"class's probability, not that of {classes[1]!r}, name it as the positive one."
+        )
+
+
+def _disagreements(ranked: Sequence[Contender]) -> Iterator[str]:
+    winner = ranked[0]
+    if (test := winner.test) is None:
+        return
+    if not test.calibrated:
+        stances = {"calibrated": "disagrees", "miscalibrated": "agrees"}
+        stance = stances.get(winner.assessment.verdict, "finds an error")
+        yield f"The test set {stance}: there, {winner.name} is {describe_error(test)}."
+    # One of many will be ahead by luck, and a candidate that the gate barred is no choice.
+    better = [
+        each.name
+        for each in ranked
+        if each.test and each.test.calibrated and each.assessment.calibrated
+        if is_ahead(each.test, test, among=len(ranked))
+    ]
+    if better:
+        yield (
+            f"The test set disagrees with the choice: there, {better[0]} has a clearly lower "
+            f"Brier score than {winner.name}."
+        )

@@ -1,0 +1,169 @@
+"""The result in plain words. Every figure in a sentence stands in a table too."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.special import logit
+
+from calibrant.errors import counted
+from calibrant.evaluation.assessment import Assessment
+from calibrant.evaluation.candidates import Candidate, Contender
+from calibrant.evaluation.selection import is_ahead
+from calibrant.evaluation.verdict import MATTERS, TOP_LABEL
+from calibrant.formatting import factor, joined, percent, points, significant
+
+RARE = 0.1
+"""Below this base rate, errors are told as ratios and not in points."""
+_MOST_NAMED = 4
+_GOOD_AUC = 0.7
+
+
+def give_reason(ranked: Sequence[Contender], tied: Sequence[str], simplest: str | None) -> str:
+    """Say who wins and how far to trust it, who is tied, and what calibration does."""
+    winner = ranked[0]
+    opening = f"{winner.name} wins, and is" if ranked[1:] else f"{winner.name} is"
+    sentences = [f"{opening} {describe_error(winner.assessment)}."]
+    if tied:
+        named = tied if len(tied) <= _MOST_NAMED else [*tied[:2], f"{len(tied) - 2} others"]
+        sentences.append(f"{joined(named)} {'is' if len(tied) == 1 else 'are'} tied with it.")
+    if tied and simplest:
+        sentences.append(f"The simplest of them all is {simplest}.")
+    sentences += _what_recalibrating_gives(ranked)
+    sentences += _effects_of_calibration([each for each in ranked if isinstance(each, Candidate)])
+    return " ".join(sentences)
+
+
+def describe_error(assessment: Assessment) -> str:
+    """Give the verdict and its grounds, to follow "it is", with no full stop."""
+    found, faults = assessment.judgement, list(_faults(assessment))
+    if found.verdict == "miscalibrated":
+        return f"miscalibrated: {'; '.join(faults) or _example(assessment)}{_tolerated(assessment)}"
+    if found.too_few_groups:
+        groups = counted(found.too_few_groups, "group")
+        return f"inconclusive: {groups} {'is' if groups == '1 group' else 'are'} too few to judge"
+    clean = not (faults or found.error.low or assessment.estimates["calibration_error"].low)
+    if found.verdict == "calibrated":
+        return f"calibrated: within {_bound(assessment)}{', and no error was found' * clean}"
+    seen = "no error was found, but " if clean else ""
+    signs = f". In these rows, {'; '.join(faults)}" if faults else ""
+    needed = _events_needed(assessment)
+    return f"inconclusive: {seen}it may be off by {_bound(assessment)}{signs}{needed}"
+
+
+def describe_order(passes: Sequence[bool]) -> str:
+    """Say how a leaderboard is ordered, given whether each line passes the gate."""
+    if list(passes) == sorted(passes, reverse=True):
+        return "The order is by Brier score, with the miscalibrated last."
+    return "The order is by Brier score alone, since only miscalibrated ones beat the base rate."
+
+
+def _bound(assessment: Assessment) -> str:
+    """Give the most that the error can be: as a ratio for a rare outcome, or else in points."""
+    found = assessment.judgement
+    if not _is_rare(assessment) or found.tolerance is not None:
+        return f"{points(assessment.estimates['calibration_error'].high)} on average"
+    most = factor(np.exp(found.error.high)) if found.error.high < np.log(10) else "10 or more"
+    return f"a factor of {most}"
+
+
+def _is_rare(assessment: Assessment) -> bool:
+    return assessment.predictions.is_binary and assessment.base_rate < RARE
+
+
+def _events_needed(assessment: Assessment) -> str:
+    found = assessment.judgement
+    if not found.events_needed:
+        return ""
+    unit = "events" if assessment.predictions.is_binary else f"rows of {found.event!r}"
+    unit = "right answers" if found.event == TOP_LABEL else unit
+    return (
+        f". About {found.events_needed:,} {unit} would settle it; these rows have {found.events:,}"
+    )
+
+
+def _tolerated(assessment: Assessment) -> str:
+    if (tolerance := assessment.judgement.tolerance) is None:
+        return ""
+    return (
+        f". Its error of {points(assessment['calibration_error'])} is more than your tolerance of "
+        f"{points(tolerance)} above the noise floor of {points(assessment.floor)}"
+    )
+
+
+def _faults(assessment: Assessment) -> Iterator[str]:
+    """Name the errors of level and of slope that their intervals show, unless they are trifles."""
+    ratio, slope = (
+        assessment.estimates[name] for name in ("observed_expected", "calibration_slope")
+    )
+    if assessment.predictions.is_binary and (ratio.low > 1 or ratio.high < 1):
+        rates = np.clip([assessment.base_rate, assessment.predicted_rate], 1e-12, 1 - 1e-12)
+        if np.ptp(logit(rates)) > MATTERS / 2:
+            yield _level(assessment)
+    if slope.high < 1 and slope.value < np.exp(-MATTERS / 2):
+        yield f"it is over-confident (slope {slope.value:.2f}): {_example(assessment)}"
+    elif slope.low > 1 and slope.value > np.exp(MATTERS / 2):
+        yield f"it is under-confident (slope {slope.value:.2f}): {_example(assessment)}"
+    elif np.isinf(assessment["log_loss"]):
+        yield "it is over-confident, and rules out what then happens"
+
+
+def _level(assessment: Assessment) -> str:
+    ratio, low, high = assessment.estimates["observed_expected"]
+    way = "too low" if ratio > 1 else "too high"
+    if not _is_rare(assessment):
+        said, seen = percent(assessment.predicted_rate), percent(assessment.base_rate)
+        return f"it is {way} overall, saying {said} where {seen} happens"
+    if not ratio:
+        return f"risks are at least {factor(1 / high)} times too high, with no event seen"
+    ratio, low, high = (ratio, low, high) if ratio > 1 else (1 / ratio, 1 / high, 1 / low)
+    return f"risks are {factor(ratio)} times {way} ({factor(low)} to {factor(high)})"
+
+
+def _example(assessment: Assessment) -> str:
+    """Quote the point of the reliability curve that lies the most widths from its band."""
+    event = assessment.judgement.event
+    curve = assessment.curves[event].binned
+    widths = (curve["band_high"] - curve["band_low"]).clip(lower=1 / curve["rows"])
+    worst = curve.iloc[((curve["observed"] - curve["predicted"]).abs() / widths).argmax()]
+    label = "its likeliest class" if event == TOP_LABEL else repr(event)
+    of = "" if assessment.predictions.is_binary else f" for {label}"
+    return f"where it says {percent(worst['predicted'])}{of}, {percent(worst['observed'])} happens"
+
+
+def _what_recalibrating_gives(ranked: Sequence[Contender]) -> Iterator[str]:
+    """Speak of the forecast that would be best once recalibrated, if it would beat the winner."""
+    tried = {each.base for each in ranked if each.method not in (None, "raw")}
+    mendable = [e for e in ranked if e.assessment.needs_recalibration and e.base not in tried]
+    best = min(mendable, key=lambda each: each.assessment.recalibrated_brier, default=None)
+    if best is None or best.assessment.recalibrated_brier >= ranked[0].assessment["brier"]:
+        return
+    found = best.assessment
+    how = "well" if found["roc_auc"] >= _GOOD_AUC else "better than chance"
+    yield (
+        f"{'It' if best is ranked[0] else best.name} ranks {how} (AUC {found['roc_auc']:.2f}), so "
+        f"recalibrating would mend it: its Brier score would go from {significant(found['brier'])} "
+        f"to about {significant(found.recalibrated_brier)}, against "
+        f"{significant(found['brier_uncertainty'])} for the base rate."
+    )
+
+
+def _effects_of_calibration(candidates: Sequence[Candidate]) -> Iterator[str]:
+    """Compare each model as trained with its best calibrated candidate."""
+    models: dict[str, list[str]] = {}
+    for raw in (candidate for candidate in candidates if candidate.method == "raw"):
+        if best := next((c for c in candidates if c.base == raw.base and c is not raw), None):
+            models.setdefault(_effect(raw.assessment, best.assessment), []).append(raw.base)
+    for effect, names in models.items():
+        yield f"Calibration {effect} {joined(names)}."
+
+
+def _effect(before: Assessment, after: Assessment) -> str:
+    if not before.calibrated:
+        if after.calibrated:
+            return "mended" if after.verdict == "calibrated" else "helped"
+        return "helped, but did not mend," if is_ahead(after, before) else "did not mend"
+    if not after.calibrated or is_ahead(before, after):
+        return "did not help"
+    if is_ahead(after, before):
+        return "helped"
+    return "made no clear difference to the Brier score of"
