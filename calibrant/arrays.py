@@ -1,4 +1,4 @@
-"""Names for the array types, and the conventions on rows and classes that every layer shares."""
+"""Every layer shares these array types, and these conventions on rows and classes."""
 
 from typing import Any
 
@@ -11,17 +11,17 @@ Flags = NDArray[np.bool_]
 
 
 def sample_rows(rows: int, most: int, seed: int = 0) -> Ints:
-    """The positions of a random sample, in random order, so that any prefix is a sample too."""
+    """Give the positions of a random sample, in random order, so that any prefix is one too."""
     return np.random.default_rng(seed).choice(rows, min(rows, most), replace=False)
 
 
 def modelled_classes(classes: int) -> list[int]:
-    """The classes that get a score of their own: of two, the second stands for both."""
+    """List the classes that get a score of their own. Of two, the second stands for both."""
     return [1] if classes == 2 else list(range(classes))
 
 
 def complete(probabilities: Floats) -> Floats:
-    """From one column a modelled class to one column a class, with rows that sum to 1."""
+    """Turn ``(..., outputs)`` probabilities into ``(..., classes)`` ones that add up to 1."""
     if probabilities.shape[-1] == 1:
         return np.concatenate([1 - probabilities, probabilities], axis=-1)
     return probabilities / probabilities.sum(axis=-1, keepdims=True)

@@ -1,4 +1,4 @@
-"""The one error that users can fix themselves, and the wording that its messages share."""
+"""Users can fix one kind of error themselves, and its messages share this wording."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -18,7 +18,7 @@ def listing(names: Iterable[object], most: int = 8) -> str:
 
 
 def suggestion(wrong: object, choices: Iterable[str]) -> str:
-    """A sentence that offers the nearest choice, or lists them when none is near."""
+    """Write a sentence that offers the nearest choice, or lists them when none is near."""
     by_key = {choice.casefold(): choice for choice in choices}
     if near := get_close_matches(str(wrong).casefold(), by_key, n=1):
         return f"Did you mean {by_key[near[0]]!r}?"
@@ -26,5 +26,5 @@ def suggestion(wrong: object, choices: Iterable[str]) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    """``1 row``, ``1,200 rows``."""
+    """Put a number before its noun, as in ``1 row`` and ``1,200 rows``."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

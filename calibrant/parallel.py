@@ -1,4 +1,4 @@
-"""Compiled kernels, and the threads that run them.
+"""This module compiles kernels, and runs them on threads.
 
 Kernels release the GIL and run on plain threads, because numba's own thread pool aborts when two
 tasks enter it at once. Work is cut into blocks of a fixed size, so that no result depends on the
@@ -36,18 +36,18 @@ def compiled(function: Kernel, **options: Any) -> Kernel:
 
 
 def inlined(function: Kernel) -> Kernel:
-    """Like `compiled`, for a step of another kernel that is too short to pay for a call."""
+    """Compile a step of another kernel that is too short to pay for a call."""
     return compiled(function, inline="always")
 
 
 def vectorized(function: Kernel) -> Kernel:
-    """Like `compiled`, and free to reorder sums, which lets them use SIMD."""
+    """Compile a kernel that is free to reorder its sums, which lets them use SIMD."""
     return compiled(function, fastmath={"reassoc", "contract"})
 
 
 @cache
 def cores() -> int:
-    """The cores that this process may use, or fewer where ``OMP_NUM_THREADS`` says so."""
+    """Count the cores that this process may use, or fewer where ``OMP_NUM_THREADS`` says so."""
     asked = os.environ.get("OMP_NUM_THREADS", "")
     return min(cpu_count(), int(asked)) if asked.isdigit() and int(asked) else cpu_count()
 

@@ -1,4 +1,4 @@
-"""The base class of every result that leaves as JSON."""
+"""Every result that leaves as JSON has this base class."""
 
 import json
 from typing import Any

@@ -1,4 +1,4 @@
-"""The main job: from a table to the best-calibrated model in MLflow."""
+"""The main job takes a table to the best-calibrated model in MLflow."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Training, calibrating, choosing and explaining. These need no files, so they can run anywhere."""
+"""These tasks train, calibrate, choose and explain. They need no files, so they run anywhere."""
 
 from collections.abc import Mapping
 from timeit import timeit

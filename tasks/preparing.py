@@ -1,4 +1,4 @@
-"""From a config to rows that are ready to train on."""
+"""These tasks turn a config into rows that are ready to train on."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

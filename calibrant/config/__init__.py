@@ -1,4 +1,4 @@
-"""Every setting with its default, and reading them from YAML."""
+"""This package holds every setting with its default, and reads them from YAML."""
 
 from calibrant.config.policy import Policy
 from calibrant.config.reading import config_text, make_config, parse_settings

@@ -1,4 +1,4 @@
-"""The settings of the table and of how it is read."""
+"""These are the settings of the table and of how it is read."""
 
 import codecs
 from typing import Annotated, Literal
@@ -12,7 +12,7 @@ from calibrant.config.fields import Count, Kind, Location, Section, Share, Text,
 
 
 class DataConfig(Section):
-    """The table, the roles of its columns, and how to read it."""
+    """These settings name the table and the roles of its columns, and say how to read it."""
 
     path: Location | None = None
     """A file, or a database URL that goes with `query`."""

@@ -1,4 +1,4 @@
-"""The base class of the config's sections, and the types that their settings share."""
+"""The config's sections share this base class and these types of setting."""
 
 import re
 from difflib import get_close_matches
@@ -22,6 +22,7 @@ def _as_text(value: Any) -> Any:
 
 
 def as_list(value: Any) -> Any:
+    """Take one value for a list of one, and none for an empty list."""
     return value if isinstance(value, list | tuple) else [] if value is None else [value]
 
 
@@ -44,6 +45,8 @@ Kind = Literal["number", "boolean", "category", "date"]
 
 
 class Section(BaseModel):
+    """A section is frozen, and refuses a key that it does not know with the nearest one."""
+
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,

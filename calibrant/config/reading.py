@@ -1,4 +1,4 @@
-"""A `Config` from a YAML file and the flags that override it."""
+"""This module makes a `Config` from a YAML file and the flags that override it."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -18,7 +18,7 @@ _PATHS = {"data": ("path", "test_path"), "monitor": ("path", "outcomes")}
 
 
 class _Loader(yaml.SafeLoader):
-    """YAML as 1.2 reads it: ``no`` and ``007`` stay text, and ``1e-3`` is a number."""
+    """This reads YAML as 1.2 does: ``no`` and ``007`` stay text, and ``1e-3`` is a number."""
 
     yaml_implicit_resolvers = {
         first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(("null", "merge"))]
@@ -37,7 +37,7 @@ class _Loader(yaml.SafeLoader):
 
 
 class _Dumper(yaml.SafeDumper):
-    """Quotes text that `_Loader` would take for a number."""
+    """This quotes text that `_Loader` would take for a number."""
 
 
 for _tag, _pattern in {
@@ -52,7 +52,7 @@ for _tag, _pattern in {
 def make_config(
     source: Config | Path | str | None = None, overrides: Mapping[str, Any] | None = None
 ) -> Config:
-    """The settings of a file, with ``overrides`` such as ``{"split.folds": 10}`` laid over them."""
+    """Read a file's settings, and lay ``overrides`` such as ``{"split.folds": 10}`` over them."""
     if isinstance(source, Config):
         settings = source.model_dump()
     else:
@@ -67,14 +67,14 @@ def make_config(
 
 
 def config_text(config: Config, with_defaults: bool = False) -> str:
-    """YAML that gives this config again, wherever the file is put."""
+    """Write YAML that gives this config again, wherever the file is put."""
     settings = config.model_dump(mode="json", exclude_defaults=not with_defaults)
     _resolve_paths(settings, Path.cwd())
     return yaml.dump(settings, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
 def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
-    """Overrides from ``KEY=VALUE`` flags, whose values are YAML."""
+    """Read overrides from ``KEY=VALUE`` flags, whose values are YAML."""
     overrides = {}
     for assignment in assignments:
         key, equals, text = assignment.partition("=")

@@ -1,4 +1,4 @@
-"""The whole config. docs/config.md is generated from its docstrings and those of its sections."""
+"""This is the whole config. docs/config.md is generated from the docstrings of its sections."""
 
 import re
 from pathlib import Path
@@ -39,7 +39,7 @@ __all__ = [
 
 
 class ComputeConfig(Section):
-    """Where the work runs. No result depends on it."""
+    """These settings say where the work runs. No result depends on them."""
 
     threads: Count | None = None
     """Tasks that run at once. By default one a core."""
@@ -50,7 +50,7 @@ class ComputeConfig(Section):
 
 
 class Config(Section):
-    """All the settings of a comparison and of its nightly re-evaluation."""
+    """A config holds all the settings of a comparison and of its nightly re-evaluation."""
 
     name: Name | None = None
     """The MLflow experiment and registered model. By default the data file's name."""
@@ -84,10 +84,11 @@ class Config(Section):
 
     @property
     def experiment(self) -> str:
-        """`name`, or else a safe one made from the data file's."""
+        """Give `name`, or else a safe one made from the data file's."""
         stem = Path(self.data.path or "").name.split(".")[0]
         return self.name or re.sub(r"[^\w-]+", "-", stem).strip("-")[:100] or "calibrant"
 
     @property
     def watched(self) -> str:
+        """Name the registered model that the nightly run watches."""
         return self.monitor.model or self.experiment

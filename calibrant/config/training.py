@@ -1,4 +1,4 @@
-"""The settings of the splits and of each model."""
+"""These are the settings of the splits and of each model."""
 
 from typing import Annotated, Any, Self
 
@@ -14,7 +14,7 @@ BLEND_MEMBERS = ("logistic", "spline", "svm", "forest", "boosting")
 
 
 class SplitConfig(Section):
-    """How rows are held out."""
+    """These settings say how rows are held out."""
 
     test_size: Annotated[float, Field(ge=0, lt=1)] = 0.2
     """The share of rows that only reports, and takes no part in training or choosing."""
@@ -29,7 +29,7 @@ class SplitConfig(Section):
 
 
 class ModelConfig(Section):
-    """One model. Any key besides these is a hyperparameter of its estimator."""
+    """These are one model's settings. Any other key is a hyperparameter of its estimator."""
 
     model_config = ConfigDict(extra="allow")
 

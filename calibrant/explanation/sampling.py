@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calibrant.arrays import Floats, Ints
+from calibrant.arrays import Flags, Floats, Ints
 from calibrant.models.model import CalibratedModel
 
 MAX_ROUNDS = 1024
+RELATIVE_ERROR = 0.027
+"""By default a row's errors are at most this share of its values, both as root mean squares."""
 ROUNDING = 1e-3
 """The most that the end of a path may be off. An SVM's paths are in single precision."""
 _STEPS_AT_ONCE = 500_000
@@ -24,6 +26,8 @@ class Sampler:
     """For rows and rounds, ``(rows, parts, rounds, columns, outputs)``. The parts of a round are
     drawn independently and add up to an estimate. A round is the same for every row."""
     first_rounds: int
+    most_rounds: int
+    """Without a tolerance, no row gets more."""
     rounds_at_once: int
     rows_at_once: int
 
@@ -33,24 +37,30 @@ def sample_shapley(
 ) -> tuple[Floats, Floats]:
     """Estimate ``(rows, columns, outputs)`` Shapley values and their standard errors.
 
-    A row's rounds double until its errors are within the tolerance.
+    A row gets more rounds until its errors are within the tolerance or, without one, within
+    `RELATIVE_ERROR`. That depends on the row alone, so its values are the same in any batch.
     """
     first = sampler.draw(rows, range(sampler.first_rounds))
     sums, squares = first.sum(axis=2), (first**2).sum(axis=2)
     rounds = np.full((len(rows), 1, 1), done := sampler.first_rounds)
     while True:
         variances = (squares - sums**2 / rounds[..., None]).sum(axis=1) / (rounds - 1) / rounds
-        errors = np.sqrt(np.maximum(variances, 0))
-        rough = errors.max(axis=(1, 2), initial=0) > (tolerance or np.inf)
-        if not rough.any() or done >= MAX_ROUNDS:
-            return sums.sum(axis=1) / rounds, errors
-        for start in range(done, 2 * done, sampler.rounds_at_once):
-            more = sampler.draw(
-                rows[rough], range(start, min(start + sampler.rounds_at_once, 2 * done))
-            )
+        shapley, errors = sums.sum(axis=1) / rounds, np.sqrt(np.maximum(variances, 0))
+        rough = _too_rough(shapley, errors, tolerance)
+        if not rough.any() or done >= (MAX_ROUNDS if tolerance else sampler.most_rounds):
+            return shapley, errors
+        goal = min(done + max(1, done // 2), MAX_ROUNDS)
+        for start in range(done, goal, sampler.rounds_at_once):
+            more = sampler.draw(rows[rough], range(start, goal)[: sampler.rounds_at_once])
             sums[rough] += more.sum(axis=2)
             squares[rough] += (more**2).sum(axis=2)
-        rounds[rough] = done = 2 * done
+        rounds[rough] = done = goal
+
+
+def _too_rough(shapley: Floats, errors: Floats, tolerance: float | None) -> Flags:
+    if tolerance:
+        return errors.max(axis=(1, 2), initial=0) > tolerance
+    return (errors**2).sum(axis=(1, 2)) > RELATIVE_ERROR**2 * (shapley**2).sum(axis=(1, 2))
 
 
 def path_sampler(model: CalibratedModel, background: Floats, weights: Floats, seed: int) -> Sampler:
@@ -87,7 +97,7 @@ def path_sampler(model: CalibratedModel, background: Floats, weights: Floats, se
         return sum(np.split(gains, 2, axis=2)) * weights[:, None, None, None] / 2
 
     steps_a_row = 4 * count * columns * starts.shape[1]
-    return Sampler(draw, 2, 2, int(np.clip(_STEPS_AT_ONCE // steps_a_row, 1, 25)))
+    return Sampler(draw, 2, 19, 2, int(np.clip(_STEPS_AT_ONCE // steps_a_row, 1, 25)))
 
 
 def _check_ends(totals: Floats, origins: Floats, ends: Floats) -> None:
@@ -135,4 +145,4 @@ def shap_sampler(model: CalibratedModel, background: Floats, weights: Floats, se
     def draw(rows: Floats, rounds: range) -> Floats:
         return np.array([[[draw_one(row, round_) for round_ in rounds]] for row in rows])
 
-    return Sampler(draw, 4, 4, 25)
+    return Sampler(draw, 4, 4, 4, 25)

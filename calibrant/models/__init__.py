@@ -1,1 +1,1 @@
-"""Training base models, calibrating them, and storing the result."""
+"""This package trains base models, calibrates them, and stores the result."""

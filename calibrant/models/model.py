@@ -1,4 +1,4 @@
-"""A calibrated model: what is served, explained and monitored."""
+"""A calibrated model is what gets served, explained and monitored."""
 
 import re
 from dataclasses import dataclass, field
@@ -37,7 +37,7 @@ class Background:
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """Rows that the base model was not fitted on, which monitoring compares new rows with."""
+    """Monitoring compares new rows with these, which the base model was not fitted on."""
 
     values: Floats
     outcomes: Ints
@@ -64,7 +64,7 @@ class Refit:
 
 
 class Provenance(BaseModel, frozen=True):
-    """How a model was made. It is stored with the model, so a new field needs a default."""
+    """This says how a model was made. It is stored, so a new field needs a default."""
 
     calibrant: str
     scikit_learn: str
@@ -114,7 +114,7 @@ class CalibratedModel:
 
     @cached_property
     def classes(self) -> NDArray[Any]:
-        """The target's classes in the type that pandas would have read them as."""
+        """Give the target's classes in the type that pandas would have read them as."""
         labels = self.target.classes
         if self.target.is_text:
             return np.array(labels, object)
@@ -125,10 +125,11 @@ class CalibratedModel:
         return np.array(labels, object)
 
     def probabilities(self, values: Floats) -> Floats:
+        """Give the ``(rows, classes)`` probabilities of ``(rows, columns)`` values."""
         return self.calibrator.probabilities(self.scorer.scores(values))
 
     def outputs(self, values: Floats) -> Floats:
-        """The probabilities of the modelled classes alone."""
+        """Give the probabilities of the modelled classes alone."""
         return self.calibrator.outputs(self.scorer.scores(values))
 
     def untied(self, scores: Floats) -> Floats:
@@ -166,7 +167,7 @@ def ranges_of(schema: Schema, values: Floats) -> Floats:
 
 
 def representative_rows(rows: int, weights: Floats | None, most: int, seed: int) -> Ints:
-    """A sample that stands for the weighted rows without weights of its own."""
+    """Draw a sample that stands for the weighted rows without weights of its own."""
     if weights is None:
         return sample_rows(rows, most, seed)
     worth = round(weights.sum() ** 2 / (weights**2).sum())
