@@ -17,10 +17,12 @@ from calibrant.evaluation.assessment import Assessment, assess
 from calibrant.evaluation.candidates import Candidate
 from calibrant.evaluation.comparison import Comparison, compare_candidates
 from calibrant.evaluation.predictions import Predictions
+from calibrant.evaluation.repeats import with_repeats
 from calibrant.models.background import make_background
 from calibrant.models.blending import fit_blend
 from calibrant.models.calibrators import METHODS
 from calibrant.models.group_terms import add_group_terms, group_columns
+from calibrant.models.held_out import by_repeat
 from calibrant.models.model import (
     REFERENCE_ROWS,
     Background,
@@ -119,8 +121,9 @@ def calibrate(fit: BaseFit, method: str, setup: Setup) -> Candidate:
     if grouped_by:
         fit = add_group_terms(fit, grouped_by, dataset, split, refit)
     found = cross_calibrate(fit, method, dataset, split, refit)
-    out_of_fold = _predictions(dataset, split.scored, found.held_out[: len(split.scored)])
-    test = _predictions(dataset, split.test, found.held_out[len(split.all_scored) :])
+    (first, *further), on_test = by_repeat(found.held_out, split)
+    out_of_fold = _predictions(dataset, split.scored, first)
+    test = _predictions(dataset, split.test, on_test)
     model = CalibratedModel(
         f"{fit.plan.name}+{method}",
         dataset.schema,
@@ -133,7 +136,10 @@ def calibrate(fit: BaseFit, method: str, setup: Setup) -> Candidate:
         _provenance(fit, grouped_by, setup),
     )
     tested = _assess(test, setup) if len(test) else None
-    return Candidate(model.name, out_of_fold, _assess(out_of_fold, setup), tested, model)
+    assessed = with_repeats(
+        _assess(out_of_fold, setup), further, setup.config.evaluation, setup.config.seed
+    )
+    return Candidate(model.name, out_of_fold, assessed, tested, model)
 
 
 def compare(

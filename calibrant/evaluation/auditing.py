@@ -8,6 +8,7 @@ import numpy as np
 from calibrant.arrays import Flags, Floats, complete
 from calibrant.config import Config
 from calibrant.data import roles
+from calibrant.data.base_rate import describe_base_rate, weights_at
 from calibrant.data.breakdown import Breakdown, read_breakdown, read_searched
 from calibrant.data.cells import name_key
 from calibrant.data.dataset import check_evaluation, rows_with_outcomes
@@ -37,12 +38,16 @@ def audit_table(
         sources = {"probability": [_column_of(label, columns, target) for label in target.classes]}
     else:
         sources = {name: [name] for name in columns}
-    shared = roles.read_structure(table, config)
+    weights, groups, times = roles.read_structure(table, config)
+    notes = [table.read_as]
+    if options.base_rate is not None:
+        notes.append(describe_base_rate(options.base_rate, target, outcomes, weights))
+        weights = weights_at(options.base_rate, target, outcomes, weights)
     forecasts = {
-        name: Predictions(outcomes, _read_probabilities(table, names), *shared)
+        name: Predictions(outcomes, _read_probabilities(table, names), weights, groups, times)
         for name, names in sources.items()
     }
-    found = evaluate(forecasts, target, config, table, ignored=columns, notes=[table.read_as])
+    found = evaluate(forecasts, target, config, table, ignored=columns, notes=notes)
     return found, tuple(note for note in found.notes if note != table.read_as)
 
 

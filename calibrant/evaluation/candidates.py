@@ -7,7 +7,17 @@ from calibrant.evaluation.predictions import Predictions
 from calibrant.models.model import CalibratedModel
 
 _OWN = "a user's own"
-_SIMPLEST_FIRST = ("logistic", "naive_bayes", "tree", "svm", "forest", "boosting", _OWN, "blend")
+_SIMPLEST_FIRST = (
+    "logistic",
+    "naive_bayes",
+    "spline",
+    "tree",
+    "svm",
+    "forest",
+    "boosting",
+    _OWN,
+    "blend",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,9 +62,13 @@ class Candidate(Contender):
         return self.model.calibrator.method
 
     @property
-    def complexity(self) -> tuple[int, bool]:
-        """Order candidates from the simplest: by kind of model, and then raw before calibrated."""
+    def kind(self) -> str:
+        """Name the built-in model behind it, whatever the config calls it, or else a user's own."""
         settings = self.model.provenance.base_settings
         kind = settings.estimator or self.base
-        built_in = kind in _SIMPLEST_FIRST and not settings.trained
-        return _SIMPLEST_FIRST.index(kind if built_in else _OWN), self.method != "raw"
+        return kind if kind in _SIMPLEST_FIRST and not settings.trained else _OWN
+
+    @property
+    def complexity(self) -> tuple[int, bool]:
+        """Order candidates from the simplest: by kind of model, and then raw before calibrated."""
+        return _SIMPLEST_FIRST.index(self.kind), self.method != "raw"

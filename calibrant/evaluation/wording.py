@@ -29,7 +29,8 @@ def give_reason(ranked: Sequence[Contender], tied: Sequence[str], simplest: str 
     if tied and simplest:
         sentences.append(f"The simplest of them all is {simplest}.")
     sentences += _what_recalibrating_gives(ranked)
-    sentences += _effects_of_calibration([each for each in ranked if isinstance(each, Candidate)])
+    candidates = [each for each in ranked if isinstance(each, Candidate)]
+    sentences += [*_what_blending_gains(candidates), *_effects_of_calibration(candidates)]
     return " ".join(sentences)
 
 
@@ -145,6 +146,29 @@ def _what_recalibrating_gives(ranked: Sequence[Contender]) -> Iterator[str]:
         f"to about {significant(found.recalibrated_brier)}, against "
         f"{significant(found['brier_uncertainty'])} for the base rate."
     )
+
+
+def _what_blending_gains(candidates: Sequence[Candidate]) -> Iterator[str]:
+    """Give the best blend's weights, and set it beside the best single and logistic models."""
+    singles = [each for each in candidates if not each.model.provenance.shares]
+    if not (blend := next((each for each in candidates if each not in singles), None)):
+        return
+    shares = sorted(blend.model.provenance.shares.items(), key=lambda pair: -pair[1])
+    if parts := [f"{share:.0%} {name}" for name, share in shares if share]:
+        yield f"The weights in {blend.base} are {joined(parts)}."
+    peers = dict.fromkeys(singles[:1], "the best single model")
+    if logistic := next((each for each in singles if each.kind == "logistic"), None):
+        peers.setdefault(logistic, "logistic regression")
+    if gains := [_gain(blend, peer, title) for peer, title in peers.items()]:
+        yield f"The Brier score of {blend.name} is {', and '.join(gains)}."
+
+
+def _gain(blend: Candidate, peer: Candidate, title: str) -> str:
+    ours, theirs = blend.assessment, peer.assessment
+    change = ours["brier"] / max(theirs["brier"], 1e-12) - 1
+    noise = "" if is_ahead(ours, theirs) or is_ahead(theirs, ours) else ", within noise"
+    side = "above" if change > 0 else "below"
+    return f"{abs(change):.1%} {side} that of {title} ({peer.name}{noise})"
 
 
 def _effects_of_calibration(candidates: Sequence[Candidate]) -> Iterator[str]:

@@ -50,3 +50,13 @@ def cross_fit(
         ships = fit(np.ones(len(folds), bool)) if refit and len(split.test) else fitted
     in_order = np.argsort(np.argsort(folds, kind="stable"))
     return CrossFit(ships, np.concatenate(results)[in_order])
+
+
+def by_repeat(held_out: Floats, split: Split) -> tuple[list[Floats], Floats]:
+    """Part results into one array a repeat, each in the order of `Split.scored`, and the test's."""
+    repeats, count = len(split.repeats) + 1, len(split.all_scored)
+    places = np.argsort(np.argsort(split.scored))
+    pairs = zip(
+        np.split(split.all_scored, repeats), np.split(held_out[:count], repeats), strict=True
+    )
+    return [results[np.argsort(rows)[places]] for rows, results in pairs], held_out[count:]

@@ -105,6 +105,18 @@ def test_the_weights_behind_a_row_s_score_never_saw_its_outcome(repeats):
     assert not np.allclose(before[~first], after[~first])
 
 
+def test_the_reason_gives_the_weights_and_the_gain_over_the_best_single_model():
+    found = candidates(loans)
+    ranked = pipeline.compare([*found.values()], {}, setup_of(loans(900), {"models": MODELS}))
+    blend, single = (
+        next(c for c in ranked.ranked if (c.base == "blend") == is_) for is_ in (True, False)
+    )
+    change = abs(blend.assessment["brier"] / single.assessment["brier"] - 1)
+    assert f"{blend.model.provenance.shares['logistic']:.0%} logistic" in ranked.reason
+    assert f"{blend.name} is {change:.1%}" in ranked.reason
+    assert f"that of the best single model ({single.name}" in ranked.reason
+
+
 def test_a_blend_is_retrained_with_its_members_settings():
     model = candidates(loans)["blend+platt"].model
     again = pipeline.retrain(model, samples.dataset_of(loans(300, seed=1)), samples.config_for())

@@ -3,11 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 import samples
 from calibrant import Model
+from calibrant.data.table import Table
 from calibrant.errors import InputError
+from calibrant.evaluation.auditing import audit_table
 from calibrant.models.calibrators import fit_calibrator
 from calibrant.models.storage import load_model, save_model
 from calibrant.pipeline import retrain
@@ -106,6 +108,33 @@ def test_a_refit_ships_all_rows_and_reports_the_same_test_figures():
         assert refitted[name].metrics() == plain[name].metrics()
         assert refitted[name].model.provenance.training_rows == 400
     assert refitted["tree+platt"].model.scorer.sizes[0] == 400
+
+
+def test_repeats_steady_the_score_that_chooses():
+    frame = loans(200)
+
+    def spread(repeats):
+        settings = {"models": "tree", "split.repeats": repeats, "split.test_size": 0}
+        runs = [trained(frame, settings | {"seed": seed})["tree+platt"] for seed in range(8)]
+        return np.std([each.assessment["brier"] for each in runs])
+
+    assert spread(6) < 0.7 * spread(1)
+
+
+def test_an_audit_of_a_down_sampled_file_follows_the_base_rate():
+    rng = np.random.default_rng(0)
+    risks = expit(rng.normal(-3.5, 1, 60_000))
+    happened = rng.random(len(risks)) < risks
+    kept = pd.DataFrame({"p": risks, "default": happened})[
+        happened | (rng.random(len(risks)) < 0.1)
+    ]
+    verdicts = [
+        audit_table(
+            Table(kept), ["p"], samples.config_for({"data.id": None, "data.base_rate": rate})
+        )[0].winner.assessment.verdict
+        for rate in (None, happened.mean())
+    ]
+    assert verdicts == ["miscalibrated", "calibrated"]
 
 
 def test_matrix_scaling_mends_classes_that_are_confused_and_is_tried_only_on_several():
