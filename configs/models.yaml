@@ -17,6 +17,7 @@ models:
   linear_svm:
     estimator: sklearn.svm.LinearSVC  # Any classifier class, by its import path.
     C: 0.1
+  blend:                   # A weighted sum of the other listed models.
 
 calibrators: [raw, platt, beta]
 
