@@ -6,7 +6,11 @@ import shap
 from lime.lime_tabular import LimeTabularExplainer
 from sklearn.calibration import CalibratedClassifierCV, calibration_curve
 from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+    StackingClassifier,
+)
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss
@@ -21,6 +25,17 @@ ESTIMATORS = {
     "svm": SVC,
     "forest": lambda: RandomForestClassifier(min_samples_leaf=5, random_state=0),
     "logistic": lambda: LogisticRegression(max_iter=1000),
+    "boosting": lambda: HistGradientBoostingClassifier(
+        max_iter=200,
+        max_leaf_nodes=16,
+        max_features=0.3,
+        l2_regularization=1,
+        min_samples_leaf=3,
+        random_state=0,
+    ),
+    "blend": lambda: StackingClassifier(
+        [(name, ESTIMATORS[name]()) for name in ("logistic", "svm", "forest", "boosting")]
+    ),
 }
 
 
@@ -78,12 +93,15 @@ def explain(model, training: pd.DataFrame, rows: pd.DataFrame) -> None:
         lime.explain_instance(row, predict)
 
 
-def whole_job(path: str, rows: int, threads: int) -> None:
+def fit_and_choose(path: str, threads: int) -> tuple[list, pd.DataFrame, pd.DataFrame]:
+    """Give each model's best candidate, with the training and the test rows."""
     frame, test, outcomes, test_outcomes = read_telco(path)
+    best = []
     for candidates in train(frame, outcomes, threads).values():
         briers = {}
         for model in candidates.values():
             probabilities = model.predict_proba(test)[:, 1]
             calibration_curve(test_outcomes, probabilities, n_bins=10, strategy="quantile")
             briers[model] = brier_score_loss(test_outcomes, probabilities)
-        explain(min(briers, key=briers.get), frame, test[:rows])
+        best.append(min(briers, key=briers.get))
+    return best, frame, test

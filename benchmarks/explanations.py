@@ -1,10 +1,9 @@
 """Calibrant's SHAP and LIME beside shap's general explainers and stock lime.
 
-python -m benchmarks.explanations [peers] [threads]
+python -m benchmarks.explanations [peers] [errors] [threads]
 
-The peers explain the same fitted model, with the same calibrator, in two forms. "pipeline" is what
-users have: a scikit-learn pipeline on the table's own text, decoded from the codes that shap needs.
-"bare" is the fastest that shap can be made: the estimator alone behind Calibrant's encoder.
+The peers explain the same model in the fastest form that they can be given: scikit-learn's bare
+estimators, behind Calibrant's compiled encoder and before its calibrator.
 """
 
 import sys
@@ -15,114 +14,93 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import shap
-from joblib import Parallel, delayed
 from lime.lime_tabular import LimeTabularExplainer
-from sklearn.compose import ColumnTransformer
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import candidates_of, config_of, show, timed
+from benchmarks.harness import TABLES, config_of, cpu_timed, show, timed
+from calibrant.arrays import sample_rows
 from calibrant.config import LimeConfig
 from calibrant.data.dataset import make_dataset
 from calibrant.data.reading import read_table
-from calibrant.data.splitting import split_rows
 from calibrant.explanation.shapley import contributions
 from calibrant.explanation.surrogate import Lime
-from calibrant.models.encoding import BLANK, EQUALS, SCALED
 from calibrant.models.model import CalibratedModel
-from calibrant.models.plans import Plan, make_plans
+from calibrant.models.plans import Plan
+from calibrant.models.scorers import Scorer
 from calibrant.parallel import using_threads
+from calibrant.pipeline import Setup, calibrate, fit_models, prepare
 
-ROWS, PEER_ROWS, KERNEL_ROWS, LIME_ROWS, SEEDS = 200, 5, 2, 20, 3
+ROWS, PEER_ROWS, LIME_ROWS, SEEDS = 100, 5, 10, 3
 Predict = Callable[[np.ndarray], np.ndarray]
 
 
-def encoder_of(model: CalibratedModel, frame: pd.DataFrame) -> Pipeline:
-    """scikit-learn's usual encoders, with their outputs arranged and scaled as the model's are."""
-    columns, encoder = model.schema.columns, model.scorer.encoder
-    text = [column.name for column in columns if frame[column.name].dtype.kind == "O"]
-    numbers = [column.name for column in columns if column.name not in text]
-    usual = ColumnTransformer(
-        [
-            ("text", OneHotEncoder(handle_unknown="ignore", sparse_output=False), text),
-            ("numbers", SimpleImputer(strategy="median", add_indicator=True), numbers),
-        ],
-        verbose_feature_names_out=False,
-    )
-    names, wanted = list(usual.fit(frame).get_feature_names_out()), []
-    for position, operation, a in zip(encoder.columns, encoder.operations, encoder.a, strict=True):
-        column = columns[position]
-        if column.name in numbers:
-            wanted.append("missingindicator_" * int(operation == BLANK) + column.name)
-        else:
-            level = "nan" if operation == BLANK else column.text(a if operation == EQUALS else 1)
-            wanted.append(f"{column.name}_{level}")
-    order, scaled = [names.index(name) for name in wanted], encoder.operations == SCALED
-    centre, spread = np.where(scaled, encoder.a, 0), np.where(scaled, encoder.b, 1)
-    return make_pipeline(
-        usual, FunctionTransformer(lambda x: ((x[:, order] - centre) / spread).astype("f"))
-    )
+def bare_scores(scorer: Scorer, plan: Plan, setup: Setup) -> Predict:
+    """Fit a plan's estimator again, and give its own way from values to scores."""
+    encode, dataset, train = scorer.encoder.transform, setup.dataset, setup.split.train
+    estimator = plan.estimator().fit(encode(dataset.values[train]), dataset.outcomes[train])
+    if scorer.link == "margin":
+        return lambda rows: estimator.decision_function(encode(rows))[:, None]
+    return lambda rows: estimator.predict_proba(encode(rows))[:, 1:]
 
 
-def peers_of(
-    model: CalibratedModel, estimator, values: np.ndarray, outcomes: np.ndarray
-) -> tuple[Predict, Predict]:
-    frame_of, bare = model.schema.frame_of, model.scorer.encoder.transform
-    usual = encoder_of(model, frame_of(values)).fit(frame_of(values))
-    estimator.fit(bare(values), outcomes)
+def peer_of(model: CalibratedModel, setup: Setup) -> Predict:
+    plans, scorer, made = {plan.name: plan for plan in setup.plans}, model.scorer, model.provenance
+    names = [name for name, share in made.shares.items() if share] or [made.base]
+    scorers = scorer.members if made.shares else [scorer]
+    parts = [
+        bare_scores(each, plans[name], setup) for each, name in zip(scorers, names, strict=True)
+    ]
 
-    def predict(features: np.ndarray) -> np.ndarray:
-        margin = model.scorer.link == "margin"
-        scores = (
-            estimator.decision_function(features)
-            if margin
-            else estimator.predict_proba(features)[:, 1]
-        )
-        return model.calibrator.outputs(scores[:, None])[:, 0]
+    def predict(rows: np.ndarray) -> np.ndarray:
+        scores = [part(rows) for part in parts]
+        joined = scorer.linked(scorer.totals_of_scores(scores)) if made.shares else scores[0]
+        return model.calibrator.outputs(joined)[:, 0]
 
-    peers = (
-        lambda rows: predict(usual.transform(frame_of(rows))),
-        lambda rows: predict(bare(rows)),
-    )
-    for peer in peers:
-        assert np.allclose(peer(values[:300]), model.outputs(values[:300])[:, 0], atol=1e-2)
-    return peers
+    rows = model.background.values
+    assert np.allclose(predict(rows), model.outputs(rows)[:, 0], atol=1e-2)
+    return predict
 
 
-def shap_row(model: CalibratedModel, pipeline: Predict, bare: Predict, rows: np.ndarray) -> dict:
+def relative_error(values: np.ndarray, reference: np.ndarray) -> float:
+    true = reference[: len(values)]
+    return float(np.sqrt(np.mean((values - true) ** 2) / np.mean(true**2)))
+
+
+def long_run(model: CalibratedModel, rows: np.ndarray) -> np.ndarray:
+    """Give values from another seed, with about a fifth of the default's error."""
+    other = replace(model, provenance=model.provenance.model_copy(update={"seed": 1}))
+    tolerance = contributions(other, rows).errors.max() / 5
+    return contributions(other, rows, tolerance or None).shapley
+
+
+def shap_row(model: CalibratedModel, peer: Predict, rows: np.ndarray) -> dict:
     few, background = rows[:PEER_ROWS], model.background.values
-    reference = contributions(model, few, tolerance=3e-4).shapley[..., 0]
-
-    def error(values: np.ndarray) -> float:
-        true = reference[: len(values)]
-        return float(np.sqrt(np.mean((values - true) ** 2) / np.mean(true**2)))
-
-    def by_permutation(predict: Predict, rows: np.ndarray) -> tuple[float, np.ndarray]:
-        explainer = shap.PermutationExplainer(predict, background, seed=0)
-        explainer(rows[:1], max_evals=2 * rows.shape[1] + 1, silent=True)  # It compiles too.
-        seconds, found = timed(lambda: explainer(rows, silent=True))
-        return seconds / len(rows), found.values
-
-    kernel = shap.KernelExplainer(pipeline, background)
-    with using_threads(1):
-        seconds, found = timed(lambda: contributions(model, rows), 3)
-        permutation, permuted = by_permutation(pipeline, few)
-        bare_permutation, _ = by_permutation(bare, few[:1])
-        regression, regressed = timed(
-            lambda: kernel.shap_values(few[:KERNEL_ROWS], l1_reg=False, silent=True)
-        )
-    ours = seconds / len(rows)
+    permutation, kernel = (
+        shap.PermutationExplainer(peer, background, seed=0),
+        shap.KernelExplainer(peer, background),
+    )
+    permutation(few[:1], max_evals=2 * few.shape[1] + 1, silent=True)  # It compiles too.
+    reference = long_run(model, few)[..., 0]
+    seconds, found = cpu_timed(lambda: contributions(model, rows))
+    permuting, permuted = cpu_timed(lambda: permutation(few, silent=True))
+    regressing, regressed = cpu_timed(
+        lambda: kernel.shap_values(few[:1], l1_reg=False, silent=True)
+    )
+    ours, theirs = seconds / len(rows), permuting / len(few)
+    error, their_error = (
+        relative_error(each[: len(few)], reference)
+        for each in (found.shapley[..., 0], permuted.values)
+    )
     return {
         "ms a row": 1000 * ours,
-        "error": error(found.shapley[:PEER_ROWS, :, 0]),
-        "Permutation ms": 1000 * permutation,
-        "its error": error(permuted),
-        "times faster": permutation / ours,
-        "than bare": bare_permutation / ours,
-        "Kernel ms": 1000 * regression / KERNEL_ROWS,
-        "Kernel error": error(regressed),
-        "than Kernel": regression / KERNEL_ROWS / ours,
+        "error": error,
+        "Permutation ms": 1000 * theirs,
+        "its error": their_error,
+        "times faster": theirs / ours,
+        # The error of a mean falls with the square root of the time spent on it.
+        "at equal error": theirs / ours * (their_error / error) ** 2 if error else np.inf,
+        "Kernel ms": 1000 * regressing,
+        "Kernel error": relative_error(regressed, reference),
     }
 
 
@@ -145,10 +123,9 @@ def lime_row(model: CalibratedModel, predict: Predict, rows: np.ndarray) -> dict
         return {at for at, _ in found.as_map()[1][:5]}, found.score
 
     def measure(explain: Callable, prefix: str) -> dict:
-        with using_threads(1):
-            seconds, found = timed(
-                lambda: [[explain(row, seed) for seed in range(SEEDS)] for row in rows]
-            )
+        seconds, found = cpu_timed(
+            lambda: [[explain(row, seed) for seed in range(SEEDS)] for row in rows]
+        )
         overlaps = [
             len(a & b) / len(a | b) for row in found for (a, _), (b, _) in combinations(row, 2)
         ]
@@ -161,34 +138,43 @@ def lime_row(model: CalibratedModel, predict: Predict, rows: np.ndarray) -> dict
     return measure(ours, "") | measure(stock, "stock ")
 
 
-def cases(name: str) -> Iterator[tuple[Plan, CalibratedModel, tuple, np.ndarray]]:
-    """Each model of a table, with its training rows and the rows to explain."""
-    config = config_of(name, {"calibrators": "platt", "data.test_path": None})
+def cases(name: str, most: int = 7043) -> Iterator[tuple[CalibratedModel, Setup, np.ndarray]]:
+    """Give each model of a table with the rows to explain. With Telco's size, the SVM is exact."""
+    config = config_of(name, {"calibrators": "platt", "data.test_path": None, "split.folds": 3})
     table = read_table(config.data)
-    # As many rows as Telco has, so that the SVM is the exact one.
-    dataset = make_dataset(replace(table, frame=table.frame[:7043]), config)
-    split = split_rows(dataset, config.split, config.seed)
-    train = dataset.values[split.train], dataset.outcomes[split.train]
-    plans, candidates = make_plans(config, dataset), candidates_of(dataset, config)
-    for plan, candidate in zip(plans, candidates, strict=True):
-        yield plan, candidate.model, train, dataset.values[split.test[:ROWS]]
+    kept = np.sort(sample_rows(len(table), most))
+    setup = prepare(make_dataset(replace(table, frame=table.frame.iloc[kept]), config), config)
+    rows = setup.dataset.values[setup.split.test[:ROWS]]
+    for fit in fit_models(setup):
+        if fit.plan.calibrators:
+            yield calibrate(fit, "platt", setup).model, setup, rows
 
 
 def beside_peers(name: str) -> list[tuple[dict, dict]]:
     found = []
-    for plan, model, train, rows in cases(name):
-        pipeline, bare = peers_of(model, plan.estimator(), *train)
-        case = {"table": name, "model": plan.name}
-        shapley, lime = shap_row(model, pipeline, bare, rows), lime_row(model, pipeline, rows)
-        found.append((case | shapley, case | lime))
+    with using_threads(1), threadpool_limits(1):
+        for model, setup, rows in cases(name):
+            peer, case = peer_of(model, setup), {"table": name, "model": model.provenance.base}
+            found.append((case | shap_row(model, peer, rows), case | lime_row(model, peer, rows)))
     return found
 
 
 def peers() -> None:
-    telco, adult = Parallel(n_jobs=2)(delayed(beside_peers)(name) for name in ("telco", "adult"))
-    shap_rows, lime_rows = zip(*telco, *adult, strict=True)
+    shap_rows, lime_rows = zip(*beside_peers("telco"), strict=True)
     show("SHAP, one thread", pd.DataFrame(shap_rows))
     show(f"LIME, one thread, {SEEDS} seeds", pd.DataFrame(lime_rows))
+
+
+def errors() -> None:
+    def error(model: CalibratedModel, rows: np.ndarray) -> float:
+        return relative_error(contributions(model, rows).shapley, long_run(model, rows))
+
+    found = [
+        {"table": name}
+        | {model.provenance.base: error(model, rows[:20]) for model, _, rows in cases(name, 2000)}
+        for name in TABLES
+    ]
+    show("The default SHAP error on 20 rows", pd.DataFrame(found))
 
 
 def threads() -> None:
@@ -197,13 +183,13 @@ def threads() -> None:
             return timed(lambda: contributions(model, rows), 3)[0]
 
     found = [
-        {"model": plan.name, "times faster": seconds(model, rows, 1) / seconds(model, rows, 2)}
-        for plan, model, _, rows in cases("telco")
+        {"model": model.name, "times faster": seconds(model, rows, 1) / seconds(model, rows, 2)}
+        for model, _, rows in cases("telco")
     ]
     show("SHAP on Telco, two threads against one", pd.DataFrame(found))
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (peers, threads)}
+    studies = {study.__name__: study for study in (peers, errors, threads)}
     for name in sys.argv[1:] or studies:
         studies[name]()

@@ -56,6 +56,13 @@ def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
     return sorted(seconds)[repeats // 2], result
 
 
+def cpu_timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    """Give the CPU seconds of one call, which other load hardly changes, and its result."""
+    start = time.process_time()
+    result = work()
+    return time.process_time() - start, result
+
+
 def show(title: str, table: pd.DataFrame) -> None:
     def text(cell: Any) -> str:
         if not isinstance(cell, float):

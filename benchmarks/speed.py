@@ -16,9 +16,11 @@ from calibrant import Model
 from calibrant.data.dataset import load_dataset
 from calibrant.models.training import cross_calibrate
 from calibrant.parallel import cores, using_threads
-from calibrant.pipeline import fit_model, prepare
+from calibrant.pipeline import fit_models, prepare
 
 EXPLAINED, BATCH = 100, 50_000
+TIMED = 5
+"""The script explains one row after another, so it is timed on a few, and that is scaled up."""
 CONFIG = config_of("telco", {"explain.rows": EXPLAINED, "explain.lime.rows": EXPLAINED})
 
 
@@ -31,13 +33,12 @@ def training() -> list[dict]:
     frame, _, outcomes, _ = baseline.read_telco(CONFIG.data.path)
 
     def ours() -> None:
-        for plan in setup.plans:
-            fit = fit_model(plan, setup)
-            for method in plan.calibrators:
+        for fit in fit_models(setup):
+            for method in fit.plan.calibrators:
                 cross_calibrate(fit, method, setup.dataset, setup.split)
 
     with using_threads(1):
-        seconds = timed(ours, 3)[0], timed(lambda: baseline.train(frame, outcomes, 1), 3)[0]
+        seconds = timed(ours)[0], timed(lambda: baseline.train(frame, outcomes, 1))[0]
     return [compared("Training and calibration, one thread, s", *seconds)]
 
 
@@ -60,7 +61,12 @@ def scoring() -> list[dict]:
 
 
 def job() -> list[dict]:
-    theirs, _ = timed(lambda: baseline.whole_job(CONFIG.data.path, EXPLAINED, cores()))
+    fitting, (models, frame, test) = timed(
+        lambda: baseline.fit_and_choose(CONFIG.data.path, cores())
+    )
+    baseline.explain(models[0], frame, test[:1])  # shap compiles its code once.
+    explaining, _ = timed(lambda: [baseline.explain(each, frame, test[:TIMED]) for each in models])
+    theirs = fitting + explaining * EXPLAINED / TIMED
     with tempfile.TemporaryDirectory() as folder:
         uncached = CONFIG.model_copy(
             update={"compute": CONFIG.compute.model_copy(update={"cache_mb": 0})}
