@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 
+import numpy as np
+
 from calibrant.arrays import Floats, Ints
 from calibrant.config import Config, DataConfig, SplitConfig
 from calibrant.data.base_rate import at_base_rate
@@ -20,7 +22,7 @@ from calibrant.evaluation.predictions import Predictions
 from calibrant.evaluation.repeats import with_repeats
 from calibrant.models.background import make_background
 from calibrant.models.blending import fit_blend
-from calibrant.models.calibrators import METHODS
+from calibrant.models.calibrators import METHODS, fit_calibrator
 from calibrant.models.group_terms import add_group_terms, group_columns
 from calibrant.models.held_out import by_repeat
 from calibrant.models.model import (
@@ -29,6 +31,7 @@ from calibrant.models.model import (
     CalibratedModel,
     Provenance,
     Reference,
+    group_size,
     representative_rows,
 )
 from calibrant.models.monotone import broken_direction
@@ -186,7 +189,32 @@ def retrain(model: CalibratedModel, dataset: Dataset, config: Config) -> Calibra
     again = calibrate(fit_models(setup)[-1], method, setup).model
     if cause := broken_direction(again):
         raise InputError(f"{again.name} cannot be trained on these rows, since {cause}.")
-    return replace(again, threshold=model.threshold)
+    return replace(again, threshold=model.threshold, policy=model.policy)
+
+
+def refit_calibrator(model: CalibratedModel, dataset: Dataset) -> CalibratedModel:
+    """Put Platt's two numbers, for which a few hundred rows are enough, in the calibrator's place.
+
+    The reference keeps the rows of training, so that no later fault can become the baseline.
+    """
+    scores, reference = model.scorer.scores(dataset.values), model.reference
+    refitted = replace(
+        model,
+        name=f"{model.provenance.base}+platt",
+        calibrator=fit_calibrator(
+            "platt", model.scorer.link, scores, dataset.outcomes, dataset.weights
+        ),
+        provenance=model.provenance.model_copy(update={"calibration_rows": len(dataset)}),
+        held_out=None,
+        refits=(),
+    )
+    before, after = (each.probabilities(reference.values) for each in (model, refitted))
+    if not np.allclose(before, reference.probabilities, atol=1e-6):
+        # These are out of fold, and the model's own would flatter it. They move as its own did.
+        columns = zip(reference.probabilities.T, np.sort(before.T), np.sort(after.T), strict=True)
+        after = np.column_stack([np.interp(*each) for each in columns])
+    after /= after.sum(axis=1, keepdims=True)
+    return replace(refitted, reference=replace(reference, probabilities=after))
 
 
 def _predictions(dataset: Dataset, rows: Ints, probabilities: Floats) -> Predictions:
@@ -234,4 +262,10 @@ def _provenance(fit: BaseFit, grouped_by: list[int], setup: Setup) -> Provenance
         },
         calibrate_by=[names[at] for at in grouped_by],
         unused=[names[at] for at in plan.unused],
+        columns=[column.name for column in setup.dataset.profile],
+        group=setup.config.data.group,
+        weight=setup.config.data.weight,
+        subgroups=setup.config.evaluation.subgroups,
+        ordered=setup.dataset.times is not None,
+        group_size=None if setup.dataset.groups is None else group_size(setup.dataset.groups),
     )

@@ -4,29 +4,47 @@ from typing import Any
 
 from prefect import flow
 
-from calibrant.config import Config, make_config
-from calibrant.tasks.running import say
-from calibrant.tasks.watching import (
-    act,
-    exclusively,
-    find_champion,
+from calibrant.config import ComputeConfig, Config, make_config
+from calibrant.errors import InputError
+from calibrant.monitoring.night import Night
+from calibrant.monitoring.watch import Watch
+from calibrant.tasks.acting import (
+    guarding,
     log_night,
+    move_aliases,
     night_run,
-    read_arrivals,
-    replay_history,
-    review,
-    send_alert,
-    take_in,
+    register_challenger,
+    replay_rows,
+    send_messages,
 )
+from calibrant.tasks.running import Pool, say, workers
+from calibrant.tasks.watching import (
+    assess_champion,
+    build_challenger,
+    check_inputs,
+    check_outcomes,
+    find_champion,
+    find_new_files,
+    gather_outcomes,
+    join_outcomes,
+    judge_challenger,
+    open_history,
+    rank_candidates,
+    review_findings,
+    score_new_rows,
+    tally_outcomes,
+)
+from calibrant.tracking.watched import Watched
 from calibrant.workspace.folders import DEFAULT_CONFIG
 
 
 @flow(name="reevaluate")
-def reevaluate(config: str | Config | None = None) -> dict[str, Any] | None:
+def reevaluate(config: str | Config | None = None, restart: bool = False) -> dict[str, Any] | None:
     """Check the champion on all the rows and outcomes that it has not seen yet.
 
     Args:
         config: The path of a YAML config, or the settings themselves. By default calibrant.yaml.
+        restart: Set the model's history aside, and start a new one.
     """
     if config is None and not (
         DEFAULT_CONFIG.exists() and make_config(DEFAULT_CONFIG).monitor.path
@@ -34,18 +52,45 @@ def reevaluate(config: str | Config | None = None) -> dict[str, Any] | None:
         say(f"Nothing is watched. Set monitor.path in {DEFAULT_CONFIG}.")
         return None
     config = make_config(config or DEFAULT_CONFIG)
-    with exclusively(config):
-        watched = find_champion(config, with_history=True)
+    with guarding(config), workers(ComputeConfig()) as (_, submit):
+        watched = find_champion(config)
+        watch = submit(open_history, watched, config, restart).result()
         with night_run(watched, "night") as run:
-            intake = take_in(watched, read_arrivals(watched, config))
-            night = act(run, watched, review(watched, intake, config))
-            summary = log_night(run, watched, night)
-    return send_alert(summary, config) if night.alerts else summary
+            night = _judge(watched, watch, submit)
+            night = submit(register_challenger, run, watched, night).result()
+            logged = submit(log_night, run, night).result()
+            logged = submit(move_aliases, run, night, logged).result()
+        logged = submit(send_messages, watched, watch, logged).result()
+    if failure := night.review.intake.failure:  # All else has run, and people have been told.
+        raise InputError(failure)
+    return logged.document()
+
+
+def _judge(watched: Watched, watch: Watch, submit: Pool) -> Night:
+    """Take in what is new, run the checks side by side, and settle on a challenger."""
+    files = submit(find_new_files, watch)
+    scored = submit(score_new_rows, watch, files)
+    intake = submit(join_outcomes, watch, scored)
+
+    inputs = submit(check_inputs, watch, intake)
+    tallied = submit(tally_outcomes, watch, intake)
+    labelled = submit(gather_outcomes, watch, inputs, tallied)
+    outcomes = submit(check_outcomes, watch, labelled)
+    assessment = submit(assess_champion, watch, labelled)
+    ranking = submit(rank_candidates, watched, watch, labelled, assessment)
+
+    review = submit(review_findings, watch, intake, inputs, labelled, outcomes)
+    standing = submit(judge_challenger, watch, review)
+    challenge = submit(build_challenger, watch, review, standing)
+
+    for step in (files, scored, intake, inputs, tallied, labelled, outcomes, review, standing):
+        step.result()  # In order, so that a failure is raised by its cause.
+    return Night(watch, review.result(), challenge.result(), assessment.result(), ranking.result())
 
 
 @flow(name="replay")
 def replay(config: Config, rows: int) -> dict[str, Any]:
     """Show what nights of that many rows would have found. It changes no history and no alias."""
-    watched = find_champion(config, with_history=False)
+    watched = find_champion(config)
     with night_run(watched, "replay") as run:
-        return replay_history(run, watched, read_arrivals(watched, config), rows, config)
+        return replay_rows(run, watched, rows, config).document()

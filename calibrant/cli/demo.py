@@ -35,13 +35,13 @@ def demo(settings: options.Settings = None, json: options.Json = False) -> None:
     if json:
         show_json(summary.document() | {"simulated_nights": nights})
         return
-    from calibrant.reporting.timeline import alerts_of
+    from calibrant.monitoring.summary import LoggedNight
 
     show_comparison(summary, dataset.notes)
     show("\nTwo simulated nights", "bold")
     titles = ("A quiet night", "Lower incomes and more bad loans")
-    for title, night in zip(titles, nights["batches"], strict=True):
-        show(f"{title}: {night['status']}")
-        show_list([*alerts_of(night).values(), *night["advice"]], "  -")
+    for title, night in zip(titles, LoggedNight.model_validate(nights).batches or (), strict=True):
+        show(f"{title}: {night.status}")
+        show_list([*night.alerts.values(), *night.advice], "  -")
     show_links({"Their report": nights["report"]})
     show_next_steps(summary)

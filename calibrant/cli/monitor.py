@@ -1,6 +1,8 @@
+"""The command `monitor` runs a night by hand, or replays past rows."""
+
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
@@ -9,6 +11,9 @@ from calibrant.cli.jobs import orchestrated
 from calibrant.cli.terminal import show, show_json, show_links, show_list, show_table, working
 from calibrant.errors import InputError
 from calibrant.workspace.folders import DEFAULT_CONFIG
+
+if TYPE_CHECKING:
+    from calibrant.monitoring.summary import LoggedNight, NightSummary
 
 ALERT = 3
 _STYLES = {"alert": "bold red", "error": "yellow", "ok": ""}
@@ -34,6 +39,9 @@ def monitor(
         int | None,
         Option(min=1, metavar="ROWS", help="Walk through DATA in batches, and change nothing."),
     ] = None,
+    restart: Annotated[
+        bool, Option("--restart", help="Set the model's history aside, and start a new one.")
+    ] = False,
     config: options.ConfigFile = None,
     settings: options.Settings = None,
     json: options.Json = False,
@@ -48,8 +56,11 @@ def monitor(
     with working():
         from calibrant.config import make_config
         from calibrant.data.files import check_file
+        from calibrant.monitoring.summary import LoggedNight
         from calibrant.tracking import registry, store
 
+        if replay and restart:
+            raise InputError("A replay changes nothing, so it cannot go with --restart.")
         own = config is None and DEFAULT_CONFIG.exists()
         if own and model in (None, make_config(DEFAULT_CONFIG).watched):
             config = DEFAULT_CONFIG  # This counts as a night, so it has the nights' settings.
@@ -69,50 +80,54 @@ def monitor(
         with orchestrated("calibrant.flows.reevaluation"):
             from calibrant.flows import reevaluation
 
-            summary = (
-                reevaluation.replay(chosen, replay) if replay else reevaluation.reevaluate(chosen)
+            night = LoggedNight.model_validate(
+                reevaluation.replay(chosen, replay)
+                if replay
+                else reevaluation.reevaluate(chosen, restart)
             )
-    assert summary is not None
     if json:
-        show_json(summary)
+        show_json(night.document())
     else:
-        _show(summary)
-    if summary["status"] == "alert":
+        _show(night)
+    if night.status == "alert":
         raise Exit(ALERT)
 
 
-def _show(summary: dict[str, Any]) -> None:
-    title = f"{summary['name']}, version {summary['model_version']}"
-    if batches := summary.get("batches"):
-        _show_batches(batches)
-        title += f", batch {summary['batch']}"
-    show(f"\n{title}: {summary['status'].replace('_', ' ')}", "bold")
-    checks = summary["checks"]
+def _show(night: "LoggedNight") -> None:
+    title = f"{night.name}, version {night.model_version}"
+    if night.batches:
+        _show_batches(night.batches)
+        title += f", batch {night.batch}"
+    show(f"\n{title}: {night.status.replace('_', ' ')}. {night.headline}.", "bold")
     rows = [
-        [check["name"], check["status"].replace("not_enough_data", "waiting"), check["detail"]]
-        for check in checks
+        [check.name, check.status.replace("not_enough_data", "waiting"), check.detail]
+        for check in night.checks
     ]
-    styles = [_STYLES.get(check["status"], "dim") for check in checks]
+    styles = [_STYLES.get(check.status, "dim") for check in night.checks]
     show_table([["Check", "Status", "Finding"], *rows], styles=styles)
     show()
-    if "estimated_brier" in summary["metrics"]:
-        _show_estimates(summary["metrics"])
-    show_list(summary["notes"], "Note:", "dim")
-    show_list(summary["advice"], "Advice:", "bold")
-    show_links({"Report": summary["report"], "MLflow": summary["mlflow_url"]})
+    if "estimated_brier" in night.metrics:
+        _show_estimates(night.metrics)
+    show_list(night.notes, "Note:", "dim")
+    earlier = [each for each in night.open_alerts if each.since < night.at]
+    lines = [
+        f"{each.name}, since {each.since.astimezone().date()}. {each.detail}" for each in earlier
+    ]
+    show_list(lines, "Still open:", "red")
+    show_list(night.advice, "Advice:", "bold")
+    show_links({"Report": night.report, "MLflow": night.mlflow_url})
 
 
-def _show_batches(batches: list[dict[str, Any]]) -> None:
+def _show_batches(batches: list["NightSummary"]) -> None:
     from calibrant.formatting import number
-    from calibrant.reporting.timeline import alerts_of
 
     rows = [
         [
-            batch["batch"],
-            batch["model_version"],
-            batch["status"],
-            number(batch["metrics"].get("calibration_error"), 3),
-            ", ".join(alerts_of(batch)),
+            batch.batch,
+            batch.model_version,
+            batch.status,
+            number(batch.metrics.get("calibration_error"), 3),
+            ", ".join(batch.alerts),
         ]
         for batch in batches
     ]

@@ -1,9 +1,14 @@
-from typing import Annotated
+"""The commands `promote` and `rollback` change which version is the champion."""
+
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from calibrant.cli import options
-from calibrant.cli.terminal import show, show_json
+from calibrant.cli.terminal import show, show_json, show_list
+
+if TYPE_CHECKING:
+    from calibrant.tracking.registry import Promotion
 
 Name = Annotated[str, Argument(metavar="NAME", help="The registered model.")]
 Reason = Annotated[
@@ -45,9 +50,10 @@ def rollback(
     _show(registry.rollback(store.open_store(create=False), name, reason), json)
 
 
-def _show(change: dict[str, str | None], json: bool) -> None:
+def _show(change: "Promotion", json: bool) -> None:
     if json:
-        show_json(change)
+        show_json(change.document())
     else:
-        name, previous = change["name"], change["previous"] or "none"
-        show(f"The champion of {name} is version {change['champion']}. It was {previous}.")
+        previous = change.previous or "none"
+        show(f"The champion of {change.name} is version {change.champion}. It was {previous}.")
+        show_list(change.warnings, "Warning:", "yellow")

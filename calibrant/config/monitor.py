@@ -1,16 +1,21 @@
 """The settings of the nightly re-evaluation."""
 
+import re
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 from pydantic import (
     Field,
     field_validator,
+    model_validator,
 )
 
-from calibrant.config.fields import Count, Location, Section, Share, Text
+from calibrant.config.fields import Count, Location, Section, Share, Text, Texts
+
+_DELAY = re.compile(r"(\d+(?:\.\d+)?) ?(h|hours?|d|days?|w|weeks?)?")
+_DAYS_IN = {"h": 1 / 24, "d": 1, "w": 7}
 
 
 class MonitorConfig(Section):
@@ -26,6 +31,14 @@ class MonitorConfig(Section):
     """Late outcomes with their ids: a file, a folder, a pattern or a database URL."""
     outcomes_query: str | None = None
     """The SQL query for late outcomes."""
+    outcome_delay: Text | None = None
+    """How long an outcome takes, such as `180d`, `6w` or `12h`. Younger rows are not judged."""
+    missing_outcome: Text | None = None
+    """The outcome of a row that has none after `outcome_delay`. By default it stays unknown."""
+    partial_outcomes: Literal["unknown", "fair"] = "unknown"
+    """`fair` states that, where only some rows have outcomes, those are a fair sample."""
+    ignore: Texts = []
+    """Columns whose changes are normal, and raise no alert."""
     cron: str = "0 2 * * *"
     """When to run."""
     timezone: str = "UTC"
@@ -35,7 +48,7 @@ class MonitorConfig(Section):
     min_shift: Share = 0.1
     """The smallest change in a distribution worth an alert, as a share of the rows."""
     min_loss: Share = 0.02
-    """The smallest loss of calibration, AUC or confidence worth an alert."""
+    """The smallest loss of AUC, confidence or calibration (at a 30% rate) worth an alert."""
     min_rows: Annotated[int, Field(ge=10)] = 50
     """Rows are pooled over nights until there are this many."""
     min_outcomes: Annotated[int, Field(ge=30)] = 200
@@ -45,11 +58,33 @@ class MonitorConfig(Section):
     challenger: Literal["recalibrate", "retrain", "none"] = "recalibrate"
     """What to build when outcomes show that the champion has gone wrong."""
     challenger_rows: Annotated[int, Field(ge=100)] | None = None
-    """The outcomes to build it from. By default the night's, topped up to 500 (retrain: 50,000)."""
+    """The outcomes to build it from. By default those since the error began, and at least 500."""
     promotion: Literal["manual", "automatic"] = "manual"
     """Whether a clearly better challenger becomes the champion by itself."""
     webhook_env: str = "CALIBRANT_WEBHOOK_URL"
     """The environment variable that holds a Slack-compatible webhook for alerts."""
+
+    reminder_days: Count = 14
+    """The days after which people hear again of an alert that is still open."""
+
+    @property
+    def delay_days(self) -> float | None:
+        """Give `outcome_delay` in days."""
+        found = _DELAY.fullmatch(self.outcome_delay or "")
+        return float(found[1]) * _DAYS_IN[(found[2] or "d")[0]] if found else None
+
+    @field_validator("outcome_delay")
+    @classmethod
+    def _valid_delay(cls, delay: str | None) -> str | None:
+        if delay is not None and not _DELAY.fullmatch(delay):
+            raise ValueError(f"{delay!r} is no delay. Write hours, days or weeks: 12h, 180d, 6w.")
+        return delay and delay + "d" * delay[-1].isdigit()
+
+    @model_validator(mode="after")
+    def _missing_outcome_has_a_delay(self) -> Self:
+        if self.missing_outcome is not None and self.outcome_delay is None:
+            raise ValueError("missing_outcome needs outcome_delay, which says when one is missing.")
+        return self
 
     @field_validator("cron")
     @classmethod

@@ -20,7 +20,7 @@ MAX_SUBGROUPS = 20
 MAX_CROSSED = 100
 MAX_GRADES = 100
 CROSSED = " and "
-_FEW_NUMBERS = 10
+FEW_NUMBERS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +108,7 @@ def _factor(table: Table, factor: Factor) -> tuple[str, pd.Categorical]:
         raise InputError(f"Column {name!r} does not hold numbers, so it takes no cut points.")
     if not cuts and found.unfit in ("id", "text"):
         raise InputError(f"Column {name!r} differs in nearly every row, so it has no subgroups.")
-    if not cuts and (column.is_discrete or pd.Series(values).nunique() <= _FEW_NUMBERS):
+    if not cuts and (column.is_discrete or pd.Series(values).nunique() <= FEW_NUMBERS):
         return table.require(name), _levels(column, values, MAX_SUBGROUPS)
     cuts = cuts or np.unique(np.nanquantile(values, [0.25, 0.5, 0.75], method="lower")).tolist()
     return table.require(name), ranges(values, cuts, [column.text(cut) for cut in cuts])

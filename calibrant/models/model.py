@@ -13,6 +13,7 @@ from scipy.special import expit
 
 from calibrant.arrays import Floats, Ints, complete, sample_rows
 from calibrant.config import ModelConfig, Policy
+from calibrant.config.evaluation import Subgroup
 from calibrant.data.schema import Schema
 from calibrant.data.target import Target
 from calibrant.models.calibrators import Calibrator
@@ -86,6 +87,17 @@ class Provenance(BaseModel, frozen=True):
     """The base model does not see these columns, which are only there to calibrate by."""
     origin: str | None = None
     """How a night built this model from the champion, if one did."""
+    columns: list[str] = []
+    """All the columns of the training table, features or not."""
+    group: str | None = None
+    weight: str | None = None
+    subgroups: list[Subgroup] = []
+    ordered: bool = False
+    """Whether the rows were in order of time."""
+    group_size: float | None = None
+    """See `group_size`. None where the rows had no groups."""
+    calibration_rows: int | None = None
+    """How many rows the calibrator was fitted on, if not on the training rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,6 +176,11 @@ def ranges_of(schema: Schema, values: Floats) -> Floats:
         if len(finite := cells[np.isfinite(column.numbers(cells))]):
             ranges[:, position] = finite.min(), finite.max()
     return ranges
+
+
+def group_size(groups: Ints | None) -> float:
+    """Give the size of the average row's group: how many rows may be worth as little as one."""
+    return 1.0 if groups is None else float(np.bincount(groups)[groups].mean())
 
 
 def representative_rows(rows: int, weights: Floats | None, most: int, seed: int) -> Ints:

@@ -1,1 +1,1 @@
-"""Checks of new rows against a model's reference, night after night."""
+"""This package holds the nightly watch: its history, checks, challengers and alerts."""

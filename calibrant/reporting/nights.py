@@ -1,49 +1,57 @@
-"""A night as text, as files and as a page."""
+"""This shows a night as text, as files and as a page."""
 
-from typing import Any
+from datetime import datetime
 
 import pandas as pd
 
-from calibrant.evaluation.assessment import Assessment
-from calibrant.models.model import CalibratedModel
+from calibrant.monitoring.night import Night
+from calibrant.monitoring.summary import LoggedNight
 from calibrant.reporting.artifacts import assessment_files, csv_files
 from calibrant.reporting.pages import Files, render
 from calibrant.reporting.style import colours_of
 from calibrant.reporting.text import bullets, escaped, markdown_table, paragraphs
-from calibrant.reporting.timeline import alerts_of, timeline_figure
-
-Summary = dict[str, Any]
-"""The JSON of a night."""
+from calibrant.reporting.timeline import timeline_figure
 
 
-def night_markdown(summary: Summary) -> str:
-    checks = [[check["name"], check["status"], check["detail"]] for check in summary["checks"]]
+def run_name(night: LoggedNight) -> str:
+    """Name a night's runs, in MLflow and in Prefect, so that a list of them tells their story."""
+    challenger = night.challenger
+    parts = [
+        night.name,
+        f"replay {datetime.now():%Y-%m-%d}"
+        if night.batches
+        else f"{night.at.astimezone():%Y-%m-%d}",
+        "ALERT" if night.status == "alert" else night.status.replace("_", " "),
+        "(alert open)" * bool(night.open_alerts and night.status != "alert"),
+        "(promotion)" * bool(challenger and challenger.promoted),
+    ]
+    return " ".join(filter(None, parts))
+
+
+def night_markdown(night: LoggedNight, report_link: str) -> str:
+    """Describe a night for MLflow and Prefect, the links first."""
+    checks = [[check.name, check.status, check.detail] for check in night.checks]
+    links = f"[Report]({report_link}) · [MLflow]({night.mlflow_url})"
     return paragraphs(
-        f"**{escaped(summary['status'].replace('_', ' ').capitalize())}**",
-        bullets(summary["advice"]),
+        f"**{escaped(night.headline)}.** {links}",
+        bullets(night.advice),
         markdown_table([["Check", "Status", "Finding"], *checks]),
-        bullets(summary["notes"]),
+        bullets(night.notes),
     )
 
 
-def alert_text(name: str, summary: Summary) -> str:
-    found = [f"{check}: {detail}" for check, detail in alerts_of(summary).items()]
-    opening = f"Calibrant alert for {name}, version {summary['model_version']}"
-    return "\n".join([opening, *found, *summary["advice"]])
-
-
-def night_files(
-    model: CalibratedModel,
-    assessment: Assessment | None,
-    drift: pd.DataFrame,
-    timeline: pd.DataFrame,
-) -> Files:
+def night_files(night: Night, timeline: pd.DataFrame) -> Files:
+    """Draw a night's figures, and write the tables behind them."""
+    model, assessment = night.watch.model, night.assessment
     colour = colours_of([model.provenance.base])[model.provenance.base]
     files = {"timeline.png": timeline_figure(timeline)} | csv_files({"timeline": timeline})
-    if len(drift):
-        files |= csv_files({"drift": drift})
+    if drift := night.summary.drift:
+        files |= csv_files({"drift": pd.DataFrame(map(dict, drift))})
     return files | (assessment_files(model.name, assessment, colour) if assessment else {})
 
 
-def night_page(title: str, summary: Summary, timeline: pd.DataFrame, figures: Files) -> str:
-    return render("night.html", title=title, night=summary, timeline=timeline, figures=figures)
+def night_page(night: LoggedNight, timeline: pd.DataFrame, figures: Files) -> str:
+    """Write the report of a night or a replay."""
+    which = "a replay" if night.batches else f"night {len(timeline)}, {timeline['date'].iloc[-1]}"
+    title = f"{night.name}, {which}"
+    return render("night.html", title=title, night=night, timeline=timeline, figures=figures)

@@ -1,19 +1,22 @@
-"""A model's nights, one after the other."""
+"""This shows a model's nights, one after the other."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from calibrant.monitoring.history.state import PastNight
+from calibrant.monitoring.summary import TIMELINE_METRICS
 from calibrant.reporting.style import GREY, INK, LOWERS, RAISES, as_percent, drawn
 
 _PANELS = {
-    "Probability": {
-        "mean_probability": "Predicted",
-        "outcome_rate": "Happened",
-        "mean_confidence": "Confidence",
+    "Average probability": {"mean_probability": "Predicted", "outcome_rate": "Happened"},
+    "Evidence of miscalibration": {
+        "calibration_evidence": "Added up",
+        "calibration_evidence_limit": "Alert limit",
     },
     "Calibration error": {
         "calibration_error": "Measured",
@@ -21,76 +24,71 @@ _PANELS = {
     },
     "AUC": {"roc_auc": "Measured", "estimated_roc_auc": "Implied"},
 }
-_LINES = ((LOWERS, "-"), (INK, "--"), (GREY, ":"))
+_OF_SEVERAL_CLASSES = {"Average probability": {"mean_confidence": "Likeliest class"}}
+_LINES = ((LOWERS, "-"), (INK, "--"))
+_MOST_MARKED = 60
 
 
-def alerts_of(night: dict[str, Any]) -> dict[str, str]:
-    """What each check that alerted found."""
-    return {each["name"]: each["detail"] for each in night["checks"] if each["status"] == "alert"}
-
-
-def timeline_table(nights: Sequence[dict[str, Any]]) -> pd.DataFrame:
-    """One row for each night's summary."""
+def timeline_table(nights: Sequence[PastNight]) -> pd.DataFrame:
+    """Give one row for each night."""
     table = pd.DataFrame(
-        {
-            "night": number,
-            "status": night["status"],
-            "version": night["model_version"],
-            "alerts": ", ".join(alerts_of(night)),
-        }
-        | night["metrics"]
+        {"night": number, "date": f"{night.at.astimezone():%Y-%m-%d}"}
+        | night.model_dump(include={"status", "version", "challenger", "promoted"})
+        | {"alerts": ", ".join(night.alerts)}
         for number, night in enumerate(nights, 1)
     )
-    metrics = [name for panel in _PANELS.values() for name in panel]
-    shown = ["night", "status", "version", "alerts", "rows", "outcomes", *metrics]
-    return table.reindex(columns=shown).astype(dict.fromkeys(metrics, float))
+    metrics = pd.DataFrame(
+        [night.metrics for night in nights], columns=TIMELINE_METRICS, dtype=float
+    )
+    counts = dict.fromkeys(["rows", "outcomes"], int)
+    return table.fillna("").join(metrics.fillna(dict.fromkeys(counts, 0)).astype(counts))
 
 
 @drawn
 def timeline_figure(table: pd.DataFrame) -> Figure:
-    figure = Figure((8.8, 5.8))
-    margins = {"left": 0.085, "right": 0.82, "top": 0.95, "bottom": 0.09, "hspace": 0.32}
+    """Draw each measure by night, with the alerts shaded and the promotions marked."""
+    figure = Figure((8.8, 7))
+    margins = {"left": 0.085, "right": 0.82, "top": 0.955, "bottom": 0.06, "hspace": 0.36}
     axes = figure.subplots(len(_PANELS), sharex=True, gridspec_kw=margins)
-    changes = table["night"][table["version"] != table["version"].shift()][1:]
-    for ax, (title, lines) in zip(axes, _PANELS.items(), strict=True):
+    panels = _PANELS | (_OF_SEVERAL_CLASSES if table["mean_probability"].isna().all() else {})
+    for ax, (title, lines) in zip(axes, panels.items(), strict=True):
         for (metric, label), (colour, style) in zip(lines.items(), _LINES, strict=False):
             if len(known := table.dropna(subset=metric)):
-                ax.plot(
-                    known["night"],
-                    known[metric],
-                    color=colour,
-                    linestyle=style,
-                    marker="o",
-                    markersize=3,
-                    label=label,
-                )
-        whole = ax.get_xaxis_transform()
-        if alerts := [(night - 0.5, 1) for night in table["night"][table["status"] == "alert"]]:
-            ax.broken_barh(
-                alerts,
-                (0, 1),
-                transform=whole,
-                color=RAISES,
-                alpha=0.12,
-                linewidth=0,
-                label="Alert",
-            )
-        if len(changes):
-            ax.vlines(
-                changes - 0.5,
-                0,
-                1,
-                transform=whole,
-                color=GREY,
-                linewidth=0.6,
-                label="New champion",
-            )
+                look = {"color": colour, "marker": "o" * (len(known) <= _MOST_MARKED), "ms": 3}
+                ax.plot(known["night"], known[metric], linestyle=style, label=label, **look)
+        if not ax.lines:
+            ax.text(0.5, 0.5, "Nothing yet", transform=ax.transAxes, ha="center", color=GREY)
+            ax.tick_params(left=False, labelleft=False)
+        _mark(ax, table, labelled=ax is axes[0])
         if ax.get_legend_handles_labels()[0]:
-            ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
+            ax.legend(loc="upper left", bbox_to_anchor=(1, 1.05))
         ax.set_title(title)
-    for ax in axes[:2]:
-        ax.set_ylim(bottom=0)
+    if table["calibration_evidence"].max() > 3 * table["calibration_evidence_limit"].max():
+        axes[1].set_yscale("symlog", linthresh=10)
+        axes[1].yaxis.set_major_formatter("{x:,.0f}")
+    for ax in axes[:3]:
+        ax.set_ylim(0, ax.get_ylim()[1] * 1.1)
+    for ax in axes[:3:2]:
         ax.yaxis.set_major_formatter(as_percent())
-    axes[-1].set(xlabel="Night", xlim=(0.5, len(table) + 0.5))
-    axes[-1].xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    dates = dict(zip(table["night"], table["date"], strict=True))
+    axes[-1].set_xlim(0.5, len(table) + 0.5)
+    axes[-1].xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    axes[-1].xaxis.set_major_formatter(FuncFormatter(lambda night, _: dates.get(night, "")))
     return figure
+
+
+def _mark(ax: Axes, table: pd.DataFrame, labelled: bool) -> None:
+    """Shade the nights with an open alert, and draw a line after each champion's last night."""
+    whole, nights, version = ax.get_xaxis_transform(), table["night"], table["version"]
+    if alerts := [(night - 0.5, 1) for night in nights[table["alerts"] != ""]]:
+        look: dict[str, Any] = {
+            "color": RAISES,
+            "alpha": 0.13,
+            "linewidth": 0,
+            "antialiased": False,
+        }
+        ax.broken_barh(alerts, (0, 1), transform=whole, label="Alert open" * labelled, **look)
+    following = version.shift(-1).fillna(table["promoted"])
+    if len(last := nights[(following != "") & (following != version)]):
+        label = "Promotion" * labelled
+        ax.vlines(last + 0.47, 0, 1, transform=whole, color="#009E73", linewidth=1.4, label=label)

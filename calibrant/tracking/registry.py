@@ -4,6 +4,7 @@ import re
 import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
+from shlex import quote
 from typing import Any
 
 import mlflow.artifacts
@@ -15,12 +16,14 @@ from mlflow.types import ParamSchema, ParamSpec
 from calibrant.errors import InputError, suggestion
 from calibrant.models.model import CalibratedModel
 from calibrant.models.storage import load_model, save_model
+from calibrant.results import Result
 from calibrant.tracking.runs import DESCRIPTION, Run
 from calibrant.tracking.store import Store, open_store
 from calibrant.workspace.folders import locked
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 _LAST_CHAMPION, _REPLACED = "calibrant.last_champion", "calibrant.replaced"
+_CHOSEN_IN = "calibrant.chosen_in"
 _FOLDER = "calibrant"
 _REGISTERED = re.compile(
     r"(?:models:/)?(?P<name>[^/@:]+)(?:@(?P<alias>[\w-]+)|/(?P<version>\d+|latest))?"
@@ -33,6 +36,15 @@ _PARAMS = [  # The fields of a `Request`. MLflow drops any other param.
 
 ModelVersion = Any
 """MLflow's entity."""
+
+
+class Promotion(Result):
+    """This is a change of champion, as `promote` and `rollback` tell of it."""
+
+    name: str
+    champion: str
+    previous: str | None
+    warnings: list[str]
 
 
 def log_model(run: Run, model: CalibratedModel) -> None:
@@ -91,6 +103,11 @@ def download(store: Store, uri: str) -> CalibratedModel:
         return load_model(place)
 
 
+def name_in(reference: str) -> str | None:
+    """Give the name in ``name``, ``name@alias`` or ``name/3``, and None for other URIs."""
+    return match["name"] if (match := _REGISTERED.fullmatch(reference)) else None
+
+
 def find_version(store: Store, reference: str) -> ModelVersion | None:
     """The version that ``name``, ``name@alias`` or ``name/3`` means. None for other URIs."""
     match = _REGISTERED.fullmatch(reference)
@@ -119,7 +136,8 @@ def _versions(store: Store, name: str) -> list[ModelVersion]:
     return list(store.client.search_model_versions(f"name = '{name}'"))
 
 
-def _registered(store: Store, name: str) -> Any:
+def registered(store: Store, name: str) -> Any:
+    """Give MLflow's entity for a registered model, or refuse with the nearest name."""
     try:
         return store.client.get_registered_model(name)
     except MlflowException as error:
@@ -131,21 +149,23 @@ def _registered(store: Store, name: str) -> Any:
 
 
 def aliases(store: Store, name: str) -> dict[str, str]:
-    return {alias: str(version) for alias, version in _registered(store, name).aliases.items()}
+    """Give the version that has each alias."""
+    return {alias: str(version) for alias, version in registered(store, name).aliases.items()}
 
 
 def register(store: Store, name: str, run_id: str) -> str:
     """Register a run's whole model: as the champion if there is none, else as the challenger."""
     with locked("registry"):
-        version = _new_version(store, name, run_id)
-        if CHAMPION in aliases(store, name):
-            store.client.set_registered_model_alias(name, CHALLENGER, version)
+        version = new_version(store, name, run_id)
+        if _notice_champion(store, name):
+            name_challenger(store, name, version)
         else:
             _crown(store, name, version, "It is the first version.")
     return version
 
 
-def _new_version(store: Store, name: str, run_id: str) -> str:
+def new_version(store: Store, name: str, run_id: str) -> str:
+    """Register a run's model, with no alias, and give its version."""
     try:
         store.client.create_registered_model(name)
     except MlflowException as error:
@@ -162,15 +182,47 @@ def _new_version(store: Store, name: str, run_id: str) -> str:
     return str(made.version)
 
 
-def promote(store: Store, name: str, choice: str, reason: str) -> dict[str, str | None]:
-    """Make a version, an alias or a candidate's run the champion."""
+def name_challenger(store: Store, name: str, version: str) -> None:
+    """Make a version the challenger."""
+    store.client.set_registered_model_alias(name, CHALLENGER, version)
+
+
+def promote(
+    store: Store, name: str, choice: str, reason: str, expected: str | None = None
+) -> Promotion:
+    """Make a version, an alias or a candidate's run the champion, in place of ``expected``."""
     with locked("registry"):
-        before = aliases(store, name).get(CHAMPION)
+        before = _notice_champion(store, name)
+        if expected not in (None, before):
+            raise InputError(f"the champion is no longer version {expected}")
         version = _chosen_version(store, name, choice)
-        if before not in (None, version):
-            store.client.set_model_version_tag(name, version, _REPLACED, before)
+        if before and before != version:
+            _record_succession(store, name, before, version, seen=True)
         _crown(store, name, version, reason)
-    return {"name": name, "champion": version, "previous": before}
+    return Promotion(name=name, champion=version, previous=before, warnings=[])
+
+
+def notice_champion(store: Store, name: str) -> None:
+    """Record a champion that was chosen in MLflow's UI, since MLflow keeps no past of an alias."""
+    with locked("registry"):
+        _notice_champion(store, name)
+
+
+def _notice_champion(store: Store, name: str) -> str | None:
+    last, current = (
+        registered(store, name).tags.get(_LAST_CHAMPION),
+        aliases(store, name).get(CHAMPION),
+    )
+    if current and current != last:
+        if last:
+            _record_succession(store, name, last, current, seen=False)
+        store.client.set_registered_model_tag(name, _LAST_CHAMPION, current)
+    return current
+
+
+def _record_succession(store: Store, name: str, before: str, version: str, seen: bool) -> None:
+    store.client.set_model_version_tag(name, version, _REPLACED, before)
+    store.client.set_model_version_tag(name, version, _CHOSEN_IN, "Calibrant" if seen else "MLflow")
 
 
 def _chosen_version(store: Store, name: str, choice: str) -> str:
@@ -178,7 +230,7 @@ def _chosen_version(store: Store, name: str, choice: str) -> str:
     if run := re.fullmatch(r"(?:runs:/)?([0-9a-f]{32})(?:/model)?", choice):
         download(store, f"runs:/{run[1]}/model")
         known = [str(found.version) for found in _versions(store, name) if found.run_id == run[1]]
-        return known[0] if known else _new_version(store, name, run[1])
+        return known[0] if known else new_version(store, name, run[1])
     version = find_version(store, f"{name}{'/' if choice.isdigit() else '@'}{choice}")
     if version is None:
         raise InputError(f"{choice!r} is no version number, alias or run id.")
@@ -186,19 +238,26 @@ def _chosen_version(store: Store, name: str, choice: str) -> str:
     return str(version.version)
 
 
-def rollback(store: Store, name: str, reason: str) -> dict[str, str | None]:
-    """Go back to the champion before this one, even if this one was crowned in the MLflow UI."""
+def rollback(store: Store, name: str, reason: str) -> Promotion:
+    """Go back to the champion before this one, even if this one was chosen in MLflow's UI."""
     with locked("registry"):
+        _notice_champion(store, name)
         current = find_version(store, name)
         assert current is not None
-        before = _registered(store, name).tags.get(_LAST_CHAMPION)
-        if before == str(current.version):
-            before = current.tags.get(_REPLACED)
+        number, before = str(current.version), current.tags.get(_REPLACED)
         if before is None:
-            raise InputError(f"{name} has had no champion before version {current.version}.")
+            raise InputError(
+                f"{name} has had no champion before version {number} that is on record."
+            )
         _crown(store, name, _chosen_version(store, name, before), reason)
-        store.client.set_model_version_tag(name, current.version, _stamped("rolled_back"), reason)
-    return {"name": name, "champion": before, "previous": str(current.version)}
+        store.client.set_model_version_tag(name, number, _stamped("rolled_back"), reason)
+    is_sure = current.tags.get(_CHOSEN_IN) != "MLflow" or len(_versions(store, name)) <= 2
+    doubt = (
+        f"Version {number} was chosen in MLflow, which keeps no record of earlier champions. "
+        f"Version {before} is the last that Calibrant saw, and it cannot know if another came "
+        f"between them. If one did, run `calibrant promote {quote(name)} VERSION`."
+    )
+    return Promotion(name=name, champion=before, previous=number, warnings=[doubt] * (not is_sure))
 
 
 def _crown(store: Store, name: str, version: str, reason: str) -> None:

@@ -58,10 +58,11 @@ def test_an_alert_reaches_people_and_leaves_a_challenger(monitor, prefect, monke
     )
 
 
-def test_automatic_promotion_mends_the_next_night(monitor, project):
+def test_automatic_promotion_mends_the_model(monitor, project):
     automatic = ("--set", "monitor.promotion=automatic")
-    assert monitor(*automatic, monday=loans(1500, seed=1, odds=4)).json["challenger"]["promoted"]
-    after = monitor(*automatic, tuesday=loans(1000, seed=2, odds=4)).json
+    assert monitor(*automatic, monday=loans(1500, seed=1, odds=4)).json["challenger"]["built"]
+    assert monitor(*automatic, tuesday=loans(1000, seed=2, odds=4)).json["challenger"]["promoted"]
+    after = monitor(*automatic, wednesday=loans(1000, seed=3, odds=4)).json
     assert (after["status"], after["model_version"]) == ("ok", "2")
     assert fetch_model("loans").name == "logistic+platt"
 

@@ -1,80 +1,104 @@
+"""Every row that arrives is accounted for: new, revised, repeated or refused."""
+
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from calibrant import Model
-from calibrant.errors import InputError
-from calibrant.monitoring.history import Version
-from samples import loans, model, trained
+from calibrant.monitoring.intake import arrivals
+from samples import loans, trained
 
 
-def counts(night):
-    return night.metrics["rows"], night.metrics["outcomes"]
+def counts(night, *names):
+    return tuple(night.metrics[name] for name in names or ("rows", "outcomes"))
 
 
 @pytest.mark.parametrize("dropped", [[], ["id"]], ids=["with ids", "without"])
-def test_nothing_counts_twice_and_a_growing_file_gives_only_its_new_rows(watch, dropped):
+def test_nothing_counts_twice_and_a_longer_export_gives_only_its_new_rows(nights, dropped):
     rows = loans(900, seed=1).drop(columns=dropped)
-    assert counts(watch.night(rows[:500])) == (500, 500)
-    assert watch.night(rows[:500]).status == "no_new_data"
-    assert counts(watch.night(rows.astype("str").map(str.upper, na_action="ignore"))) == (400, 400)
+    assert counts(nights(rows[:500])) == (500, 500)
+    again = nights(rows[:500])
+    assert (again.status, again.metrics["rows_repeated"]) == ("no_new_data", 500)
+    assert counts(nights(rows.astype("str").map(str.upper, na_action="ignore"))) == (400, 400)
 
 
-def test_cases_that_only_look_alike_are_not_taken_for_repeats(watch):
+def test_cases_that_only_look_alike_are_not_taken_for_repeats(nights):
     def coarse(seed):
         return loans(500, seed).drop(columns="id").assign(income=50, age=40)
 
-    watch.night(coarse(1))
-    assert counts(watch.night(coarse(2))) == (500, 500)
-    assert counts(watch.night(coarse(1), coarse(2))) == (0, 0)
+    nights(coarse(1))
+    assert counts(nights(coarse(2))) == (500, 500)
+    assert counts(nights(coarse(1), pd.concat([coarse(2), coarse(1)]))) == (0, 0)
 
 
-def test_small_nights_are_pooled_until_there_is_enough(watch):
-    nights = [watch.night(loans(40, seed)) for seed in range(1, 6)]
-    assert [night.status for night in nights[:2]] == ["not_enough_data", "ok"]
-    assert [night.assessment and night.assessment.rows for night in nights] == [*[None] * 4, 200]
+def test_files_that_were_read_are_not_read_again(nights, monkeypatch):
+    path = nights.write(loans(300, seed=1))
+    nights()
+    shutil.copy(path, "incoming/copy.csv")
+    monkeypatch.setattr(arrivals, "read_batches", None)
+    assert counts(nights(), "rows", "rows_repeated") == (0, 300)
+    assert counts(nights(), "rows", "rows_repeated") == (0, 0)
 
 
-def test_no_new_data_is_a_status_and_an_alert_when_it_lasts(watch):
-    nights = [watch.night() for _ in range(3)]
-    assert [night.status for night in nights] == ["no_new_data", "no_new_data", "alert"]
-    assert nights[-1].advice[0].startswith("Fix the data")
-    assert watch.night(loans(300, seed=1)).status == "ok"
+def test_small_nights_are_pooled_until_there_is_enough(nights):
+    found = [nights(loans(40, seed)) for seed in range(1, 6)]
+    assert [night.status for night in found[:2]] == ["not_enough_data", "ok"]
+    assert ["brier" in night.metrics for night in found] == [False] * 4 + [True]
 
 
-def test_late_outcomes_are_joined_by_id_once(watch, champion):
-    rows = loans(600, seed=1)
-    watch.night(rows.drop(columns="default"))
-    late = pd.concat([rows, loans(3, seed=2)])[["id", "default"]][::-1]
-    night = watch.night(outcomes=[late])
+def test_no_new_data_is_a_status_and_an_alert_when_it_lasts(nights):
+    found = [nights() for _ in range(3)]
+    assert [night.status for night in found] == ["no_new_data", "no_new_data", "alert"]
+    assert found[-1].advice[0].startswith("Fix the data")
+    assert nights(loans(300, seed=1)).status == "ok"
+
+
+@pytest.mark.parametrize("name", ["monday", "monday-mended"])
+@pytest.mark.parametrize("fault", [lambda income: income * 100, lambda income: None])
+def test_a_file_that_is_mended_revises_its_rows(nights, champion, name, fault):
+    rows = loans(1000, seed=1)
+    unlabelled = rows.drop(columns="default")
+    nights.write(unlabelled.assign(income=fault(rows["income"])), "monday")
+    assert nights().advice[0].startswith("Fix the data")
+    nights.write(unlabelled, name)
+    mended = nights()
+    assert counts(mended, "rows", "rows_revised") == (0, rows["income"].count())
+    assert (mended.status, mended.open_alerts) == ("ok", [])
+
+    judged = nights(outcomes=rows[["id", "default"]])
     errors = Model(champion).predict_proba(rows)[:, 1] - (rows["default"] == "yes")
-    assert counts(night) == (0, 600)
-    assert night.metrics["brier"] == pytest.approx((errors**2).mean())
-    assert any("3 outcomes with no scored row" in note for note in night.notes)
-    assert counts(watch.night(outcomes=[late])) == (0, 0)
+    assert (judged.status, judged.challenger) == ("ok", None)
+    assert judged.metrics["brier"] == pytest.approx((errors**2).mean())
 
 
-def test_an_outcome_filled_in_later_joins_its_row(watch):
-    rows = loans(300, seed=1)
-    assert counts(watch.night(rows.assign(default=""))) == (300, 0)
-    assert counts(watch.night(rows)) == (0, 300)
+def test_an_export_with_rounded_numbers_adds_no_rows(nights):
+    rows = loans(2000, seed=1)
+    nights(rows)
+    night = nights(rows.assign(income=rows["income"].round()))
+    assert counts(night) == (0, 0)
+    assert sum(counts(night, "rows_revised", "rows_repeated")) == 2000
 
 
-def test_late_outcomes_judge_the_version_of_their_time(watch, champion):
-    rows = loans(600, seed=1)
-    watch.night(rows.drop(columns="default"))
-    watch.champion = Version("2", model("tree"))
-    night = watch.night(outcomes=[rows[["id", "default"]]])
-    errors = Model(champion).predict_proba(rows)[:, 1] - (rows["default"] == "yes")
-    assert night.assessment is None
-    assert f"version 1 scored: Brier {(errors**2).mean():.4f}" in night.notes[0]
+@pytest.mark.parametrize("columns", [["id", "owner", "region", "age"], ["owner", "region", "age"]])
+def test_a_file_that_is_cut_inside_its_last_cell_adds_no_false_row(nights, columns):
+    text = loans(300, seed=1)[[*columns, "income"]].to_csv(index=False)
+    Path("incoming/whole.csv").write_text(text)
+    nights()
+    Path("incoming/cut.csv").write_text(text[:-4])
+    night = nights()
+    assert counts(night, "rows", "rows_revised", "rows_refused") == (0, 0, 1)
+    assert any("breaks off" in note for note in night.notes)
 
 
-def test_late_outcomes_need_a_model_with_ids(watch, champion):
-    watch.champion = Version("1", replace(champion, schema=replace(champion.schema, id=None)))
-    with pytest.raises(InputError, match="--id"):
-        watch.night(outcomes=[loans(10)])
+def test_a_row_that_was_read_while_it_was_being_written_is_completed(nights):
+    text = loans(300, seed=1)[["owner", "region", "age", "income"]].to_csv(index=False)
+    Path("incoming/growing.csv").write_text(text[:-4])
+    nights()
+    Path("incoming/growing.csv").write_text(text)
+    assert counts(nights(), "rows", "rows_revised") == (0, 1)
 
 
 @pytest.mark.parametrize(
@@ -83,43 +107,36 @@ def test_late_outcomes_need_a_model_with_ids(watch, champion):
         (lambda rows: rows.drop(columns="age"), "lacks the columns 'age'"),
         (lambda rows: rows.assign(age="old"), "'old'"),
         (lambda rows: rows.assign(default="maybe"), "'maybe'"),
+        (lambda rows: rows.rename(columns={"default": "bad"}), "'bad' looks like the outcomes"),
     ],
 )
-def test_a_fault_of_form_is_an_alert_that_names_it(watch, change, cause):
-    night = watch.night(change(loans(300, seed=1)))
-    assert night.alerts[0].name == "schema"
-    assert cause in night.alerts[0].detail
+def test_a_fault_of_form_is_an_alert_that_names_it(nights, change, cause):
+    assert cause in nights(change(loans(300, seed=1))).alerts["schema"]
 
 
 @pytest.mark.parametrize("lacking", [["age"], ["id"]])
-def test_a_champion_with_a_new_column_or_id_does_not_count_old_rows_again(watch, champion, lacking):
+def test_a_champion_with_a_new_column_or_id_does_not_count_old_rows_again(
+    nights, champion, lacking
+):
+    nights.settings["data.id"] = None
     settings = {"models": "logistic", "data.id": None if lacking == ["id"] else "id"}
     (old,) = trained(loans().drop(columns=lacking), settings).values()
-    watch.champion, monday, tuesday = Version("1", old.model), loans(300, 1), loans(200, 2)
-    watch.night(monday)
-    watch.champion = Version("2", champion)
-    assert counts(watch.night(monday, tuesday)) == (200, 200)
-    assert counts(watch.night(monday, tuesday)) == (0, 0)
+    nights.watch(old.model)
+    monday, tuesday = loans(300, 1), loans(200, 2)
+    nights(monday)
+    nights.watch(champion, "2")
+    assert counts(nights(pd.concat([monday, tuesday]))) == (200, 200)
+    assert counts(nights(pd.concat([tuesday, monday]))) == (0, 0)
 
 
-def test_a_challenger_is_not_judged_without_its_columns(watch, champion):
-    (old,) = trained(loans().drop(columns="age"), {"models": "logistic"}).values()
-    watch.champion, watch.challenger = Version("1", old.model), Version("2", champion)
-    night = watch.night(loans(300, seed=1), challenger="none")
-    assert night.duel is None and "it also needs 'age'" in night.notes[-1]
+def test_a_stray_table_is_an_alert_and_does_not_block_the_others(nights):
+    night = nights(pd.DataFrame({"note": ["hello"]}), loans(300, seed=1))
+    assert counts(night) == (300, 300)
+    assert "none of the model's columns" in night.alerts["schema"]
 
 
-def test_a_stray_table_is_an_alert_and_does_not_block_the_others(watch):
-    stray = pd.DataFrame({"note": ["hello"]})
-    night = watch.night(stray, loans(300, seed=1))
-    assert counts(night) == (300, 300) and "none of the model's columns" in night.alerts[0].detail
-    with pytest.raises(InputError, match="none of the model's columns"):
-        watch.night(stray)
-
-
-def test_a_nights_dates_are_read_in_the_order_of_the_training_table(watch, champion):
+def test_a_nights_dates_are_read_in_the_order_of_the_training_table(nights, champion):
     notation = replace(champion.schema.notation, day_first=True)
-    schema = replace(champion.schema, time="on", notation=notation)
-    watch.champion = Version("1", replace(champion, schema=schema))
-    night = watch.night(loans(60, seed=1).assign(on="03/02/1970"))
-    assert set(night.history.rows["time"]) == {"33"}
+    nights.watch(replace(champion, schema=replace(champion.schema, time="on", notation=notation)))
+    nights(loans(60, seed=1).assign(on="03/02/1970"))
+    assert nights.state.cohorts[0].dates == (33, 33)

@@ -39,9 +39,9 @@ def _mean(expected: Floats, variances: Floats) -> Estimate:
 
 def _auc(probabilities: Floats) -> Estimate:
     expected = Forecast(probabilities, probabilities, np.ones(len(probabilities)))
-    cells = Bins.of(expected, EvaluationConfig())
-    drawn = cells.rows * cells.draw(cells.probabilities, 400, np.random.default_rng(0), 1)
-    aucs = Tally(drawn, np.broadcast_to(cells.rows, drawn.shape).astype(float)).roc_auc()
+    bins = Bins.of(expected, EvaluationConfig())
+    drawn = bins.rows * bins.draw(bins.probabilities, 400, np.random.default_rng(0), 1)
+    aucs = Tally(drawn, np.broadcast_to(bins.rows, drawn.shape).astype(float)).roc_auc()
     aucs = aucs[np.isfinite(aucs)]
     low, high = np.quantile(aucs, [0.025, 0.975]) if len(aucs) else (np.nan, np.nan)
     return Estimate(Tally.exact(expected).roc_auc()[0], low, high)

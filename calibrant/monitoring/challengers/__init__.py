@@ -1,0 +1,1 @@
+"""This package builds the models that may replace a champion, and judges them."""

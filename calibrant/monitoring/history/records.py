@@ -1,0 +1,132 @@
+"""A record is a scored row as the history keeps it: typed, and free of its file's dialect.
+
+Its fields are ``row``, ``id``, ``time``, ``date`` (its time if that is a date, and else the day of
+its arrival), ``group``, ``weight``, ``version``, ``cell:<column>`` and ``probability:<class>``.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from calibrant.arrays import Floats, Ints
+from calibrant.data.cells import BLANK_WORDS, as_text, distinct, value_key
+from calibrant.data.notation import Notation
+from calibrant.data.schema import Column, Reading, Schema
+from calibrant.data.table import Table
+from calibrant.evaluation.predictions import Predictions
+from calibrant.models.model import CalibratedModel
+
+CELL, PROBABILITY = "cell:", "probability:"
+PLAIN = Notation(".", missing=())
+"""This is the notation of stored cells."""
+
+
+def cells_of(table: Table, columns: Sequence[Column], reading: Reading) -> pd.DataFrame:
+    """Give the cells of a reading. Categories stay as text, which a later model may know."""
+    cells = {}
+    for column, values in zip(columns, reading.values.T, strict=True):
+        if column.kind == "category":
+            given = pd.Series(values) if column.name in reading.absent else table[column.name]
+            cells[CELL + column.name] = as_text(given).mask(np.isnan(values), "")
+        else:
+            cells[CELL + column.name] = values if column.is_discrete else column.cells(values)
+    return pd.DataFrame(cells, pd.RangeIndex(len(table)))
+
+
+def read_cells(table: Table, columns: Sequence[Column], notation: Notation) -> pd.DataFrame:
+    """Read these columns of a table as the history keeps them."""
+    return cells_of(table, columns, Schema(tuple(columns), notation).read(table))
+
+
+def table_of(records: pd.DataFrame) -> Table:
+    """Give the cells of records as a table that any schema can read."""
+    cells = records[[name for name in records if name.startswith(CELL)]]
+    frame = cells.rename(columns=lambda name: name.removeprefix(CELL)).reset_index(drop=True)
+    return Table(frame, notation=PLAIN)
+
+
+def values_of(records: pd.DataFrame, schema: Schema) -> Floats:
+    """Give the ``(rows, columns)`` values that a model scores."""
+    return schema.read(table_of(records)).values
+
+
+def lacking(records: pd.DataFrame, schema: Schema) -> list[str]:
+    """Name the schema's columns that were not kept of these records."""
+    return [name for name in schema.names if CELL + name not in records]
+
+
+def served(records: pd.DataFrame, model: CalibratedModel) -> Floats:
+    """Give the ``(rows, classes)`` probabilities that the rows got when they were scored."""
+    names = [PROBABILITY + label for label in model.target.classes]
+    return records.reindex(columns=names).to_numpy(float)
+
+
+def rescored(records: pd.DataFrame, model: CalibratedModel) -> Predictions:
+    """Put what any model says of labelled records beside what happened."""
+    return predictions_of(records, model.probabilities(values_of(records, model.schema)))
+
+
+def classes_of(outcomes: pd.Series, model: CalibratedModel) -> Ints:
+    """Give the class of each stored outcome, or `NO_OUTCOME`."""
+    return model.target.read(outcomes, model.schema.notation)[0]
+
+
+def weights_of(records: pd.DataFrame) -> Floats | None:
+    """Give the rows' weights, unless they are all the same."""
+    weights = records["weight"].to_numpy()
+    return weights if len(weights) and np.ptp(weights) else None
+
+
+def groups_of(records: pd.DataFrame) -> Ints | None:
+    """Number the rows' groups, unless every row is alone in its own."""
+    hashed = records["group"].to_numpy()
+    codes, groups = pd.factorize(np.where(hashed, hashed, records["row"].to_numpy(np.uint64)))
+    return codes if len(groups) < len(records) else None
+
+
+def predictions_of(records: pd.DataFrame, probabilities: Floats) -> Predictions:
+    """Put probabilities beside the ``class``, weight and group of labelled records."""
+    outcomes = records["class"].to_numpy()
+    return Predictions(outcomes, probabilities, weights_of(records), groups_of(records))
+
+
+def layout_of(columns: Sequence[Column]) -> tuple[Column, ...]:
+    """Keep what it takes to read the columns again, which a category's levels do not."""
+    return tuple(replace(each, levels=()) if each.kind == "category" else each for each in columns)
+
+
+def comparable(cells: pd.Series) -> pd.Series:
+    """Give cells in a form that is equal for equal values, however they were written."""
+    if cells.dtype.kind == "f":
+        return cells.astype(np.float32) + 0  # Adding 0 turns -0 into 0.
+    codes, texts = distinct(cells)
+    keys = ["" if key in BLANK_WORDS else key for key in map(value_key, texts)]
+    return pd.Series(pd.array(keys, dtype="str").take(codes), cells.index)
+
+
+def content_of(cells: pd.DataFrame, layout: Sequence[Column]) -> Ints:
+    """Fingerprint each row by its cells in the layout's columns."""
+    alike = pd.DataFrame({each.name: comparable(cells[CELL + each.name]) for each in layout})
+    return hashes(alike)
+
+
+def hashes(rows: pd.DataFrame | pd.Series) -> Ints:
+    """Hash each row to 64 bits."""
+    floats = pd.DataFrame(rows).select_dtypes("floating").columns
+    # Not every NaN has the same bits.
+    rows = pd.DataFrame(rows).fillna(dict.fromkeys(floats, -1e38))
+    return pd.util.hash_pandas_object(rows, index=False).to_numpy()
+
+
+def key_of(ids: pd.Series) -> Ints:
+    """Hash ids so that letter case, leading zeros and a trailing ``.0`` make no difference."""
+    folded = ids.str.lower().str.replace(r"^0*(\d+)(?:\.0+)?$", r"\1", regex=True)
+    return np.where(ids == "", np.uint64(0), hashes(folded))
+
+
+def identities_of(records: pd.DataFrame) -> pd.DataFrame:
+    """Give the ``key``, ``spelling`` and ``time`` by which the log knows rows."""
+    ids = records["id"]
+    return pd.DataFrame({"key": key_of(ids), "spelling": hashes(ids), "time": records["time"]})

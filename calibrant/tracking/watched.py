@@ -1,0 +1,152 @@
+"""This finds what a night watches in MLflow: the champion, its challenger, rivals and history."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+
+from calibrant.config import Config
+from calibrant.errors import InputError
+from calibrant.models.model import CalibratedModel
+from calibrant.monitoring.history.log import History
+from calibrant.monitoring.migration import migrate
+from calibrant.monitoring.watch import Version, Watch
+from calibrant.tracking import registry
+from calibrant.tracking.history import format_1_nights, new_history, open_history
+from calibrant.tracking.runs import KIND, PARENT
+from calibrant.tracking.searching import find_run, finished_runs, moment
+from calibrant.tracking.store import Store
+
+COMPARISON = "calibrant.comparison"
+"""This tag of a challenger's run names the comparison that its champion came from."""
+
+
+def history_key(reference: str) -> str:
+    """Name a history: one for a name's champions, and one for each other URI."""
+    reference = reference.removeprefix("models:/").removesuffix(f"@{registry.CHAMPION}")
+    return hashlib.sha256(reference.encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True, eq=False)
+class Owner:
+    """This is what a history belongs to: a registered model, or else the run of a model."""
+
+    store: Store
+    reference: str
+    name: str
+    made: datetime
+    history_run: str | None
+    run_id: str | None = None
+    """The run, where there is no registered model."""
+
+    @classmethod
+    def of(cls, store: Store, reference: str) -> "Owner":
+        """Find the owner of whatever `--model` names."""
+        if name := registry.name_in(reference):
+            found = registry.registered(store, name)
+            made = moment(found.creation_timestamp)
+            return cls(store, reference, name, made, found.tags.get(_pointer(reference)))
+        run = find_run(store, reference.split("/")[1]) if reference.startswith("runs:/") else None
+        if run is None:
+            raise InputError(
+                f"Only a model in MLflow can be watched. {reference!r} is no name or run."
+            )
+        name, made = (
+            store.client.get_experiment(run.info.experiment_id).name,
+            moment(run.info.start_time),
+        )
+        return cls(
+            store, reference, name, made, run.data.tags.get(_pointer(reference)), run.info.run_id
+        )
+
+    def point_at(self, history_run: str) -> None:
+        """Let the history in that run be the one that counts."""
+        client, tag = self.store.client, _pointer(self.reference)
+        if self.run_id:
+            client.set_tag(self.run_id, tag, history_run)
+        else:
+            client.set_registered_model_tag(self.name, tag, history_run)
+
+
+def _pointer(reference: str) -> str:
+    return f"calibrant.history.{history_key(reference)}"
+
+
+@dataclass(frozen=True, eq=False)
+class Watched:
+    """This is a model to re-evaluate. Its alias is read once, here."""
+
+    owner: Owner
+    champion: Version
+    experiment: str
+    """The name of the experiment that gets its nights."""
+    comparison: str | None
+    """The run in which the champion, or the model that it was made from, was chosen."""
+
+    def rivals(self) -> dict[str, Callable[[], CalibratedModel]]:
+        """Give a way to load each candidate of the champion's comparison, while MLflow has it."""
+        store = self.owner.store
+        if (parent := find_run(store, self.comparison)) is None:
+            return {}
+        tags = {PARENT: parent.info.run_id, KIND: "candidate"}
+        return {
+            run.info.run_name: partial(registry.download, store, f"runs:/{run.info.run_id}/model")
+            for run in finished_runs(store, [parent.info.experiment_id], tags)
+        }
+
+
+def find_watched(store: Store, reference: str) -> Watched:
+    """Load the model that ``reference`` names now."""
+    owner, run_id = Owner.of(store, reference), None
+    if version := registry.find_version(store, reference):
+        champion, run_id = _loaded(store, version), version.run_id
+    else:
+        champion = Version(str(owner.run_id), registry.download(store, reference), owner.made)
+    run, experiment = find_run(store, run_id or owner.run_id), owner.name
+    if run and store.client.get_experiment_by_name(owner.name) is None:  # It was renamed.
+        experiment = store.client.get_experiment(run.info.experiment_id).name
+    tags = run.data.tags if run else {}
+    return Watched(owner, champion, experiment, tags.get(COMPARISON, tags.get(PARENT)))
+
+
+def open_watch(watched: Watched, config: Config, restart: bool) -> Watch:
+    """Open the model's history. The first night starts one, with any nights of format 1."""
+    owner, store, key = watched.owner, watched.owner.store, history_key(watched.owner.reference)
+    follows_alias = owner.run_id is None and key == history_key(owner.name)
+    challenger, notes = _challenger(watched) if follows_alias else (None, [])
+    now = datetime.now(UTC)
+
+    def watch_of(history: History) -> Watch:
+        return Watch(
+            owner.name, watched.champion, challenger, history, config, now, follows_alias, notes
+        )
+
+    if owner.history_run and not restart:
+        return watch_of(open_history(store, owner.history_run))
+    with new_history(store, watched.experiment, owner.name) as (run_id, history):
+        if restart:
+            history.state.restarted = now
+            notes.append("The history starts again tonight, so every row counts as new.")
+        else:
+            migrate(format_1_nights(store, key, owner.made), watch_of(history))
+    owner.point_at(run_id)
+    return watch_of(history)
+
+
+def _challenger(watched: Watched) -> tuple[Version | None, list[str]]:
+    """Load the challenger, or say why it cannot be. Also record who the champion is."""
+    store, name = watched.owner.store, watched.owner.name
+    registry.notice_champion(store, name)
+    number = registry.aliases(store, name).get(registry.CHALLENGER)
+    if number in (None, watched.champion.number):
+        return None, []
+    try:
+        return _loaded(store, registry.find_version(store, f"{name}/{number}")), []
+    except InputError as error:
+        return None, [f"Version {number}, the challenger, cannot be judged. {error}"]
+
+
+def _loaded(store: Store, version: registry.ModelVersion) -> Version:
+    model = registry.load_version(store, version)
+    return Version(str(version.version), model, moment(version.creation_timestamp))

@@ -1,0 +1,144 @@
+"""The checks that need no outcomes."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import brier_score_loss, roc_auc_score
+
+from calibrant import Model
+from calibrant.monitoring.checks.implied import CAVEAT, implied_performance
+from samples import loans, trained
+
+WEEKDAYS = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
+
+
+def unlabelled(rows, seed):
+    return loans(rows, seed).drop(columns="default")
+
+
+def logistic_on(frame, settings=None):
+    return trained(frame, {"models": "logistic"} | (settings or {}))["logistic+platt"].model
+
+
+def test_a_quiet_night_passes_every_check(nights):
+    night = nights(loans(1000, seed=1))
+    assert {check.status for check in night.checks} == {"ok"}
+    assert (night.status, night.advice, night.challenger, nights.messages) == ("ok", [], None, [])
+
+
+@pytest.mark.parametrize("odds", [1, 0.015], ids=["common", "rare"])
+def test_rows_near_the_boundary_lower_the_confidence_without_any_outcome(nights, odds):
+    nights.watch(model := logistic_on(loans(12_000, odds=odds)))
+    rows = unlabelled(3000, seed=1)
+    confidence = Model(model).predict_proba(rows).max(axis=1)
+    night = nights(rows[confidence < np.median(confidence)])
+    assert "confidence" in night.alerts
+    assert "calibration_error" not in night.metrics
+    assert CAVEAT in night.notes
+
+
+def test_drift_is_ranked_by_its_effect_on_the_predictions(nights):
+    rows = unlabelled(2000, seed=1)
+    night = nights(rows.assign(income=rows["income"] - 12, age=rows["age"] + 20))
+    income, age = (each for each in night.drift if each.drifted)
+    assert (income.column, age.column) == ("income", "age")
+    assert income.impact > 1.2 * age.impact
+    assert f"income went from {income.then} to {income.now}" in night.alerts["column_drift"]
+
+
+def test_a_trifle_in_a_huge_batch_is_no_alert(nights):
+    rows = unlabelled(40_000, seed=1)
+    night = nights(rows.assign(age=rows["age"] + 4))
+    assert next(each.p_value for each in night.drift if each.column == "age") < 1e-4
+    assert night.status == "ok"
+
+
+def test_drift_that_hardly_moves_the_predictions_is_a_note(nights):
+    nights.watch(logistic_on(loans(8000).assign(shoes=loans(8000, seed=9)["age"])))
+    night = nights(unlabelled(1000, seed=1).assign(shoes=loans(1000, seed=8)["age"] + 25))
+    assert night.status == "ok"
+    assert "Drift in 'shoes' hardly moves the predictions." in night.notes
+
+
+def test_an_ignored_column_raises_no_alert(nights):
+    rows = unlabelled(1000, seed=1)
+    assert nights(rows.assign(income=rows["income"] - 20), ignore="Income").status == "ok"
+
+
+def test_each_night_is_compared_with_the_same_day_of_the_week(nights):
+    def week(seed):
+        for number, name in enumerate(WEEKDAYS):
+            rows = loans(2500, seed + number, odds=2 if number > 4 else 1).assign(weekday=name)
+            yield rows[rows["age"] < (45 if number > 4 else 99)][:1000]
+
+    nights.watch(logistic_on(pd.concat(week(100))))
+    assert [nights(rows).alerts for rows in week(1)] == [{}] * 7
+    monday = next(week(10))
+    assert "column_drift" in nights(monday.assign(income=monday["income"] - 20)).alerts
+
+
+def test_a_weekends_younger_customers_are_quiet_and_a_lasting_change_is_not(nights):
+    def day(number, young):
+        rows = loans(1500, seed=number)
+        return rows[rows["age"] < (60 if young else 99)][:500]
+
+    nights.watch(logistic_on(pd.concat([day(100 + n, n % 7 > 4) for n in range(14)])))
+    assert {nights(day(n + 1, n % 7 > 4)).status for n in range(22)} == {"ok"}
+    assert "column_drift" in [nights(day(30 + n, True)) for n in range(7)][-1].alerts
+
+
+def test_many_rows_of_each_customer_are_quiet_given_their_group(nights):
+    def visits(customers, seed):
+        rows = loans(customers, seed).rename(columns={"id": "customer"})
+        rows = rows.loc[rows.index.repeat(5)].reset_index(drop=True)
+        return rows.assign(id=[f"V{seed}-{row}" for row in rows.index])
+
+    nights.watch(logistic_on(visits(3000, 0), {"data.group": "customer"}))
+    assert {nights(visits(60, seed)).status for seed in range(1, 21)} == {"ok"}
+
+
+@pytest.mark.parametrize("column", ["income", "region"])
+def test_a_wholly_blank_column_is_reported_and_every_other_check_runs(nights, column):
+    night = nights(loans(1000, seed=1).assign(**{column: np.nan}))
+    assert repr(column) in night.alerts["new_blanks"]
+    assert {check.status for check in night.checks} == {"ok", "alert"}
+    assert night.advice[0].startswith("Fix the data")
+    assert night.challenger is None
+
+
+def test_a_new_category_is_reported(nights):
+    night = nights(loans(1000, seed=1).replace("west", "abroad"))
+    assert "'region'" in night.alerts["new_categories"]
+    assert any("'abroad'" in note for note in night.notes)
+
+
+def test_a_column_in_another_unit_is_a_fault_of_the_data_with_its_values_then_and_now(nights):
+    rows = loans(2000, seed=1)
+    night = nights(rows.assign(income=rows["income"] * 0.4))
+    income = night.drift[0]
+    assert (float(income.then.split()[0]), float(income.now.split()[0])) == pytest.approx(
+        (50, 20), abs=1
+    )
+    assert f"{income.then} then, {income.now} now" in night.alerts["implausible_values"]
+    assert [advice.split(":")[0] for advice in night.advice] == ["Fix the data"]
+
+
+def test_a_shifted_column_is_blamed_where_the_outcomes_stay_as_they_were(nights):
+    rows = loans(2000, seed=1)
+    night = nights(rows.assign(income=rows["income"] - 15))
+    assert "it is the inputs that changed" in night.alerts["calibration"]
+    assert (night.advice[0].split(":")[0], night.challenger) == ("Fix the data", None)
+
+
+def test_what_calibration_implies_is_what_happens():
+    rng = np.random.default_rng(0)
+    p = rng.beta(2, 4, 20_000)
+    outcomes, implied = rng.random(len(p)) < p, implied_performance(np.column_stack([1 - p, p]))
+    measured = {
+        "accuracy": np.mean((p > 0.5) == outcomes),
+        "brier": brier_score_loss(outcomes, p),
+        "roc_auc": roc_auc_score(outcomes, p),
+    }
+    for name, value in measured.items():
+        _, low, high = implied[f"estimated_{name}"]
+        assert low < value < high < low + 0.02
