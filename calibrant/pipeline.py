@@ -6,11 +6,13 @@ The flow submits these steps as tasks. All else that trains a model calls `run_p
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
+from typing import Any
 
 import numpy as np
 
 from calibrant.arrays import Floats, Ints
 from calibrant.config import Config, DataConfig, SplitConfig
+from calibrant.config.training import GIVEN
 from calibrant.data.base_rate import at_base_rate
 from calibrant.data.dataset import Dataset
 from calibrant.data.splitting import Split, split_rows
@@ -74,12 +76,20 @@ class Setup:
         return parts_of(self.split, self.config.split.refit)
 
 
-def prepare(sample: Dataset, config: Config, split: Split | None = None) -> Setup:
-    """Split the rows and check the models, so that bad input is refused before any fit."""
+def prepare(
+    sample: Dataset,
+    config: Config,
+    split: Split | None = None,
+    given: Mapping[str, Any] | None = None,
+) -> Setup:
+    """Split the rows and check the models, so that bad input is refused before any fit.
+
+    ``given`` holds those of the config's models that are objects already, by name.
+    """
     sample.find_rows(config.explain.ids)
     split = split or split_rows(sample, config.split, config.seed)
+    plans, sample, left_out = make_plans(config, sample, given or {})
     dataset = at_base_rate(sample, config.data.base_rate)
-    plans, left_out = make_plans(config, sample)
     return Setup(
         config,
         dataset,
@@ -154,6 +164,11 @@ def compare(
     problems += [f"{name} was left out, since {cause}." for name, cause in broken.items()]
     if not (kept := [each for each in candidates if each.name not in broken]):
         raise InputError(f"No model could be trained. {' '.join(problems)}")
+    slow = {each.base: why for each in kept if (why := getattr(each.model.scorer, "why_slow", ""))}
+    problems += [
+        f"{name} is kept as it is, since {why}. It needs its library, and is slow to explain."
+        for name, why in slow.items()
+    ]
     warnings = [*problems, *setup.warnings]
     return compare_candidates(kept, setup.dataset, setup.split, setup.config, warnings)
 
@@ -173,8 +188,9 @@ def retrain(model: CalibratedModel, dataset: Dataset, config: Config) -> Calibra
     base = made.base_settings.model_copy(update={"members": [*made.members]})
     models = made.members | {made.base: base}
     for name, settings in models.items():
-        if settings.trained:
-            raise InputError(f"{name} came trained, so {made.base} can only be recalibrated.")
+        if settings.came_trained or settings.estimator == GIVEN:
+            came = "trained" if settings.came_trained else "as an object"
+            raise InputError(f"{name} came {came}, so {made.base} can only be recalibrated.")
     same = Config(
         seed=config.seed,
         data=DataConfig(drop=made.unused),

@@ -23,7 +23,7 @@ def cached_fit(plan: Plan, part: Part, setup: pipeline.Setup) -> tuple[PartFit, 
     """Give one fit of a plan, and whether it came from the cache."""
     config, dataset = setup.config, setup.sample
     work = partial(pipeline.train, plan, part, setup)
-    if not config.compute.cache_mb:
+    if plan.trained or not config.compute.cache_mb:
         return work(), False
     model = plan.recipe.estimator, plan.settings.model_dump_json(), plan.fingerprint, config.seed
     rows = part.name, config.split, dataset.digest, dataset.test_rows

@@ -9,6 +9,7 @@ from calibrant.config import Config
 from calibrant.data import dataset as datasets
 from calibrant.data.dataset import Dataset
 from calibrant.errors import counted
+from calibrant.fetching import fetched_models
 from calibrant.pipeline import Setup
 from calibrant.tasks.running import say, step
 
@@ -42,4 +43,4 @@ def load_dataset(config: Config) -> Dataset:
 @step("split the rows and check the models")
 def prepare(dataset: Dataset, config: Config) -> Setup:
     """Settle all that comes before the first fit."""
-    return pipeline.prepare(dataset, config)
+    return pipeline.prepare(dataset, config, given=fetched_models(config))

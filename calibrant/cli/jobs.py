@@ -44,9 +44,10 @@ def orchestrated(*modules: str, drawing: "Config | None" = None) -> Iterator[Non
 def checked_dataset(config: "Config") -> "Dataset":
     """Find all that can be wrong with the input, before anything is started or written."""
     from calibrant.data.dataset import load_dataset
+    from calibrant.fetching import fetched_models
     from calibrant.pipeline import prepare
 
-    return prepare(load_dataset(config), config).dataset
+    return prepare(load_dataset(config), config, given=fetched_models(config)).sample
 
 
 def calibrated(config: "Config", dataset: "Dataset") -> "RunSummary":

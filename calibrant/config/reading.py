@@ -102,7 +102,10 @@ def _read_file(path: Path) -> dict[str, Any]:
 def _resolve_paths(settings: dict[str, Any], folder: Path) -> None:
     models = settings.get("models")
     holders = [(settings.get(section), key) for section, keys in _PATHS.items() for key in keys]
-    holders += [(model, "trained") for model in models.values()] if isinstance(models, dict) else []
+    for model in models.values() if isinstance(models, dict) else []:
+        trained = model.get("trained") if isinstance(model, dict) else None
+        if isinstance(trained, str) and Path(_anchor(trained, folder)).exists():
+            holders.append((model, "trained"))  # Anything else is a registered name or a URI.
     for holder, key in holders:
         if isinstance(holder, dict) and isinstance(holder.get(key), str):
             holder[key] = _anchor(holder[key], folder)

@@ -63,7 +63,10 @@ class Config(Section):
     } | {"blend": ModelConfig(members=list(BLEND_MEMBERS))}
     """A list of names, or names with settings. Also built in: `spline`, `naive_bayes`."""
     calibrators: Annotated[Texts, Field(min_length=1)] = ["raw", "platt", "isotonic", "matrix"]
-    """What to try on each model (`matrix` needs three classes). Also: `beta`, `temperature`."""
+    """What to try on each model (`matrix` needs three classes).
+
+    Also built in: `intercept`, `beta`, `temperature`.
+    """
     calibrate_by: Texts = []
     """Columns whose groups are calibrated too. Scoring by a protected attribute may be unlawful."""
     monotone: dict[Text, Literal["increasing", "decreasing"]] = {}

@@ -11,6 +11,8 @@ from pydantic import (
 from calibrant.config.fields import Count, Section, Text, Texts
 
 BLEND_MEMBERS = ("logistic", "spline", "svm", "forest", "boosting")
+GIVEN = "(an object in Python)"
+"""This stands in a model's settings for an estimator that no config can describe."""
 
 
 class SplitConfig(Section):
@@ -34,18 +36,30 @@ class ModelConfig(Section):
     model_config = ConfigDict(extra="allow")
 
     estimator: str | None = None
-    """A built-in model or the import path of a classifier class. By default the entry's name."""
+    """A built-in model or the import path of a classifier or pipeline. By default the name."""
     search: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
     """Hyperparameter values to try, inside each fold."""
     search_trials: Count = 12
     """The most combinations to try."""
     trained: Text | None = None
-    """A skops, joblib or pickle file with a fitted classifier that has not seen these rows."""
+    """A fitted model that has not seen these rows: its file, registered name or MLflow URI."""
+    classes: Texts = []
+    """The classes of a `trained` model in its own order, if it only numbers them."""
+    scores: Texts = []
+    """The column with a model's logged probabilities, or one a class, named to end in it."""
     members: Texts = []
     """The models in a `blend`: listed or built-in ones. By default the other listed models."""
 
     @model_validator(mode="after")
     def _trained_stands_alone(self) -> Self:
-        if self.trained and (self.model_extra or self.estimator or self.search or self.members):
+        others = self.model_extra or self.estimator or self.search or self.members
+        if (self.came_trained and others) or (self.trained and self.scores):
             raise ValueError("a trained model is only calibrated, and takes no other setting.")
+        if self.classes and not self.trained:
+            raise ValueError("classes is a setting of a trained model alone.")
         return self
+
+    @property
+    def came_trained(self) -> bool:
+        """Say whether the model is only calibrated, and never fitted."""
+        return bool(self.trained or self.scores)

@@ -42,6 +42,8 @@ class Dataset:
     profile: tuple[ColumnProfile, ...] = ()
     notes: tuple[str, ...] = ()
     read_as: str = ""
+    tables: tuple[Table, ...] = ()
+    """These hold the same rows' cells, and are only kept for a user's own model."""
 
     def __len__(self) -> int:
         return len(self.outcomes)
@@ -93,15 +95,18 @@ def load_dataset(config: Config) -> Dataset:
     return make_dataset(table, config, test)
 
 
-def make_dataset(table: Table, config: Config, test: Table | None = None) -> Dataset:
-    """Find a table's classes and features, and read it and any test table by them."""
+def make_dataset(
+    table: Table, config: Config, test: Table | None = None, target: Target | None = None
+) -> Dataset:
+    """Find a table's features and, unless given, its classes. Read any test table by them."""
     options = config.data
     if options.target is None:
         columns = listing(table.frame.columns, 30)
         raise InputError(f"Name the outcome with --target or data.target. There are {columns}.")
     fewest = fewest_class_rows(config)
-    target = find_target(table[options.target], table.notation, options, fewest)
-    target = replace(target, is_text=table.typed and is_text(table[options.target]))
+    if target is None:
+        target = find_target(table[options.target], table.notation, options, fewest)
+        target = replace(target, is_text=table.typed and is_text(table[options.target]))
     check_evaluation(target, config)
     table, outcomes = rows_with_outcomes(table, target, options)
     check_class_sizes(target, outcomes, fewest, config)
@@ -110,8 +115,9 @@ def make_dataset(table: Table, config: Config, test: Table | None = None) -> Dat
     found = survey(table, options.model_copy(update={"drop": dropped}))
     if not found.schema.columns:
         raise InputError(f"{table.origin} has no usable feature. `calibrant inspect` shows why.")
+    own = any(each.came_trained or "." in (each.estimator or "") for each in config.models.values())
     if test is None:
-        return _assemble(table, found, target, outcomes, config)
+        return replace(_assemble(table, found, target, outcomes, config), tables=(table,) * own)
     test, test_outcomes = rows_with_outcomes(test, target, options)
     reading = found.schema.read(test).checked(test.origin)
     notes = tuple(
@@ -124,7 +130,7 @@ def make_dataset(table: Table, config: Config, test: Table | None = None) -> Dat
     stacked = {name: pd.concat([as_text(table[name]), as_text(test[name])]).array for name in named}
     both = replace(table, frame=pd.DataFrame(stacked))
     dataset = _assemble(both, found, target, np.concatenate([outcomes, test_outcomes]), config)
-    return replace(dataset, test_rows=len(test))
+    return replace(dataset, test_rows=len(test), tables=(table, test) * own)
 
 
 def check_evaluation(target: Target, config: Config) -> None:

@@ -21,6 +21,8 @@ _WHY_UNFIT = {
     "nested": "it holds lists or records, not single values",
     "complex": "it holds complex numbers",
 }
+UNVARYING = (_WHY_UNFIT["empty"], _WHY_UNFIT["constant"])
+"""A column that is left out for one of these reasons can still be read."""
 _SHOWN_AS_GIVEN = ("id", "text", "nested", "complex")
 
 

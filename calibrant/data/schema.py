@@ -44,6 +44,8 @@ class Column:
     """These finite values stand for -inf and inf, each if training had it."""
     duration: str = field(default="", repr=False)
     """If the numbers are durations or times of day, this is "days" or "hours"."""
+    is_probability: bool = field(default=False, repr=False)
+    """If it holds a model's logged scores, every cell must be a number from 0 to 1."""
 
     @property
     def is_discrete(self) -> bool:
@@ -52,6 +54,10 @@ class Column:
 
     def read(self, cells: pd.Series, notation: Notation) -> tuple[Floats, Flags]:
         """Give the cells' values, infinities as they are, and the rows whose cell is unknown."""
+        if self.is_probability:
+            numbers = read_amounts(cells, notation, self.unit)[0]
+            wrong = ~((numbers >= 0) & (numbers <= 1))
+            return np.where(wrong, np.nan, numbers), wrong
         if self.kind == "date":
             return read_dates(cells, notation)
         if self.kind != "category" and self.duration:
@@ -139,6 +145,12 @@ class Reading:
                 f"{origin} lacks columns that the model needs: {listing(self.absent)}."
             )
         for column, cells in self.unknown.items():
+            if column.is_probability:
+                raise InputError(
+                    f"{origin}, row {cells.index[0] + 1}: column {cells.name!r} has "
+                    f"{cell_text(cells.iloc[0])[:60] or 'a blank'}, but must hold a probability "
+                    "from 0 to 1."
+                )
             if not column.is_discrete:
                 raise unreadable(cells, column.kind, origin)
         return self
@@ -260,7 +272,8 @@ class Schema:
     def _look_up(self, frame: pd.DataFrame) -> Floats | None:
         """Read a few clean rows without pandas, whose cost for each column would dominate."""
         positions = {name: position for position, name in enumerate(frame.columns.tolist())}
-        if self.notation.missing or len(positions) < frame.shape[1]:
+        logged = any(column.is_probability for column in self.columns)
+        if self.notation.missing or logged or len(positions) < frame.shape[1]:
             return None
         try:
             values = [

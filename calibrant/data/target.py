@@ -1,6 +1,7 @@
 """This module finds the outcome column's classes, and which of them is positive."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +10,7 @@ import pandas as pd
 
 from calibrant.arrays import Ints
 from calibrant.config import Config, DataConfig
-from calibrant.data.cells import TRUTHS, Levels, distinct, tidy, truth_key, value_key
+from calibrant.data.cells import TRUTHS, Levels, distinct, name_key, tidy, truth_key, value_key
 from calibrant.data.notation import Notation
 from calibrant.data.numbers import is_number, parse_number
 from calibrant.errors import InputError, counted, listing, suggestion
@@ -128,3 +129,17 @@ def check_class_sizes(target: Target, outcomes: Ints, fewest: int, config: Confi
             f"Class {label!r} has {counted(sizes.min(), 'row')}, "
             f"and {config.split.folds} folds need {fewest}. {remedy}, or use fewer folds."
         )
+
+
+def probability_columns(columns: Sequence[str], target: Target) -> list[str]:
+    """Find each class's column: the shortest that ends in its name, as ``p_VF`` also ends in F."""
+    named = [
+        [name for name in columns if name_key(name).endswith(name_key(label))]
+        for label in target.classes
+    ]
+    if not all(named) or len(columns) != len(target.classes):
+        raise InputError(
+            f"Column {target.name!r} has the classes {listing(target.classes)}. Name the positive "
+            "one, or give a probability for each class, in columns whose names end in the class's."
+        )
+    return [min(names, key=len) for names in named]

@@ -66,7 +66,7 @@ class Candidate(Contender):
         """Name the built-in model behind it, whatever the config calls it, or else a user's own."""
         settings = self.model.provenance.base_settings
         kind = settings.estimator or self.base
-        return kind if kind in _SIMPLEST_FIRST and not settings.trained else _OWN
+        return kind if kind in _SIMPLEST_FIRST and not settings.came_trained else _OWN
 
     @property
     def complexity(self) -> tuple[int, bool]:

@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.special import beta
 
-from calibrant.arrays import Floats, Ints
+from calibrant.arrays import Flags, Floats, Ints
 from calibrant.models.scorers import Trees
+from calibrant.models.scorers.tree_paths import goes_right
 from calibrant.parallel import compiled, map_blocks
 
 _OPEN, _ROW, _OTHER = 0, 1, 2
@@ -44,6 +45,8 @@ def _walk(
     weights: Floats,
     features: Ints,
     thresholds: Floats,
+    sets: Flags,
+    set_of: Ints,
     children: Ints,
     column_of: Ints,
     leaves: Floats,
@@ -68,8 +71,9 @@ def _walk(
             while features[node] >= 0:
                 feature = features[node]
                 column = column_of[feature]
-                mine = np.int64(rows[row, feature] > thresholds[node])
-                theirs = np.int64(others[other, feature] > thresholds[node])
+                threshold, which = thresholds[node], set_of[node]
+                mine = np.int64(goes_right(rows[row, feature], threshold, sets, which))
+                theirs = np.int64(goes_right(others[other, feature], threshold, sets, which))
                 if mine != theirs and side[column] == _OPEN:
                     decided[count], side[column] = column, _ROW
                     detours[pending, 0] = children[node, theirs]

@@ -5,7 +5,17 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from calibrant.models.encoding import BLANK, EQUALS, LOG, LOOKUP, RAMP, SCALED, Encoder
+from calibrant.models.encoding import (
+    AS_IS,
+    BLANK,
+    EQUALS,
+    LEVEL,
+    LOG,
+    LOOKUP,
+    RAMP,
+    SCALED,
+    Encoder,
+)
 from calibrant.models.model import CalibratedModel
 from calibrant.models.scorers import Additive, Trees
 
@@ -32,9 +42,23 @@ def _rules(
     if feature < 0 or len(way) == _RULE_DEPTH:
         yield " and ".join(way) or "all rows", int(tree.sizes[node]), *tree.leaves[node]
         return
-    sides = _sides(model, tree.encoder, feature, float(tree.thresholds[node]))
+    if tree.encoder.operations[feature] in (AS_IS, LEVEL):
+        sides = _sides_on_column(model, tree, node)
+    else:
+        sides = _sides(model, tree.encoder, feature, float(tree.thresholds[node]))
     for child, side in zip(tree.children[node], sides, strict=True):
         yield from _rules(model, tree, child, [*way, side])
+
+
+def _sides_on_column(model: CalibratedModel, tree: Trees, node: int) -> tuple[str, str]:
+    """Say what holds on each side of a converted tree's split."""
+    column = model.schema.columns[tree.encoder.columns[tree.features[node]]]
+    if tree.set_of[node] < 0:
+        cut = column.text(float(tree.thresholds[node]))
+        return f"{column.name} <= {cut}", f"{column.name} > {cut}"
+    right = tree.sets[tree.set_of[node], : len(column.levels)]
+    levels = " or ".join(np.array(column.levels)[right]) or "missing"
+    return f"{column.name} is not {levels}", f"{column.name} is {levels}"
 
 
 def _sides(

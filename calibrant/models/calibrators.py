@@ -8,7 +8,14 @@ import numpy as np
 from scipy.special import expit, log_softmax, softmax
 
 from calibrant.arrays import Floats, Ints, complete
-from calibrant.models.logistic import as_rows, fit_logistic, fit_penalised, smoothing_for, softplus
+from calibrant.models.logistic import (
+    FAINT,
+    as_rows,
+    fit_logistic,
+    fit_penalised,
+    smoothing_for,
+    softplus,
+)
 from calibrant.models.scorers import Link
 
 _NEVER_CERTAIN = 1e-9
@@ -35,6 +42,8 @@ class Method:
     """Below this many rows of a class it overfits, and the run warns of that."""
     fewest_classes: int = 2
     """It is only tried on tables with at least this many classes."""
+    takes_margins: bool = True
+    """False for a method that keeps the scale of its scores, which a margin does not have."""
 
 
 @dataclass(frozen=True)
@@ -163,6 +172,24 @@ def _temperature(parameters: Floats, scores: Floats) -> Floats:
     return softmax(_class_logits(scores) / parameters[0], axis=-1)[..., -scores.shape[-1] :]
 
 
+def _offsets(scores: Floats) -> Floats:
+    return scores if scores.shape[-1] == 1 else _class_logits(scores)
+
+
+def _fit_intercept(scores: Floats, hits: Floats, weights: Floats) -> Floats:
+    """Shift each class's log odds, and keep the slope at 1 (recalibration in the large).
+
+    It is the safest update on few rows (Steyerberg and others, Statistics in Medicine 2004).
+    """
+    ones = np.ones((len(hits), 1))
+    return fit_penalised(hits, weights, ones, FAINT, offset=_offsets(scores))[1][0]
+
+
+def _intercept(parameters: Floats, scores: Floats) -> Floats:
+    logits = _offsets(scores) + parameters
+    return expit(logits) if scores.shape[-1] == 1 else softmax(logits, axis=-1)
+
+
 def _fit_matrix(scores: Floats, hits: Floats, weights: Floats) -> Floats:
     """Give a temperature, and then a ``(classes + 1, classes)`` correction with its bias last.
 
@@ -186,8 +213,13 @@ def _matrix(parameters: Floats, scores: Floats) -> Floats:
 
 METHODS = {
     "raw": Method(
-        lambda *_: np.empty(0), lambda _, scores: scores, on_logits=False, calibrates=False
+        lambda *_: np.empty(0),
+        lambda _, scores: scores,
+        on_logits=False,
+        calibrates=False,
+        takes_margins=False,
     ),
+    "intercept": Method(_fit_intercept, _intercept, joint=True, takes_margins=False),
     "platt": Method(_fit_platt, _platt),
     "isotonic": Method(_fit_isotonic, _isotonic, on_logits=False, fewest_positives=200),
     "beta": Method(_fit_beta, _beta),

@@ -9,7 +9,7 @@ from calibrant.arrays import Floats, Ints
 from calibrant.parallel import compiled
 
 # What a feature does with its column's value v, given its numbers a, b and c. Stored in models.
-# A blank gives 0 in all but BLANK.
+# A blank gives 0 unless its line says otherwise.
 SCALED = 0  # (v - a) / b
 EQUALS = 1  # v == a
 BLANK = 2  # v is blank
@@ -17,6 +17,8 @@ WAVE = 3  # sin(2π (v / a + b)): the place in a cycle of a days
 LOG = 4  # (asinh(v / c) - a) / b: a logarithm that also takes zero and negative numbers
 RAMP = 5  # (v - a) / b, held between 0 and 1, less c
 LOOKUP = 6  # lookups[a + v] for the b known levels, and 0 for any other
+AS_IS = 10  # v in double precision, and a for a blank or for b
+LEVEL = 11  # v if it is one of 0 to a - 1, a for any other value, and a + 1 for a blank
 
 FARTHEST = 1e12
 """No scaled feature is larger, so that sums of its square still fit in float32."""
@@ -35,7 +37,14 @@ class Encoder:
     lookups: Floats = field(default_factory=lambda: np.empty(0))
 
     def transform(self, values: Floats) -> Floats:
-        """Give ``(rows, features)`` in float32, which is what scikit-learn's trees compare in."""
+        """Give ``(rows, features)``, in float32 as scikit-learn's trees compare them.
+
+        The encoder of converted trees has only `AS_IS` and `LEVEL`, and keeps double precision.
+        """
+        if (self.operations >= AS_IS).any():
+            return _pass_on(
+                np.ascontiguousarray(values), self.columns, self.operations, self.a, self.b
+            )
         numbers = self.a, self.b, self.c, self.lookups
         return _encode(np.ascontiguousarray(values), self.columns, self.operations, *numbers)
 
@@ -67,4 +76,20 @@ def _encode(
                 features[row, at] = min(max((value - a[at]) / b[at], 0), 1) - c[at]
             elif operation == LOOKUP and 0 <= value < b[at]:
                 features[row, at] = table[int(a[at] + value)]
+    return features
+
+
+@compiled
+def _pass_on(values: Floats, columns: Ints, operations: Ints, a: Floats, b: Floats) -> Floats:
+    """Give converted trees the columns themselves, in double precision and without blanks."""
+    features = np.empty((len(values), len(columns)))
+    for row in range(len(values)):
+        for at in range(len(columns)):
+            value = values[row, columns[at]]
+            if operations[at] == AS_IS:
+                features[row, at] = a[at] if np.isnan(value) or value == b[at] else value
+            elif 0 <= value < a[at] and value == np.floor(value):
+                features[row, at] = value
+            else:
+                features[row, at] = a[at] + np.isnan(value)
     return features

@@ -1,32 +1,32 @@
-"""Importing and loading users' own estimators, and matching them to the table."""
+"""This module imports and loads users' own estimators."""
 
+import sys
 from importlib import import_module
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from calibrant.data.cells import name_key
-from calibrant.data.dataset import Dataset
 from calibrant.data.files import check_file
-from calibrant.errors import InputError, listing
-from calibrant.models.scorers.estimator import PrefitScorer, link_of
+from calibrant.errors import InputError
 
 
 def import_classifier(path: str) -> Any:
-    """Import a class by its path. Nothing is called until it has proved to be a classifier."""
-    from sklearn.base import ClassifierMixin
-
+    """Import a classifier's class, or an instance such as a pipeline. Nothing else is called."""
     module, _, name = path.replace(":", ".").rpartition(".")
     try:
         found = getattr(import_module(module), name)
     except (ImportError, AttributeError, ValueError, TypeError) as error:
         raise InputError(f"Cannot import {path!r}: {error}.") from None
-    if not (isinstance(found, type) and issubclass(found, ClassifierMixin)):
-        raise InputError(f"{path!r} is not a scikit-learn classifier class.")
+    return checked_classifier(found, repr(path))
+
+
+def checked_classifier(found: Any, origin: str) -> Any:
+    """Refuse all but a class or an instance that follows scikit-learn's rules for classifiers."""
+    kind = found if isinstance(found, type) else type(found)
+    if not all(callable(getattr(kind, name, None)) for name in ("fit", "get_params", "set_params")):
+        raise InputError(f"{origin} is not a scikit-learn classifier class.")
     if not hasattr(found, "predict_proba") and not hasattr(found, "decision_function"):
-        raise InputError(f"{path!r} has neither predict_proba nor decision_function.")
+        raise InputError(f"{origin} has neither predict_proba nor decision_function.")
     return found
 
 
@@ -44,24 +44,26 @@ def read_estimator(path: Path) -> Any:
         raise InputError(f"{path} cannot be loaded as an estimator: {error!r}.") from None
 
 
-def adopt(estimator: Any, dataset: Dataset, origin: str) -> PrefitScorer:
-    """Match a fitted estimator's classes and columns to the table's."""
-    if not hasattr(estimator, "classes_"):
-        raise InputError(f"{origin} holds no fitted classifier.")
-    target, schema = dataset.target, dataset.schema
-    classes, _ = target.read(pd.Series(estimator.classes_), schema.notation)
-    if classes.min() < 0 and list(estimator.classes_) == [0, 1]:
-        classes = np.array([0, 1])  # It was trained on whether the outcome is the positive one.
-    if set(classes) != set(range(len(target.classes))):
-        raise InputError(
-            f"{origin} predicts {listing(estimator.classes_)}, "
-            f"but the classes of {target.name!r} are {listing(target.classes)}."
-        )
-    features = {name_key(name) for name in schema.names}
-    needed = getattr(estimator, "feature_names_in_", [])
-    if absent := [name for name in needed if name_key(name) not in features]:
-        raise InputError(
-            f"{origin} needs the columns {listing(absent)}, which are no features here. "
-            "If they were left out, name their kinds in data.kinds."
-        )
-    return PrefitScorer(link_of(estimator), schema, estimator, classes)
+def class_and_settings(classifier: Any) -> tuple[type, dict[str, Any]]:
+    """Give a classifier's class and, for an instance, the settings that are not its defaults."""
+    if isinstance(classifier, type):
+        return classifier, {}
+    kind, settings = type(classifier), classifier.get_params(deep=False)
+    try:
+        defaults = kind().get_params(deep=False)
+    except TypeError:  # It has a setting without a default.
+        defaults = {name: each.default for name, each in signature(kind).parameters.items()}
+    return kind, {
+        key: value for key, value in settings.items() if not _same(value, defaults.get(key))
+    }
+
+
+def _same(value: Any, default: Any) -> bool:
+    return type(value) is type(default) and repr(value) == repr(default)
+
+
+def path_of(kind: type) -> str:
+    """Give the import path of a class, by its public module where its own is private."""
+    public = kind.__module__.split("._")[0]
+    offered = getattr(sys.modules[public], kind.__name__, None) is kind
+    return f"{public if offered else kind.__module__}.{kind.__qualname__}"

@@ -8,6 +8,7 @@ import numpy as np
 from calibrant.arrays import Flags, Floats, Ints, modelled_classes, sample_rows
 from calibrant.data.dataset import Dataset
 from calibrant.models.encoding import BLANK, Encoder
+from calibrant.models.libraries import weights_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,7 @@ class Examples:
 
     def fit(self, estimator: Any, **more: Any) -> Any:
         """Fit an estimator to these rows, with their weights if they have any."""
-        weights = {} if self.weights is None else {"sample_weight": self.weights}
+        weights = weights_for(estimator, self.weights)
         return estimator.fit(self.features, self.outcomes, **weights, **more)
 
     def take(self, kept: Ints | Flags) -> "Examples":

@@ -9,6 +9,7 @@ import numpy as np
 from calibrant.arrays import Ints
 from calibrant.data.dataset import Dataset
 from calibrant.errors import InputError
+from calibrant.models.libraries import booster_of
 from calibrant.models.model import CalibratedModel
 
 SIGNS = {"increasing": 1, "decreasing": -1}
@@ -39,8 +40,7 @@ def directions_of(wanted: Any, dataset: Dataset, setting: str) -> Ints:
 
 def constraint_of(kind: type) -> str | None:
     """Name the hyperparameter that constrains a class of estimator, if it has one."""
-    libraries = {each.__module__.partition(".")[0] for each in kind.__mro__}
-    if libraries & {"lightgbm", "xgboost", "catboost"}:
+    if booster_of(kind):
         return "monotone_constraints"
     return next((name for name in HYPERPARAMETERS if name in signature(kind).parameters), None)
 

@@ -9,7 +9,8 @@ import numpy as np
 from calibrant.arrays import Floats
 from calibrant.data.dataset import Dataset
 from calibrant.data.splitting import held_out
-from calibrant.models.conversion import convert_boosting, convert_forest
+from calibrant.models.conversion import Inexact, convert_features, is_tree_ensemble
+from calibrant.models.estimators import path_of
 from calibrant.models.examples import Examples
 from calibrant.models.features import Numbers
 from calibrant.models.scorers import Additive, Kernel, Scorer
@@ -26,8 +27,14 @@ it must hold out cost more than a better number of trees gains."""
 
 
 def fit_estimator(estimator: Any, examples: Examples) -> Scorer:
-    """Fit any classifier, and keep it as it is."""
-    return EstimatorScorer(link_of(examples.fit(estimator)), examples.encoder, estimator)
+    """Fit any classifier. Its trees are converted where that is exact, and else it is kept."""
+    why_slow = ""
+    if is_tree_ensemble(examples.fit(estimator)):
+        try:
+            return convert_features(estimator, examples.encoder, examples.features)
+        except Inexact as reason:
+            why_slow = str(reason)
+    return EstimatorScorer(link_of(estimator), examples.encoder, estimator, why_slow)
 
 
 @dataclass(frozen=True)
@@ -47,13 +54,13 @@ class Recipe:
 
 
 def _fit_tree(estimator: Any, examples: Examples) -> Scorer:
-    return convert_forest([examples.fit(estimator)], examples.encoder, examples.outputs)
+    return convert_features(examples.fit(estimator), examples.encoder, examples.features)
 
 
 def _fit_forest(estimator: Any, examples: Examples) -> Scorer:
     if estimator.bootstrap and estimator.max_samples is None:
         estimator.set_params(max_samples=min(len(examples.outcomes), SAMPLED_ROWS))
-    return convert_forest(examples.fit(estimator).estimators_, examples.encoder, examples.outputs)
+    return _fit_tree(estimator, examples)
 
 
 def _boosting_length(dataset: Dataset) -> dict[str, Any]:
@@ -70,7 +77,7 @@ def _fit_boosting(estimator: Any, examples: Examples) -> Scorer:
         examples.fit(estimator)
     if estimator.is_categorical_ is not None:
         return EstimatorScorer("probability", examples.encoder, estimator)
-    return convert_boosting(estimator, examples.encoder, examples.features)
+    return convert_features(estimator, examples.encoder, examples.features)
 
 
 def _stop_early(estimator: Any, examples: Examples) -> None:
@@ -201,3 +208,9 @@ RECIPES = {
         "sklearn.naive_bayes.GaussianNB", _fit_naive_bayes, {"var_smoothing": 1e-2}
     ),
 }
+
+
+def recipe_for(path: str, kind: type, settings: dict[str, Any]) -> Recipe:
+    """Make the recipe for a user's own class, with the ``settings`` of an instance as defaults."""
+    exact = path_of(kind) == RECIPES["logistic"].estimator
+    return Recipe(path, _fit_logistic if exact else fit_estimator, settings, keeps_directions=exact)

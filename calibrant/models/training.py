@@ -1,6 +1,6 @@
 """A base model is fitted once a fold and once more, and all of its calibrators share those fits."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,13 +10,15 @@ from threadpoolctl import threadpool_limits
 from calibrant.arrays import Flags, Floats, Ints, modelled_classes
 from calibrant.data.dataset import Dataset
 from calibrant.data.splitting import Split, make_folds
+from calibrant.models.adoption.fitting import fit_on_columns, to_ship
 from calibrant.models.calibrators import Calibrator, fit_calibrator
 from calibrant.models.examples import Examples
 from calibrant.models.features import fit_encoder
 from calibrant.models.held_out import CrossFit, cross_fit, held_out_rows
 from calibrant.models.level_rates import encode_with_rates
+from calibrant.models.libraries import booster_of
 from calibrant.models.plans import Plan
-from calibrant.models.scorers import Scorer
+from calibrant.models.scorers import PrefitScorer, Scorer
 from calibrant.parallel import using_threads
 
 _SEARCH_FOLDS = 3
@@ -76,6 +78,8 @@ def fit_part(plan: Plan, part: Part, dataset: Dataset, split: Split) -> PartFit:
     """Fit a model on one thread, tuning it on the part's own rows where the config asks."""
     with using_threads(1):
         scorer, chosen = _fit_tuned(plan, dataset, part.fitted, len(split.train))
+        if part.ships and plan.inputs and isinstance(scorer, PrefitScorer):
+            scorer = to_ship(scorer, dataset.values[part.fitted])
         scores, probed = (
             scorer.scores(dataset.values[each]) for each in (part.scored, split.probes)
         )
@@ -112,16 +116,44 @@ def _fit_tuned(
     plan: Plan, dataset: Dataset, rows: Ints, size: int
 ) -> tuple[Scorer, dict[str, Any]]:
     if plan.trained:
-        return plan.trained, {"trained": plan.settings.trained}
+        return plan.trained, plan.settings.model_dump(exclude_defaults=True)
     chosen = _search(plan, dataset, rows, size) if plan.settings.search else {}
     hyperparameters = plan.estimator(**chosen).get_params(deep=False)
-    return _fit(plan, chosen, _examples(plan, dataset, rows, size)), hyperparameters
+    return _fitter(plan, dataset, rows, size)(chosen), hyperparameters
 
 
-def _examples(plan: Plan, dataset: Dataset, rows: Ints, size: int) -> Examples:
-    outcomes, classes, weights = dataset.labels_of(rows)
+def _fitter(
+    plan: Plan, dataset: Dataset, rows: Ints, size: int
+) -> Callable[[dict[str, Any]], Scorer]:
+    """Give a function that fits the model to these rows, with the values that a search chose."""
     # Weights average 1, so that their unit does not change the strength of a penalty.
-    weights = None if weights is None else weights / weights.mean()
+    weights = (
+        None if dataset.weights is None else dataset.weights[rows] / dataset.weights[rows].mean()
+    )
+    if plan.inputs:
+        columns = np.array([dataset.schema.names.index(each.column) for each in plan.inputs])
+        directions = np.array(plan.directions)[columns]
+    else:
+        examples = _examples(plan, dataset, rows, weights, size)
+        columns, directions = examples.encoder.columns, examples.directions
+    constraint = plan.constraint if directions.any() else None
+    sequence = tuple if booster_of(plan.kind) == "xgboost" else list  # Each refuses the other.
+    constrained = {constraint: sequence(directions.tolist())} if constraint else {}
+
+    def fitted(chosen: dict[str, Any]) -> Scorer:
+        estimator = plan.numbered(dataset, columns, **chosen, **constrained)
+        with threadpool_limits(1, user_api="openmp"):
+            if plan.inputs:
+                return fit_on_columns(estimator, plan.inputs, dataset, rows, weights)
+            return plan.recipe.fit(estimator, examples)
+
+    return fitted
+
+
+def _examples(
+    plan: Plan, dataset: Dataset, rows: Ints, weights: Floats | None, size: int
+) -> Examples:
+    outcomes, classes, _ = dataset.labels_of(rows)
     hits = (outcomes[:, None] == modelled_classes(classes)).astype(float)
     directions, numbers = np.array(plan.directions), plan.recipe.numbers
     monotone = np.flatnonzero(directions).tolist()
@@ -131,14 +163,6 @@ def _examples(plan: Plan, dataset: Dataset, rows: Ints, size: int) -> Examples:
     groups = None if dataset.groups is None else dataset.groups[rows]
     encoder, features = encode_with_rates(encoder, dataset.values[rows], hits, weights, groups)
     return Examples(dataset, rows, encoder, features, outcomes, weights, size, directions)
-
-
-def _fit(plan: Plan, chosen: dict[str, Any], examples: Examples) -> Scorer:
-    constraint = plan.constraint if examples.directions.any() else None
-    constrained = {constraint: tuple(examples.directions.tolist())} if constraint else {}
-    estimator = plan.estimator(**chosen, **constrained)
-    with threadpool_limits(1, user_api="openmp"):
-        return plan.recipe.fit(estimator, examples)
 
 
 def _search(plan: Plan, dataset: Dataset, rows: Ints, size: int) -> dict[str, Any]:
@@ -153,10 +177,10 @@ def _search(plan: Plan, dataset: Dataset, rows: Ints, size: int) -> dict[str, An
     for fitted, scored in make_folds(dataset, rows, _SEARCH_FOLDS, plan.seed):
         if any(len(np.unique(dataset.outcomes[part])) < classes for part in (fitted, scored)):
             continue
-        examples = _examples(plan, dataset, fitted, size)
+        fit = _fitter(plan, dataset, fitted, size)
         hits = dataset.outcomes[scored, None] == modelled_classes(classes)
         weights = None if dataset.weights is None else dataset.weights[scored]
         for at, trial in enumerate(trials):
-            scores = _fit(plan, trial, examples).scores(dataset.values[scored])
+            scores = fit(trial).scores(dataset.values[scored])
             merits[at] += roc_auc_score(hits.squeeze(), scores.squeeze(), sample_weight=weights)
     return trials[merits.argmax()]

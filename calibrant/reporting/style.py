@@ -38,6 +38,7 @@ _METHOD_LINES = {
     "platt": ("-", "s"),
     "isotonic": ("--", "^"),
     "beta": ("-.", "D"),
+    "intercept": ((0, (3, 1, 1, 1, 1, 1)), "X"),
     "matrix": ((0, (5, 1)), "P"),
 }
 _WIDE_FONTS = (

@@ -2,6 +2,8 @@
 
 import re
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from shlex import quote
@@ -66,14 +68,15 @@ def log_model(run: Run, model: CalibratedModel) -> None:
 
 def fetch_model(model: str | Path) -> CalibratedModel:
     """From a folder, or by a registered name or an MLflow URI."""
-    if (folder := _model_folder(Path(str(model).removeprefix("file://")))) is not None:
+    if (folder := model_folder(Path(str(model).removeprefix("file://")))) is not None:
         return load_model(folder)
     store = open_store(create=False)
     version = find_version(store, str(model))
     return load_version(store, version) if version else download(store, str(model))
 
 
-def _model_folder(folder: Path) -> Path | None:
+def model_folder(folder: Path) -> Path | None:
+    """Find a Calibrant model's own files in a folder, or in MLflow's folder around them."""
     places = (folder, folder / "data" / _FOLDER)
     return next((place for place in places if (place / "model.json").is_file()), None)
 
@@ -85,6 +88,17 @@ def load_version(store: Store, version: ModelVersion) -> CalibratedModel:
 
 
 def download(store: Store, uri: str) -> CalibratedModel:
+    with downloaded(store, uri) as found:
+        if (place := model_folder(found)) is None:
+            raise InputError(
+                f"{uri} holds no Calibrant model, or a damaged one: it has no model.json."
+            )
+        return load_model(place)
+
+
+@contextmanager
+def downloaded(store: Store, uri: str) -> Iterator[Path]:
+    """Give a folder with the artifacts at an MLflow URI, for as long as the block lasts."""
     with tempfile.TemporaryDirectory() as folder:
         try:
             if match := re.fullmatch(r"runs:/(\w+)/(.+)", uri):
@@ -96,11 +110,7 @@ def download(store: Store, uri: str) -> CalibratedModel:
             raise InputError(
                 f"No model can be read at {uri}: {str(error).splitlines()[0]}"
             ) from None
-        if (place := _model_folder(Path(found))) is None:
-            raise InputError(
-                f"{uri} holds no Calibrant model, or a damaged one: it has no model.json."
-            )
-        return load_model(place)
+        yield Path(found)
 
 
 def name_in(reference: str) -> str | None:

@@ -91,7 +91,7 @@ def test_a_calibrated_probability_is_never_certain(method, rows):
     assert ((found > 0) & (found < 1)).all()
 
 
-@pytest.mark.parametrize("method", LEARNED)
+@pytest.mark.parametrize("method", [each for each in LEARNED if each != "intercept"])
 def test_each_calibrator_undoes_over_confidence(method):
     rng = np.random.default_rng(0)
     truth, at = rng.uniform(0.1, 0.9, 30_000), np.array([0.2, 0.5, 0.8])
@@ -114,3 +114,16 @@ def test_temperature_is_shared_by_all_classes():
 def test_rounding_in_a_constant_score_is_not_taken_for_signal(method):
     scores = np.repeat([-1, -1 + 1e-14], 20)
     assert np.ptp(calibrated(method, scores, scores > -1, scores)) == 0
+
+
+@pytest.mark.parametrize("shifts", [[1.0], [1.0, 0.0, -0.5]])
+def test_an_intercept_matches_each_classes_rate_and_keeps_the_odds_ratios(shifts):
+    rng = np.random.default_rng(0)
+    logits = rng.normal(size=(2000, len(shifts)))
+    padding = ((0, 0), (int(len(shifts) == 1), 0))
+    given, true = (softmax(np.pad(each, padding), axis=1) for each in (logits, logits + shifts))
+    outcomes = (rng.random((2000, 1)) > true.cumsum(axis=1)).sum(axis=1)
+    scores = given[:, -len(shifts) :]
+    found = fit_calibrator("intercept", "probability", scores, outcomes).probabilities(scores)
+    np.testing.assert_allclose(found.mean(axis=0), np.bincount(outcomes) / 2000, atol=1e-3)
+    assert np.abs(found - true).mean() < 0.015

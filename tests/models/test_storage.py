@@ -27,7 +27,11 @@ def test_a_stored_model_gives_the_same_probabilities_without_pickle(name, table)
 
 
 def test_a_users_estimator_is_stored_with_pinned_versions():
-    settings = {"models": {"own": {"estimator": "lightgbm.LGBMClassifier", "n_estimators": 5}}}
+    settings = {
+        "models": {
+            "own": {"estimator": "lightgbm.LGBMClassifier", "linear_tree": True, "n_estimators": 5}
+        }
+    }
     model = samples.trained(loans(300), settings)["own+platt"].model
     requirements = save_model(model, Path("m"))
     assert {"lightgbm", "scikit-learn"} <= {each.split("==")[0] for each in requirements}

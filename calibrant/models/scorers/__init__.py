@@ -9,7 +9,9 @@ from calibrant.models.scorers.base import Link, Scorer
 from calibrant.models.scorers.blend import Blend
 from calibrant.models.scorers.estimator import EstimatorScorer, PrefitScorer
 from calibrant.models.scorers.kernel import Kernel
+from calibrant.models.scorers.scores import Scores
 from calibrant.models.scorers.trees import Trees
+from calibrant.models.scorers.wrapped import Wrapped
 
 __all__ = [
     "SCORERS",
@@ -20,7 +22,9 @@ __all__ = [
     "Link",
     "PrefitScorer",
     "Scorer",
+    "Scores",
     "Trees",
+    "Wrapped",
 ]
 
 SCORERS: dict[str, type[Scorer]] = {
@@ -30,5 +34,7 @@ SCORERS: dict[str, type[Scorer]] = {
     "blend": Blend,
     "foreign": EstimatorScorer,
     "trained": PrefitScorer,
+    "scores": Scores,
+    "wrapped": Wrapped,
 }
 """Each kind under the name that stored models know it by."""

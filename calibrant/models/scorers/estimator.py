@@ -1,16 +1,21 @@
-"""Users' own estimators, which stay live objects and are stored with skops."""
+"""This module scores with users' own estimators, which stay live and are stored with skops."""
 
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 
 from calibrant.arrays import Floats, Ints, modelled_classes
 from calibrant.data.cells import name_key
 from calibrant.data.schema import Schema
+from calibrant.errors import InputError
 from calibrant.models.encoding import Encoder
+from calibrant.models.libraries import is_a
 from calibrant.models.scorers.base import Link, Scorer
+from calibrant.models.scorers.inputs import Input
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,45 +24,103 @@ class EstimatorScorer(Scorer):
 
     encoder: Encoder
     estimator: Any
+    why_slow: str = ""
+    """If the estimator has trees, this says why they were not converted."""
     block_rows: ClassVar[int] = 65_536
 
     def totals(self, values: Floats) -> Floats:
-        return _outputs(self.estimator, self.link, self.encoder.transform(values))
+        if not len(values):
+            return np.empty((0, len(modelled_classes(len(self.estimator.classes_)))))
+        return own_scores(self.estimator, self.encoder.transform(values))
 
 
 @dataclass(frozen=True, eq=False)
 class PrefitScorer(Scorer):
-    """This scorer holds an estimator that came fitted, and gives it the user's own columns."""
+    """This scorer holds a fitted estimator that takes the user's own columns."""
 
     schema: Schema
     estimator: Any
     classes: Ints
-    """Which of our classes each of the estimator's is."""
+    """This says which of our classes each of the estimator's is."""
+    inputs: tuple[Input, ...] = ()
+    """Format 1 has none, and gives the estimator the columns as the schema spells them."""
+    why_slow: str = ""
+    """If the estimator has trees, this says why they were not converted."""
     block_rows: ClassVar[int] = 65_536
 
     def totals(self, values: Floats) -> Floats:
+        if not len(values):
+            return np.empty((0, len(modelled_classes(self.classes.max() + 1))))
+        scores = own_scores(self.estimator, self.rows_of(values))
+        return in_our_classes(scores, self.classes, self.link)
+
+    def rows_of(self, values: Floats) -> Any:
+        """Give ``(rows, columns)`` values as the frame or the array that the estimator takes."""
+        return self.as_taken(self.frame_of(values))
+
+    def as_taken(self, frame: pd.DataFrame) -> Any:
+        """Put a frame of the inputs under the estimator's names, or in an array if it has none."""
+        if self.inputs and self.inputs[0].name:
+            return frame.set_axis([each.name for each in self.inputs], axis=1)
+        coded = any(each.dtype == "category" for each in self.inputs)
+        return frame.to_numpy() if isinstance(frame.columns, pd.RangeIndex) and not coded else frame
+
+    def frame_of(self, values: Floats) -> pd.DataFrame:
+        """Give ``(rows, columns)`` values as a frame of the estimator's columns."""
+        if self.inputs:
+            return frame_of_inputs(self.inputs, self.schema, values)
         frame = self.schema.frame_of(values)
         if (names := getattr(self.estimator, "feature_names_in_", None)) is None:
-            outputs = _outputs(self.estimator, self.link, frame.to_numpy())
-        else:
-            frame = frame.rename(columns=name_key)[[name_key(name) for name in names]]
-            outputs = _outputs(self.estimator, self.link, frame.set_axis(names, axis=1))
-        if outputs.shape[1] == 1:
-            outputs = np.hstack([-outputs if self.link == "margin" else 1 - outputs, outputs])
-        count = self.classes.max() + 1
-        return (outputs @ np.eye(count)[self.classes])[:, modelled_classes(count)]
+            return frame.set_axis(range(frame.shape[1]), axis=1)
+        return frame.rename(columns=name_key)[list(map(name_key, names))].set_axis(names, axis=1)
+
+    @cached_property
+    def positions(self) -> list[int]:
+        """List where each input's column is in the schema."""
+        return [self.schema.names.index(each.column) for each in self.inputs]
+
+    @property
+    def levels(self) -> Ints:
+        """Count the levels of each column that the estimator takes level by level, and else 0."""
+        counts = np.zeros(len(self.schema.columns), int)
+        counts[self.positions] = [max(0, len(each.cells) - 2) for each in self.inputs]
+        return counts
+
+
+def frame_of_inputs(inputs: tuple[Input, ...], schema: Schema, values: Floats) -> pd.DataFrame:
+    """Turn ``(rows, columns)`` values into a frame with one column for each input."""
+    positions = {name: position for position, name in enumerate(schema.names)}
+    series = [
+        each.series(schema.columns[at := positions[each.column]], values[:, at]) for each in inputs
+    ]
+    frame = pd.concat(series, axis=1, ignore_index=True)
+    return frame.set_axis([each.name for each in inputs], axis=1) if inputs[0].name else frame
 
 
 def link_of(estimator: Any) -> Link:
     """Say whether an estimator gives probabilities or only margins."""
-    return "probability" if hasattr(estimator, "predict_proba") else "margin"
+    native = is_a(estimator, "lightgbm.Booster")
+    return "probability" if native or hasattr(estimator, "predict_proba") else "margin"
 
 
-def _outputs(estimator: Any, link: Link, inputs: Any) -> Floats:
-    if not len(inputs):
-        return np.empty((0, len(modelled_classes(len(estimator.classes_)))))
+def own_scores(estimator: Any, rows: Any) -> Floats:
+    """Give an estimator's own ``(rows, outputs)`` probabilities or margins, in its own classes."""
     warnings.filterwarnings("ignore", "X does not have valid feature names")  # LightGBM's own.
-    if link == "margin":
-        return np.asarray(estimator.decision_function(inputs), float).reshape(len(inputs), -1)
-    probabilities = np.asarray(estimator.predict_proba(inputs), float)
-    return probabilities[:, modelled_classes(probabilities.shape[1])]
+    methods = ("predict_proba", "decision_function", "predict")
+    score = next(getattr(estimator, name) for name in methods if hasattr(estimator, name))
+    try:
+        scores = np.asarray(score(rows), float).reshape(len(rows), -1)
+    except MemoryError:
+        raise
+    except Exception as error:  # Each library has errors of its own.
+        cause = " ".join(str(error).split())[:300]
+        raise InputError(f"{type(estimator).__name__} refuses these rows: {cause}") from None
+    return scores[:, 1:] if scores.shape[1] == 2 else scores
+
+
+def in_our_classes(scores: Floats, classes: Ints, link: Link) -> Floats:
+    """Turn a model's ``(..., outputs)`` scores into ours. ``classes`` has ours for each of its."""
+    if scores.shape[-1] == 1:
+        scores = np.concatenate([-scores if link == "margin" else 1 - scores, scores], -1)
+    count = classes.max() + 1
+    return scores @ np.eye(count)[classes][:, modelled_classes(count)]

@@ -12,10 +12,20 @@ import numpy as np
 from pydantic import BaseModel
 
 from calibrant.data.schema import Schema
+from calibrant.models.calibrators import Calibrator
 from calibrant.models.encoding import Encoder
 from calibrant.models.scorers import SCORERS, Scorer
+from calibrant.models.scorers.inputs import Input
 
 _ESTIMATOR = "estimator.skops"
+
+
+class _Details(BaseModel):
+    """These are the fields that are stored as JSON, for the kinds of scorer that have them."""
+
+    inputs: tuple[Input, ...] = ()
+    member_schema: Schema | None = None
+    calibrator: Calibrator | None = None
 
 
 class ScorerRecord(BaseModel):
@@ -23,6 +33,7 @@ class ScorerRecord(BaseModel):
 
     scorer: str
     scorer_settings: dict[str, str | float]
+    scorer_details: _Details = _Details()
     members: list["ScorerRecord"] = []
 
 
@@ -46,6 +57,7 @@ def take_apart(scorer: Scorer, contents: Contents, prefix: str = "") -> ScorerRe
     return ScorerRecord(
         scorer=next(name for name, kind in SCORERS.items() if type(scorer) is kind),
         scorer_settings={key: part for key, part in parts.items() if isinstance(part, str | float)},
+        scorer_details=_Details.model_validate(parts),
         members=[
             take_apart(member, contents, f"{prefix}member{at}.")
             for at, member in enumerate(parts.get("members", ()))
@@ -57,17 +69,18 @@ def put_together(
     record: ScorerRecord, contents: Contents, schema: Schema, prefix: str = ""
 ) -> Scorer:
     """Rebuild the scorer that `take_apart` described."""
-    kind = SCORERS[record.scorer]
+    kind, details = SCORERS[record.scorer], record.scorer_details
     builders: dict[str, Callable[[], Any]] = {
         "encoder": lambda: Encoder(**under(f"{prefix}encoder", contents.arrays)),
         "estimator": lambda: contents.estimators[prefix + _ESTIMATOR],
         "schema": lambda: schema,
         "members": lambda: tuple(
-            put_together(member, contents, schema, f"{prefix}member{at}.")
+            put_together(member, contents, details.member_schema or schema, f"{prefix}member{at}.")
             for at, member in enumerate(record.members)
         ),
     }
     built = {part.name: builders[part.name]() for part in fields(kind) if part.name in builders}
+    built |= {key: part for key, part in details if part}
     parts: dict[str, Any] = under(f"{prefix}scorer", contents.arrays) | record.scorer_settings
     return kind(**parts, **built)
 

@@ -4,11 +4,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from calibrant.arrays import Floats, Ints
+from calibrant.arrays import Flags, Floats, Ints
 from calibrant.parallel import compiled, inlined
 
 if TYPE_CHECKING:
     from calibrant.models.scorers.trees import Trees
+
+Split = tuple[int, float, int]
+"""A split is a node's feature, its threshold, and its set or -1."""
+
+
+@inlined
+def goes_right(value: float, threshold: float, sets: Flags, which: int) -> bool:
+    """Tell whether a split sends a feature's value to its second child."""
+    return value > threshold if which < 0 else sets[np.uint32(which), np.uint32(value)]
 
 
 def fill_tree_totals(
@@ -36,6 +45,8 @@ def _walk(
     roots: Ints,
     features: Ints,
     thresholds: Floats,
+    sets: Flags,
+    set_of: Ints,
     children: Ints,
     leaves: Floats,
     depth: int,
@@ -58,10 +69,9 @@ def _walk(
             while level >= 0:
                 feature = features[node]
                 if count and feature >= 0:
-                    mine = rows[row, feature] > thresholds[node]
-                    along, aside = _split(
-                        spans, level, count, others, switches, feature, thresholds[node], mine
-                    )
+                    split = feature, thresholds[node], set_of[node]
+                    mine = goes_right(rows[row, feature], thresholds[node], sets, set_of[node])
+                    along, aside = _split(spans, level, count, others, switches, sets, split, mine)
                     if aside:
                         waiting[level, 0], waiting[level, 1] = children[node, np.uint8(mine)], along
                         level, node, count = level + 1, children[node, np.uint8(not mine)], aside
@@ -88,20 +98,22 @@ def _split(
     count: int,
     others: Floats,
     switches: Ints,
-    feature: int,
-    threshold: float,
+    sets: Flags,
+    split: Split,
     mine: bool,
 ) -> tuple[int, int]:
     """Keep the steps that go the explained row's way, and put the rest on the next level.
 
     Both halves are always written and only counted if not empty, so nothing here branches.
     """
+    feature, threshold, which = split
     along = aside = np.uint64(0)
     here, below, of = np.uint64(level), np.uint64(level + 1), np.uint64(feature)
     for at in range(count):
         span = spans[here, np.uint64(at)]
         path, first, end = np.uint32(span >> 32), np.uint16(span >> 16), np.uint16(span)
-        cut = np.uint16(switches[of, path] * ((others[of, path] > threshold) != mine))
+        theirs = goes_right(others[of, path], threshold, sets, which)
+        cut = np.uint16(switches[of, path] * (theirs != mine))
         spans[here, along] = np.uint64(path) << 32 | np.uint64(max(first, cut)) << 16 | end
         spans[below, aside] = span >> 16 << 16 | min(end, cut)
         along += np.uint64(cut < end)

@@ -1,14 +1,14 @@
 """Decision trees, forests and boosted trees, as flat arrays of nodes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from calibrant.arrays import Floats, Ints
+from calibrant.arrays import Flags, Floats, Ints
 from calibrant.models.encoding import Encoder
 from calibrant.models.scorers.base import Scorer, empty_paths
-from calibrant.models.scorers.tree_paths import fill_tree_totals
+from calibrant.models.scorers.tree_paths import Split, fill_tree_totals, goes_right
 from calibrant.parallel import compiled, inlined
 
 
@@ -28,6 +28,10 @@ class Trees(Scorer):
     """``(nodes, outputs)``."""
     sizes: Floats
     """The training rows that reached each node."""
+    sets: Flags = field(default_factory=lambda: np.zeros((0, 0), bool))
+    """``(sets, codes)``: whether a split by a set of levels sends each code to the second child."""
+    set_of: Ints = field(default_factory=lambda: np.zeros(0, np.int32))
+    """Each node's set, or -1 where its threshold decides. It may be empty if there are no sets."""
 
     def totals(self, values: Floats) -> Floats:
         return self.totals_of_features(self.encoder.transform(values))
@@ -41,10 +45,11 @@ class Trees(Scorer):
         fill_tree_totals(self, rows, background, orders, totals)
         return np.add(totals, self.bias, out=totals)
 
-    @property
-    def nodes(self) -> tuple[Ints, Ints, Floats, Ints]:
+    @cached_property
+    def nodes(self) -> tuple[Ints, Ints, Floats, Flags, Ints, Ints]:
         """Give the arrays that describe the splits, as compiled code takes them."""
-        return self.roots, self.features, self.thresholds, self.children
+        set_of = self.set_of if len(self.set_of) else np.full(len(self.features), -1, np.int32)
+        return self.roots, self.features, self.thresholds, self.sets, set_of, self.children
 
     @cached_property
     def depth(self) -> int:
@@ -61,6 +66,8 @@ def _sum_leaves(
     roots: Ints,
     features: Ints,
     thresholds: Floats,
+    sets: Flags,
+    set_of: Ints,
     children: Ints,
     leaves: Floats,
     depth: int,
@@ -82,9 +89,8 @@ def _sum_leaves(
             node, side = waiting[pending, 0], waiting[pending, 1]
             start, end = waiting[pending, 2], waiting[pending, 3]
             while features[node] >= 0:
-                cut = _partition(
-                    lists, side, start, end, by_feature, features[node], thresholds[node]
-                )
+                split = features[node], thresholds[node], set_of[node]
+                cut = _partition(lists, side, start, end, by_feature, sets, split)
                 side = 1 - side
                 if start < cut < end:
                     waiting[pending] = np.int64(children[node, 1]), side, cut, end
@@ -98,14 +104,15 @@ def _sum_leaves(
 
 @inlined
 def _partition(
-    lists: Ints, side: int, start: int, end: int, by_feature: Floats, feature: int, threshold: float
+    lists: Ints, side: int, start: int, end: int, by_feature: Floats, sets: Flags, split: Split
 ) -> int:
     """Write each row at both ends of the other list's stretch, and move on at the right one."""
+    feature, threshold, which = split
     low, high, one = np.uint64(start), np.uint64(end - 1), np.uint64(1)
     source, target, of = np.uint64(side), np.uint64(1 - side), np.uint64(feature)
     for at in range(start, end):
         row = lists[source, np.uint64(at)]
-        above = np.uint64(by_feature[of, row] > threshold)
+        above = np.uint64(goes_right(by_feature[of, row], threshold, sets, which))
         lists[target, low] = lists[target, high] = row
         low, high = low + one - above, high - above
     return int(np.int64(low))

@@ -1,0 +1,138 @@
+"""This package makes a model that a team already has a base model for their table.
+
+It may be a fitted estimator, a Calibrant model, or columns of logged scores. First the table's
+schema is fitted to the columns that all such models take, and then each becomes a scorer.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from calibrant.arrays import modelled_classes
+from calibrant.config import Config, ModelConfig
+from calibrant.data.dataset import Dataset
+from calibrant.data.schema import Column
+from calibrant.data.target import probability_columns
+from calibrant.errors import InputError, counted, listing
+from calibrant.models.adoption.checks import TOLERANCE
+from calibrant.models.adoption.classes import contradicted, other_classes, stored_classes
+from calibrant.models.adoption.columns import (
+    as_categories,
+    column_of,
+    find_columns,
+    table_of,
+    with_columns,
+)
+from calibrant.models.adoption.estimator import Match
+from calibrant.models.adoption.files import as_classifier, read_trained
+from calibrant.models.model import CalibratedModel
+from calibrant.models.scorers import Scorer, Scores, Wrapped
+from calibrant.models.scorers.estimator import in_our_classes
+
+_ROUNDING = 0.02
+
+
+class Adopted(NamedTuple):
+    """This is a model that came trained, as a scorer of the table, with what to tell of it."""
+
+    scorer: Scorer
+    notes: list[str]
+
+
+def adopt_models(
+    config: Config, dataset: Dataset, given: Mapping[str, Any]
+) -> tuple[Dataset, dict[str, Scorer]]:
+    """Give the dataset with the columns that its trained models need, and those models by name.
+
+    ``given`` holds the models that are open already. Any other is read from its file.
+    """
+    own = {name: each for name, each in config.models.items() if each.came_trained}
+    opened = {
+        name: _open(name, each, given.get(name)) for name, each in own.items() if each.trained
+    }
+    for name, settings in own.items():
+        wanted = _wanted_columns(name, opened.get(name), settings, dataset)
+        dataset = with_columns(dataset, wanted, config.data)
+    adopted = {name: _adopt(name, opened.get(name), each, dataset) for name, each in own.items()}
+    notes = [*dataset.notes, *(note for each in adopted.values() for note in each.notes)]
+    dataset = replace(dataset, notes=tuple(dict.fromkeys(notes)))
+    return dataset, {name: each.scorer for name, each in adopted.items()}
+
+
+def _origin(name: str, settings: ModelConfig) -> str:
+    path = Path(settings.trained or "")
+    return path.name if path.is_file() else f"The model {name!r}"
+
+
+def _open(name: str, settings: ModelConfig, given: Any) -> Any:
+    trained = read_trained(Path(settings.trained or "")) if given is None else given
+    return as_classifier(trained, _origin(name, settings))
+
+
+def _wanted_columns(name: str, model: Any, settings: ModelConfig, dataset: Dataset) -> list[Column]:
+    origin = _origin(name, settings)
+    if settings.scores:
+        names = find_columns(settings.scores, dataset, origin)
+        return [Column(each, "number", is_probability=True) for each in names]
+    if not isinstance(model, CalibratedModel):
+        return Match(model, dataset, origin).wanted_columns()
+    names = find_columns(model.schema.names, dataset, origin)
+    return [
+        as_categories(column_of(ours, dataset), theirs.levels, dataset)
+        if theirs.kind == "category"
+        else replace(theirs, name=ours)
+        for ours, theirs in zip(names, model.schema.columns, strict=True)
+    ]
+
+
+def _adopt(name: str, model: Any, settings: ModelConfig, dataset: Dataset) -> Adopted:
+    origin = _origin(name, settings)
+    if settings.scores:
+        return Adopted(_logged(name, settings, dataset), [])
+    if isinstance(model, CalibratedModel):
+        return _stored(model, dataset, origin)
+    return Adopted(
+        *Match(model, dataset, origin).scorer(settings.classes, f"models.{name}.classes")
+    )
+
+
+def _logged(name: str, settings: ModelConfig, dataset: Dataset) -> Scores:
+    names, target = find_columns(settings.scores, dataset, _origin(name, settings)), dataset.target
+    outputs = modelled_classes(len(target.classes))
+    if len(outputs) > 1:
+        names = probability_columns(names, target)
+    elif len(names) > 1:
+        raise InputError(f"Give one column of scores, that of the class {target.classes[1]!r}.")
+    positions = np.array([dataset.schema.names.index(each) for each in names])
+    scores = dataset.values[:, positions]
+    if len(names) > 1 and (wrong := np.abs(scores.sum(axis=1) - 1) > _ROUNDING).any():
+        raise InputError(f"{listing(names)} do not add up to 1 in {counted(wrong.sum(), 'row')}.")
+    if contradicted(scores, dataset):
+        raise InputError(
+            f"The scores in {listing(names)} do not fit {listing(target.classes[-len(names) :])}, "
+            "but another class. Name the class that they are for with --positive or data.positive."
+        )
+    rates = np.bincount(dataset.outcomes, dataset.weights)
+    return Scores("probability", positions, rates[outputs] / rates.sum())
+
+
+def _stored(model: CalibratedModel, dataset: Dataset, origin: str) -> Adopted:
+    classes = stored_classes(model.target, dataset.target)
+    if classes is None:
+        remedy = "Set data.positive as it was in training."
+        raise other_classes(origin, model.target.classes, dataset.target, remedy)
+    scorer = Wrapped(
+        "probability", (model.scorer,), dataset.schema, classes, model.schema, model.calibrator
+    )
+    table = table_of(dataset)
+    reading = model.schema.read(table).checked(table.origin)
+    own = in_our_classes(model.outputs(reading.values), classes, "probability")
+    if (error := np.abs(scorer.scores(dataset.values[: len(table)]) - own).max()) > TOLERANCE:
+        raise InputError(
+            f"{origin} gives scores that differ from its own by {error:.2g}, since the table is "
+            "read otherwise than in its training. See data.kinds and data.missing."
+        )
+    return Adopted(scorer, [f"{origin}: {note}" for note in reading.notes])

@@ -1,0 +1,53 @@
+"""This module recognises other libraries' objects by their classes, without importing them."""
+
+from inspect import signature
+from typing import Any
+
+from calibrant.arrays import Floats
+
+BOOSTERS = ("lightgbm", "xgboost", "catboost")
+
+
+def is_a(thing: Any, *classes: str) -> bool:
+    """Tell whether an object has one of these classes, each written as ``library.Class``."""
+    return any(f"{_library(kind)}.{kind.__name__}" in classes for kind in type(thing).__mro__)
+
+
+def booster_of(estimator: Any) -> str | None:
+    """Name the boosting library that an estimator or its class is from, if it is from one."""
+    kind = estimator if isinstance(estimator, type) else type(estimator)
+    return next((name for name in map(_library, kind.__mro__) if name in BOOSTERS), None)
+
+
+def steps_of(estimator: Any) -> list[Any]:
+    """List the steps that a row passes through when a fitted estimator scores it.
+
+    Pipelines and searches are opened, and samplers are left out, since they only act in a fit.
+    """
+    if is_a(estimator, "sklearn.FrozenEstimator"):
+        return steps_of(estimator.estimator)
+    if is_a(estimator, "sklearn.BaseSearchCV") and hasattr(estimator, "best_estimator_"):
+        return steps_of(estimator.best_estimator_)
+    if is_a(estimator, "sklearn.Pipeline"):
+        return [inner for _, step in estimator.steps for inner in steps_of(step)]
+    passes = is_a(estimator, "sklearn.FunctionTransformer") and estimator.func is None
+    idle = estimator is None or estimator == "passthrough" or hasattr(estimator, "fit_resample")
+    return [] if passes or idle else [estimator]
+
+
+def weight_argument(estimator: Any) -> str | None:
+    """Name the argument of ``fit`` that takes sample weights, if there is one."""
+    if not is_a(estimator, "sklearn.Pipeline"):
+        return "sample_weight" if "sample_weight" in signature(estimator.fit).parameters else None
+    name, last = estimator.steps[-1]
+    resamples = any(hasattr(step, "fit_resample") for _, step in estimator.steps)
+    return f"{name}__{inner}" if not resamples and (inner := weight_argument(last)) else None
+
+
+def weights_for(estimator: Any, weights: Floats | None) -> dict[str, Floats]:
+    """Give sample weights, if there are any, as arguments of an estimator's ``fit``."""
+    return {} if weights is None else {weight_argument(estimator) or "sample_weight": weights}
+
+
+def _library(kind: type) -> str:
+    return kind.__module__.partition(".")[0]
