@@ -255,7 +255,8 @@ def _plan_to_fit(name: str, settings: ModelConfig, given: Any, dataset: Dataset,
         raise InputError(f"models.{name}.members is a setting of blends alone.")
     if given is None and wanted in RECIPES:
         recipe = RECIPES[wanted]
-        recipe = replace(recipe, defaults=recipe.defaults | recipe.defaults_for(dataset))
+        sized = recipe.defaults_for(dataset) if recipe.defaults_for else {}
+        recipe = replace(recipe, defaults=recipe.defaults | sized)
         kind = import_classifier(recipe.estimator)
         return Plan(name, settings, recipe, seed, kind, fingerprint=_fingerprint(kind))
     if given is None and "." not in wanted:

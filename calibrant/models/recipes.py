@@ -49,7 +49,7 @@ class Recipe:
     numbers: Numbers = "linear"
     keeps_directions: bool = False
     """Whether ``fit`` itself keeps the score monotone, with no hyperparameter for it."""
-    defaults_for: Callable[[Dataset], dict[str, Any]] = lambda _: {}
+    defaults_for: Callable[[Dataset], dict[str, Any]] | None = None
     """This gives the defaults that depend on the table."""
 
 
