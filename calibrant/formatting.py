@@ -32,6 +32,11 @@ def significant(value: float, digits: int = 4) -> str:
     )
 
 
+def exact_percent(share: float) -> str:
+    """Write one row's probability with a decimal, and two near either end: ``26.4%``, ``0.31%``."""
+    return f"{share:.{1 if 0.00995 <= share < 0.9995 else 2}%}"
+
+
 def number(value: float | None, digits: int = 4) -> str:
     """Write a number with that many decimals, or ``n/a`` where it is undefined."""
     return "n/a" if value is None or value != value else f"{value:.{digits}f}"

@@ -7,6 +7,7 @@ from typer import Option
 from calibrant.cli import options
 from calibrant.cli.terminal import show, show_json, show_links, show_list, show_table, working
 from calibrant.errors import InputError, counted
+from calibrant.formatting import exact_percent
 
 if TYPE_CHECKING:
     from calibrant.config import DataConfig
@@ -107,8 +108,10 @@ def _show(summary: dict[str, Any], answer: "RowAnswer") -> None:
     from calibrant.reporting.cases import describe_answer, describe_lime
 
     shap, lime = summary["shap"], summary["lime"]
-    said = f"{summary['probability']:.1%} for {summary['class']!r}"
-    show(f"Row {summary['row']}: {said}, against {shap['base']:.1%} on average\n", "bold")
+    said = f"{exact_percent(summary['probability'])} for {summary['class']!r}"
+    show(
+        f"Row {summary['row']}: {said}, against {exact_percent(shap['base'])} on average\n", "bold"
+    )
     for heading, sentences in describe_answer(answer).items():
         show(heading, "bold")
         show_list(sentences)

@@ -32,6 +32,9 @@ class LimeConfig(Section):
 class ExplainConfig(Policy):
     """What is explained, and how closely. The first three settings are stored with the model."""
 
+    bootstrap: Annotated[int, Field(ge=0, le=1000)] = 0
+    """Bootstrap refits of the winner, for `predict --interval`. 40 give a 95% interval. Each takes
+    as long as the winner's own training."""
     candidates: Literal["best", "all", "winner", "none"] = "best"
     """Which candidates to explain. `best` is the best of each model."""
     rows: Count | None = None

@@ -7,10 +7,13 @@ from calibrant.config import ExplainConfig
 from calibrant.data.dataset import Dataset
 from calibrant.data.schema import Schema
 from calibrant.models.features import fit_encoder
-from calibrant.models.model import Background, ranges_of, representative_rows
+from calibrant.models.model import Background, CalibratedModel, ranges_of, representative_rows
 from calibrant.parallel import using_threads
+from dataclasses import replace
+from scipy.spatial.distance import cdist
 
 SAMPLE_ROWS = 1000
+_WORTH_A_SWAP = 1e-4
 
 
 def make_background(dataset: Dataset, rows: Ints, config: ExplainConfig, seed: int) -> Background:
@@ -24,8 +27,27 @@ def make_background(dataset: Dataset, rows: Ints, config: ExplainConfig, seed: i
     return Background(sample, sample[:count], np.full(count, 1 / count), ranges)
 
 
+def balanced_background(model: CalibratedModel, means: Floats) -> Background:
+    """Swap a few background rows, until their mean probabilities are the table's ``(classes,)``.
+
+    That mean is SHAP's base value, and a hundred random rows miss it by several points.
+    """
+    background = model.background
+    probabilities, count = model.probabilities(background.sample), len(background.values)
+    order = np.arange(len(probabilities))
+    for _ in range(min(count, len(order) - count)):
+        chosen, others = np.split(probabilities[order], [count])
+        excess = chosen.sum(axis=0) - count * means
+        misses = cdist(chosen - excess, others)
+        leaves, enters = np.unravel_index(misses.argmin(), misses.shape)
+        if misses[leaves, enters] >= np.linalg.norm(excess) - _WORTH_A_SWAP:
+            break
+        order[[leaves, count + enters]] = order[[count + enters, leaves]]
+    return replace(background, values=background.sample[order[:count]])
+
+
 def _summary(schema: Schema, sample: Floats, count: int, seed: int) -> tuple[Floats, Floats]:
-    """The real row nearest to each cluster's centre, since a mean of categories is no category."""
+    """Give the real row nearest to each k-means centre, since a mean of categories is none."""
     from sklearn.cluster import KMeans
     from threadpoolctl import threadpool_limits
 

@@ -183,6 +183,16 @@ def group_size(groups: Ints | None) -> float:
     return 1.0 if groups is None else float(np.bincount(groups)[groups].mean())
 
 
+def held_out_sample(scores: Floats, outcomes: Ints, weights: Floats | None, seed: int) -> HeldOut:
+    """Keep up to `REFERENCE_ROWS` of each class's ``(rows, outputs)`` scores, by their weights."""
+    kept = []
+    for outcome in np.unique(outcomes):
+        rows = np.flatnonzero(outcomes == outcome)
+        own = None if weights is None else weights[rows]
+        kept.append(rows[representative_rows(len(rows), own, REFERENCE_ROWS, seed)])
+    return HeldOut(scores[np.concatenate(kept)], outcomes[np.concatenate(kept)])
+
+
 def representative_rows(rows: int, weights: Floats | None, most: int, seed: int) -> Ints:
     """Draw a sample that stands for the weighted rows without weights of its own."""
     if weights is None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from calibrant.explanation.answers import RowAnswer
-from calibrant.formatting import joined
+from calibrant.formatting import exact_percent, joined
 
 
 def describe_answer(answer: RowAnswer) -> dict[str, list[str]]:
@@ -30,9 +30,9 @@ def describe_answer(answer: RowAnswer) -> dict[str, list[str]]:
 def _describe_interval(answer: RowAnswer) -> str:
     if not answer.interval:
         return ""
-    low, high = answer.interval
+    low, high = map(exact_percent, answer.interval)
     return (
-        f"Another training sample could have given {low:.1%} to {high:.1%}. "
+        f"Another training sample could have given {low} to {high}. "
         "That range leaves out any bias of the model."
     )
 
@@ -52,10 +52,10 @@ def _describe_set(answer: RowAnswer) -> str:
 def describe_lime(quality: dict[str, Any]) -> str:
     """Say whether to trust a LIME explanation, with the measures that decide it."""
     local = quality["local_prediction"]
-    gives = f"{local:.0%}" if 0 <= local <= 1 else f"an impossible {local:.1%}"
+    gives = f"{'' if 0 <= local <= 1 else 'an impossible '}{local:.1%}"
     return (
         f"LIME is {'reliable' if quality['reliable'] else 'UNRELIABLE'}: "
         f"R² {quality['fidelity']:.2f}, stability {quality['stability']:.2f}, "
         f"agreement with SHAP {quality['shap_agreement']:.0%}; "
-        f"it gives {gives} for {quality['probability']:.0%}"
+        f"it gives {gives} for {exact_percent(quality['probability'])}"
     )

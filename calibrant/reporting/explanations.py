@@ -1,23 +1,28 @@
-"""Figures of SHAP values and LIME's rules."""
+"""Figures of SHAP values and LIME's rules.
+
+All are narrow enough to be read on a phone. A wider page puts two side by side.
+"""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from textwrap import fill
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap, to_rgb
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
-from matplotlib.patches import FancyArrow
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from calibrant.arrays import Floats
 from calibrant.data.schema import Column
 from calibrant.explanation.shapley import Contributions
 from calibrant.explanation.study import Case
 from calibrant.explanation.surrogate import quality_of
+from calibrant.formatting import exact_percent
 from calibrant.reporting.cases import describe_lime
 from calibrant.reporting.style import (
     GREY,
@@ -31,38 +36,78 @@ from calibrant.reporting.style import (
     shortened,
 )
 
-_MOST_COLUMNS = 12
-_MOST_LEVELS = 8
+_WIDTH, _MARGIN, _LINE = 4.5, 0.08, 0.165
+"""These are inches. At this width, the text is 10 px high on a screen of 390 px."""
+_LABEL_LETTERS, _LINE_LETTERS = 23, 56
+_MOST_COLUMNS, _MOST_STEPS, _MOST_LEVELS = 12, 9, 8
 _LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", [LOWERS, "#c9b8c4", RAISES])
 
 
-def _room_for(labels: list[str]) -> float:
-    """The inches that tick labels need. A layout engine would draw the figure twice."""
-    return 0.3 + 1.03 * max(map(inches_of, labels))
+def _label(name: str, rest: str = "") -> str:
+    """Write a column's name and what is said of it, on two lines where one is too short."""
+    whole = f"{name} {rest}".strip()
+    if shortened(whole, _LABEL_LETTERS) == whole:
+        return plain(whole)
+    if not rest:
+        name, rest = _halves(name)
+    return f"{plain(name, _LABEL_LETTERS)}\n{plain(rest, _LABEL_LETTERS)}"
 
 
-def _bars(ax: Axes, labels: list[str], sizes: pd.Series, colours: Any) -> None:
-    ax.barh(range(len(labels)), 100 * sizes, color=colours, height=0.7)
+def _halves(name: str) -> tuple[str, str]:
+    """Cut a name between the words nearest to its middle, or else in the middle."""
+    middle = len(name) // 2
+    gaps = [at + 1 for at, letter in enumerate(name) if letter in " _" and abs(at - middle) < 6]
+    cut = min(gaps, key=lambda at: abs(at - middle), default=middle)
+    return name[:cut], name[cut:]
+
+
+def _room_for(labels: Sequence[str]) -> float:
+    """Give the inches that tick labels need. A layout engine would draw the figure twice."""
+    return 0.2 + 1.03 * max(inches_of(line) for label in labels for line in label.split("\n"))
+
+
+def _frame(
+    figure: Figure, labels: Sequence[str], heading: str, footing: str, right: float = 0.25
+) -> None:
+    """Size a figure for one row a label, between a heading and a line that names the axis."""
+    top = 0.15 + _LINE * len(heading.splitlines())
+    height = top + 0.6 + len(labels) * (0.36 if "\n" in "".join(labels) else 0.27)
+    figure.set_size_inches(_WIDTH, height)
+    left = _room_for(labels) / _WIDTH
+    figure.subplots_adjust(left, 0.6 / height, 1 - right / _WIDTH, 1 - top / height)
+    figure.text(_MARGIN / _WIDTH, 1 - _MARGIN / height, heading, va="top")
+    figure.text(1 - _MARGIN / _WIDTH, _MARGIN / height, footing, ha="right", va="bottom")
+
+
+def _bars(
+    labels: Sequence[str], sizes: Any, colours: Any, heading: str, footing: str, **options: Any
+) -> tuple[Figure, Axes]:
+    figure = Figure()
+    _frame(figure, labels, heading, footing, options.pop("right", 0.25))
+    ax = figure.subplots()
+    ax.barh(range(len(labels)), sizes, color=colours, height=0.65, **options)
     ax.set_yticks(range(len(labels)), labels)
     ax.set_ylim(len(labels) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
+    ax.locator_params(axis="x", nbins=4)
+    return figure, ax
+
+
+def _effect_on(label: str) -> str:
+    return f"Effect on the probability of {plain(label, 16)}, in points"
 
 
 @drawn
 def importance_figure(name: str, importance: pd.DataFrame, colour: str) -> Figure:
+    """Draw the columns with the largest mean absolute SHAP values."""
     top = importance.head(_MOST_COLUMNS)
-    labels, height = [plain(column) for column in top["column"]], 1 + 0.24 * len(top)
-    figure = Figure((8.8, height))
-    figure.subplots_adjust(_room_for(labels) / 8.8, 0.55 / height, 0.97, 1 - 0.35 / height)
-    ax = figure.subplots()
-    _bars(ax, labels, top["mean_abs_shap"], colour)
-    ax.set(title=plain(name), xlabel="Mean effect on the probability, in points")
-    return figure
+    labels, footing = [*map(_label, top["column"])], "Mean effect on the probability, in points"
+    return _bars(labels, 100 * top["mean_abs_shap"], colour, plain(name), footing)[0]
 
 
 @contextmanager
 def _shap_figure() -> Iterator[Figure]:
-    """shap draws on pyplot's current figure, and jitters with numpy's global random state."""
+    """Lend shap a figure. It draws on pyplot's, and jitters with numpy's global random state."""
     from matplotlib import pyplot
 
     figure, state = pyplot.figure(), np.random.get_state()
@@ -74,68 +119,55 @@ def _shap_figure() -> Iterator[Figure]:
         pyplot.close(figure)
 
 
-def _restyled(
-    figure: Figure, labels: list[str], height: float, top: float, bottom: float
-) -> Figure:
-    for text in figure.findobj(lambda artist: hasattr(artist, "set_fontsize")):
-        text.set_fontsize(9.5)  # type: ignore[attr-defined]
-    for ax in figure.axes:
-        ax.tick_params(labelsize=9.5)
-    figure.set_size_inches(8.8, height)
-    figure.subplots_adjust((_room_for(labels) + 0.3) / 8.8, bottom / height, 0.95, 1 - top / height)
-    return figure
-
-
-def _in_points(found: Contributions, output: int) -> Any:
-    """shap prints two decimals, which would round most of a probability's parts to nothing."""
-    import shap
-
-    return shap.Explanation(
-        100 * found.shapley[..., output],
-        np.full(len(found.rows), 100 * found.base[output]),
-        np.where(
-            [column.kind == "category" for column in found.schema.columns], np.nan, found.rows
-        ),
-        feature_names=[plain(name, 28) for name in found.schema.names],
-    )
-
-
 def _most_moved(found: Contributions) -> int:
     return int(np.abs(found.shapley).sum(axis=(0, 1)).argmax())
 
 
 @drawn
 def beeswarm_figure(found: Contributions) -> Figure:
+    """Draw every row's SHAP values as dots, coloured by the column's own value."""
     import shap
 
-    explanation = _in_points(found, output := _most_moved(found))
+    output, columns = _most_moved(found), found.schema.columns
+    explanation = shap.Explanation(
+        100 * found.shapley[..., output],
+        data=np.where([column.kind == "category" for column in columns], np.nan, found.rows),
+        feature_names=[_label(column.name) for column in columns],
+    )
     warnings.filterwarnings("ignore", "All-NaN slice")  # That is how categories are made grey.
     with _shap_figure() as figure:
         shap.plots.beeswarm(
             explanation,
             _MOST_COLUMNS,
             show=False,
-            s=9,
+            s=7,
             color=_LOW_TO_HIGH,
+            color_bar=False,
             group_remaining_features=False,
         )
-    figure.axes[0].set_xlabel(
-        f"Effect on the probability of {plain(found.outputs[output])}, in points"
-    )
-    shown = [label.get_text() for label in figure.axes[0].get_yticklabels()]
-    return _restyled(figure, shown, 1.2 + 0.3 * len(shown), 0.2, 0.55)
+    (ax,) = figure.axes
+    ax.set_xlabel("")
+    ax.tick_params(labelsize="medium", labelcolor=INK)
+    ax.tick_params(axis="y", length=0)
+    ax.locator_params(axis="x", nbins=5)
+    labels = [label.get_text() for label in ax.get_yticklabels()]
+    heading = "Orange dots are high values, and blue ones low"
+    _frame(figure, labels, heading, _effect_on(found.outputs[output]))
+    return figure
 
 
 @drawn
 def dependence_figure(found: Contributions) -> Figure:
+    """Draw the SHAP values of the four weightiest columns against the columns' own values."""
     positions, output = found.importance().index[:4], _most_moved(found)
-    figure = Figure((8.8, 2.9 * -(-len(positions) // 2)), layout="constrained")
-    for at, position in enumerate(positions, 1):
-        ax = figure.add_subplot(-(-len(positions) // 2), 2, at)
+    figure = Figure((_WIDTH, 0.3 + 1.9 * len(positions)), layout="constrained")
+    figure.suptitle(_effect_on(found.outputs[output]), size="medium")
+    panels = figure.subfigures(len(positions), squeeze=False).ravel()
+    for panel, position in zip(panels, positions, strict=True):
+        ax = panel.subplots()
         column, values = found.schema.columns[position], found.rows[:, position]
         effects = 100 * found.shapley[:, position, output]
-        label = f"Effect on {plain(found.outputs[output], 14)}, in points"
-        ax.set_title(plain(column.name))
+        ax.set_title(plain(column.name, 30))
         if column.is_discrete:
             texts = pd.Series([column.text(value) for value in values])
             levels = texts.value_counts().index[:_MOST_LEVELS]
@@ -146,13 +178,11 @@ def dependence_figure(found: Contributions) -> Figure:
             )
             ax.set_yticks(range(len(levels)), [plain(level, 18) for level in levels])
             ax.axvline(0, color=GREY, linewidth=0.8)
-            ax.set_xlabel(label)
         else:
             ax.scatter(values, effects, s=9, color=LOWERS, alpha=0.6)
             ax.axhline(0, color=GREY, linewidth=0.8)
-            ax.locator_params(axis="x", nbins=3 if column.kind == "date" else 5)
+            ax.locator_params(axis="x", nbins=3 if column.kind == "date" else 4)
             ax.xaxis.set_major_formatter(FuncFormatter(partial(_tick_label, column)))
-            ax.set_ylabel(label)
     return figure
 
 
@@ -162,41 +192,47 @@ def _tick_label(column: Column, value: float, _: int) -> str:
 
 @drawn
 def waterfall_figure(case: Case) -> Figure:
-    import shap
+    """Draw the steps from the average probability, at the bottom, to the row's own."""
+    found, output = case.contributions, case.contributions.explained_class[0]
+    labels, steps = _steps(found, found.shapley[0, :, output])
+    base, probability = found.base[output], found.probabilities[0, output]
+    ends = probability - np.cumsum(np.append(0, steps))
+    heading = (
+        f"{plain(case.title, _LINE_LETTERS)}\n"
+        f"From {exact_percent(base)} on average to {exact_percent(probability)}"
+    )
+    footing = f"Probability of {plain(found.outputs[output], 20)}, with steps in points"
+    colours = np.where(steps > 0, RAISES, LOWERS)
+    figure, ax = _bars(labels, steps, colours, heading, footing, left=ends[1:], right=0.6)
+    decimals = 1 if np.abs(steps).max() >= 0.01 else 2
+    for at, (step, colour) in enumerate(zip(steps, colours, strict=True)):
+        text = f"{100 * step:+.{decimals}f}".replace("-", "\N{MINUS SIGN}")
+        ax.text(1.03, at, text, color=colour, va="center", transform=ax.get_yaxis_transform())
+    places = np.arange(len(ends))
+    ax.vlines(ends, places - 1, places, color=GREY, linewidth=0.8, zorder=0)
+    ax.axvline(base, color=GREY, linewidth=0.8, linestyle=":", zorder=0)
+    room = max(np.ptp(ends) / 20, 1e-4)
+    low, high = ends.min() - room, ends.max() + room
+    ticks = np.array(MaxNLocator(4, steps=[1, 2, 5]).tick_values(low, high)).round(9)
+    ax.set(xticks=ticks[(ticks >= 0) & (ticks <= 1)], xlim=(low, high))
+    ax.xaxis.set_major_formatter(as_percent())
+    return figure
 
-    found = case.contributions
-    explanation = _in_points(found, output := found.explained_class[0])[0]
-    pairs = zip(explanation.feature_names, found.schema.texts_of(found.rows[0]), strict=True)
-    labels = [f"{name} = {plain(text, 20)}" for name, text in pairs]
-    with _shap_figure() as figure:
-        labelled = shap.Explanation(
-            explanation.values, explanation.base_values, feature_names=labels
-        )
-        shap.plots.waterfall(labelled, max_display=9, show=False)
-    main, *marks = figure.axes
-    for ax in marks:  # shap's own marks for the two ends are formulas, which overlap at our size.
-        ax.remove()
-    for bar in main.patches:
-        if isinstance(bar, FancyArrow):
-            bar.set_color(_ours(bar.get_facecolor()))
-    for text in main.texts:
-        if to_rgb(text.get_color()) != (1, 1, 1):
-            text.set_color(_ours(text.get_color()))
-    ends = f"from {found.base[output]:.1%} on average to {found.probabilities[0, output]:.1%}"
-    main.set_xlabel(f"Probability of {plain(found.outputs[output], 20)} in %: {ends}", loc="right")
-    figure.suptitle(plain(case.title, 100), x=0.015, ha="left")
-    shown = [label.get_text() for label in main.get_yticklabels()]
-    return _restyled(figure, shown, 1.1 + 0.3 * min(9, len(labels)), 0.35, 0.55)
 
-
-def _ours(colour: Any) -> str:
-    """Our colour for shap's red or blue."""
-    red, _, blue = to_rgb(colour)
-    return RAISES if red > blue else LOWERS
+def _steps(found: Contributions, shapley: Floats) -> tuple[list[str], Floats]:
+    """Label a row's largest SHAP values, and sum the others as one."""
+    order = np.argsort(-np.abs(shapley), kind="stable")
+    shown, others = np.split(order, [_MOST_STEPS - (len(order) > _MOST_STEPS)])
+    texts = found.schema.texts_of(found.rows[0])
+    labels = [_label(found.schema.names[at], f"= {texts[at]}") for at in shown]
+    if not len(others):
+        return labels, shapley[shown]
+    labels.append(f"{len(others):,} other columns")
+    return labels, np.append(shapley[shown], shapley[others].sum())
 
 
 def force_data(case: Case) -> dict[str, Any]:
-    """What shap's script draws a force plot from."""
+    """Give what shap's script draws a force plot from."""
     import shap
 
     found, output = case.contributions, case.contributions.explained_class[0]
@@ -212,33 +248,20 @@ def force_data(case: Case) -> dict[str, Any]:
 
 @drawn
 def lime_figure(case: Case) -> Figure:
-    lime = case.lime
-    rules = lime.rules.head(_MOST_COLUMNS)
-    labels = [  # The column's name is cut first, or a long one would push out the comparison.
-        plain(rule.replace(column, shortened(column, 17), 1), 46)
-        for column, rule in zip(rules["column"], rules["rule"], strict=True)
-    ]
-    height = max(2.6, 1.2 + 0.24 * len(rules))
-    figure = Figure((8.8, height))
-    left, bottom, tall = _room_for(labels) / 8.8, 0.55 / height, 1 - 1.15 / height
-    ax = figure.add_axes((left, bottom, 0.68 - left, tall))
-    sweep = figure.add_axes((0.78, bottom, 0.2, tall))
-    _bars(ax, labels, rules["weight"], np.where(rules["weight"] > 0, RAISES, LOWERS))
+    """Draw the weights of LIME's rules, under the measures of how far to trust them."""
+    lime, rules = case.lime, case.lime.rules.head(_MOST_COLUMNS)
+    labels = [*map(_rule_label, rules["column"], rules["rule"])]
+    heading = fill(f"{describe_lime(quality_of(lime))}.", _LINE_LETTERS)
+    colours = np.where(rules["weight"] > 0, RAISES, LOWERS)
+    figure, ax = _bars(labels, 100 * rules["weight"], colours, heading, _effect_on(lime.label))
     ax.axvline(0, color=GREY, linewidth=0.8)
-    ax.set_xlabel(f"Effect on {plain(lime.label, 14)}, in points")
-    trust = describe_lime(quality_of(lime))
-    figure.text(0.015, 1 - 0.25 / height, trust, color=INK if lime.reliable else RAISES)
-    sweep.plot(lime.sweep["width"], lime.sweep["fidelity"], color=INK, marker="o", label="R²")
-    sweep.plot(
-        lime.sweep["width"],
-        lime.sweep["stability"],
-        color=GREY,
-        marker="s",
-        linestyle="--",
-        label="Stability",
-    )
-    sweep.axvline(lime.width, color=LOWERS, linewidth=6, alpha=0.2)
-    sweep.set(xlabel="Kernel width", ylim=(0, 1.05), yticks=[0, 0.5, 1])
-    sweep.yaxis.set_major_formatter(as_percent())
-    sweep.legend(loc="lower center", bbox_to_anchor=(0.5, 0.98), ncols=2, columnspacing=1)
+    figure.texts[0].set_color(INK if lime.reliable else RAISES)
     return figure
+
+
+def _rule_label(column: str, rule: str) -> str:
+    """Put the column first, so that a long name cannot push out the comparison."""
+    if rule.startswith(column):
+        return _label(column, rule.removeprefix(column).strip())
+    low, high = rule.split(f" < {column} <= ")
+    return _label(column, f"> {low}, <= {high}")

@@ -17,6 +17,7 @@ from calibrant.evaluation.wording import describe_error, describe_order
 from calibrant.explanation.answers import RowAnswer
 from calibrant.explanation.study import Case, Study
 from calibrant.formatting import in_points, number, percent, points, significant
+from calibrant.formatting import exact_percent, number, percent, points
 from calibrant.reporting.cases import describe_answer
 from calibrant.reporting.style import colours_of
 
@@ -39,6 +40,7 @@ def _templates() -> Environment:
         "describe_order": describe_order,
         "in_points": in_points,
         "significant": significant,
+        "exact_percent": exact_percent,
         "number": number,
         "percent": percent,
         "points": points,
