@@ -17,7 +17,7 @@ import calibrant
 from benchmarks.harness import TABLES, config_of, show
 from calibrant.config import make_config
 from calibrant.data.dataset import load_dataset
-from calibrant.demo import DEMO_TABLE
+from calibrant.demo import SETTINGS
 from calibrant.models.model import CalibratedModel
 from calibrant.pipeline import calibrate, fit_models, prepare
 
@@ -37,8 +37,9 @@ def refused_rows(table: str) -> tuple[CalibratedModel, pd.DataFrame, pd.DataFram
         "evaluation.costs": {"false_positive": 1, "false_negative": 3},
         "split.test_size": 0.25,
     }
-    credit = {"data.path": str(DEMO_TABLE), "data.target": "Status", "data.positive": "bad"}
-    config = config_of(table, settings) if table in TABLES else make_config(None, credit | settings)
+    config = (
+        config_of(table, settings) if table in TABLES else make_config(None, SETTINGS | settings)
+    )
     setup = prepare(load_dataset(config), config)
     model = calibrate(fit_models(setup)[-1], "platt", setup).model
     train, test = (setup.dataset.values[rows] for rows in (setup.split.train, setup.split.test))

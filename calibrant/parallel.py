@@ -113,5 +113,5 @@ def map_blocks(work: Callable[[slice], Result], rows: int, size: int) -> list[Re
 
 
 def map_each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Call ``work`` on each of at least one item, side by side, and give the results in order."""
-    return map_blocks(lambda block: work(items[block.start]), len(items), 1)
+    """Call ``work`` on each item, side by side, and give the results in order."""
+    return map_blocks(lambda block: work(items[block.start]), len(items), 1) if items else []

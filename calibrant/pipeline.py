@@ -11,33 +11,39 @@ from typing import Any
 import numpy as np
 
 from calibrant.arrays import Floats, Ints
-from calibrant.config import Config, DataConfig, SplitConfig
 from calibrant.config.training import GIVEN
+from calibrant.config import Config, DataConfig, Policy, SplitConfig
 from calibrant.data.base_rate import at_base_rate
 from calibrant.data.dataset import Dataset
+from calibrant.data.resampling import bootstrap_counts, resampled_split, with_copies_grouped
 from calibrant.data.splitting import Split, split_rows
 from calibrant.errors import InputError
 from calibrant.evaluation.assessment import Assessment, assess
 from calibrant.evaluation.candidates import Candidate
 from calibrant.evaluation.comparison import Comparison, compare_candidates
+from calibrant.evaluation.movement import fold_movement
 from calibrant.evaluation.predictions import Predictions
 from calibrant.evaluation.repeats import with_repeats
-from calibrant.models.background import make_background
+from calibrant.models.background import balanced_background, make_background
 from calibrant.models.blending import fit_blend
-from calibrant.models.calibrators import METHODS, fit_calibrator
+from calibrant.models.calibrators import METHODS, Calibrator, fit_calibrator
 from calibrant.models.group_terms import add_group_terms, group_columns
-from calibrant.models.held_out import by_repeat
+from calibrant.models.held_out import CrossFit, by_repeat, held_out_rows
 from calibrant.models.model import (
     REFERENCE_ROWS,
     Background,
     CalibratedModel,
+    HeldOut,
     Provenance,
     Reference,
     group_size,
+    Refit,
+    held_out_sample,
     representative_rows,
 )
 from calibrant.models.monotone import broken_direction
 from calibrant.models.plans import Plan, make_plans, short_cuts
+from calibrant.models.policy import check_policy
 from calibrant.models.training import (
     BaseFit,
     Part,
@@ -47,7 +53,8 @@ from calibrant.models.training import (
     gather_fits,
     parts_of,
 )
-from calibrant.parallel import map_each
+from calibrant.parallel import map_each, using_threads
+from calibrant.models.scorers import Scorer
 
 _FEWEST_REFERENCE_ROWS = 200
 
@@ -89,6 +96,7 @@ def prepare(
     sample.find_rows(config.explain.ids)
     split = split or split_rows(sample, config.split, config.seed)
     plans, sample, left_out = make_plans(config, sample, given or {})
+    check_policy(config.explain, sample.schema, sample.target)
     dataset = at_base_rate(sample, config.data.base_rate)
     return Setup(
         config,
@@ -130,10 +138,7 @@ def fit_models(setup: Setup) -> list[BaseFit]:
 def calibrate(fit: BaseFit, method: str, setup: Setup) -> Candidate:
     """Calibrate a base model, and assess the result out of fold and on the test set."""
     dataset, split, costs = setup.dataset, setup.split, setup.config.evaluation.costs
-    refit, grouped_by = setup.config.split.refit, setup.grouped_by * METHODS[method].calibrates
-    if grouped_by:
-        fit = add_group_terms(fit, grouped_by, dataset, split, refit)
-    found = cross_calibrate(fit, method, dataset, split, refit)
+    fit, found = _calibrated(fit, method, setup)
     (first, *further), on_test = by_repeat(found.held_out, split)
     out_of_fold = _predictions(dataset, split.scored, first)
     test = _predictions(dataset, split.test, on_test)
@@ -146,13 +151,19 @@ def calibrate(fit: BaseFit, method: str, setup: Setup) -> Candidate:
         setup.background,
         _reference(out_of_fold, test, setup),
         costs.threshold if costs else None,
-        _provenance(fit, grouped_by, setup),
+        _provenance(fit, _grouped_by(method, setup), setup),
+        setup.config.explain.over(Policy()),
+        _held_out(fit, setup),
     )
+    if setup.config.explain.background != "kmeans":
+        means = np.average(out_of_fold.probabilities, axis=0, weights=out_of_fold.weights)
+        model = replace(model, background=balanced_background(model, means))
+    movement = None if fit.plan.trained else fold_movement(model, fit.fold_scores)
     tested = _assess(test, setup) if len(test) else None
     assessed = with_repeats(
         _assess(out_of_fold, setup), further, setup.config.evaluation, setup.config.seed
     )
-    return Candidate(model.name, out_of_fold, assessed, tested, model)
+    return Candidate(model.name, out_of_fold, assessed, tested, model, movement)
 
 
 def compare(
@@ -170,13 +181,40 @@ def compare(
         for name, why in slow.items()
     ]
     warnings = [*problems, *setup.warnings]
-    return compare_candidates(kept, setup.dataset, setup.split, setup.config, warnings)
+    found = compare_candidates(kept, setup.dataset, setup.split, setup.config, warnings)
+    unsteady = found.winner.movement.warnings(found.winner.name) if found.winner.movement else []
+    return replace(found, warnings=[*found.warnings, *unsteady])
+
+
+def bootstrap(model: CalibratedModel, number: int, setup: Setup) -> Refit:
+    """Take a model through all of its steps again, on one bootstrap sample of the rows."""
+    made, sample = model.provenance, with_copies_grouped(setup.sample)
+    again = replace(
+        setup,
+        sample=sample,
+        split=resampled_split(sample, setup.split, [setup.config.seed, number]),
+        plans=[plan for plan in setup.plans if plan.name in (made.base, *made.members)],
+        blends=[plan for plan in setup.blends if plan.name == made.base],
+    )
+    with using_threads(1):
+        fit, found = _calibrated(fit_models(again)[-1], model.calibrator.method, again)
+    return Refit(fit.scorer, found.fitted)
+
+
+def with_refits(
+    comparison: Comparison[Candidate], refits: Sequence[Refit]
+) -> Comparison[Candidate]:
+    """Give the winner its bootstrap refits."""
+    winner, *others = comparison.ranked
+    model = replace(winner.model, refits=tuple(refits))
+    return replace(comparison, ranked=[replace(winner, model=model), *others])
 
 
 def run_pipeline(setup: Setup) -> Comparison[Candidate]:
     """Take every step in this process, with a thread for each core. Any failure is raised."""
     pairs = [(fit, method) for fit in fit_models(setup) for method in fit.plan.calibrators]
-    return compare(map_each(lambda pair: calibrate(*pair, setup), pairs), {}, setup)
+    found = compare(map_each(lambda pair: calibrate(*pair, setup), pairs), {}, setup)
+    return with_refits(found, _refits(found.winner.model, setup.config.explain.bootstrap, setup))
 
 
 def retrain(model: CalibratedModel, dataset: Dataset, config: Config) -> CalibratedModel:
@@ -199,30 +237,38 @@ def retrain(model: CalibratedModel, dataset: Dataset, config: Config) -> Calibra
         calibrators=[method],
         calibrate_by=made.calibrate_by,
         monotone=made.monotone,
-        explain=config.explain.model_copy(update={"ids": []}),
+        explain=config.explain.model_copy(update={"ids": [], **dict(model.policy)}),
     )
     setup = prepare(dataset, same)
     again = calibrate(fit_models(setup)[-1], method, setup).model
     if cause := broken_direction(again):
         raise InputError(f"{again.name} cannot be trained on these rows, since {cause}.")
-    return replace(again, threshold=model.threshold, policy=model.policy)
+    refits = _refits(again, len(model.refits), setup)
+    return replace(again, threshold=model.threshold, refits=refits)
 
 
 def refit_calibrator(model: CalibratedModel, dataset: Dataset) -> CalibratedModel:
     """Put Platt's two numbers, for which a few hundred rows are enough, in the calibrator's place.
 
     The reference keeps the rows of training, so that no later fault can become the baseline.
+    Each bootstrap refit is recalibrated on a bootstrap sample of the rows.
     """
-    scores, reference = model.scorer.scores(dataset.values), model.reference
+
+    def platt(scorer: Scorer, rows: Ints) -> Calibrator:
+        outcomes, _, weights = dataset.labels_of(rows)
+        scores = scorer.scores(dataset.values[rows])
+        return fit_calibrator("platt", scorer.link, scores, outcomes, weights)
+
+    rows, reference, refits = np.arange(len(dataset)), model.reference, []
+    for number, each in enumerate(model.refits):
+        drawn = np.repeat(rows, bootstrap_counts(dataset, [rows], [model.provenance.seed, number]))
+        refits.append(Refit(each.scorer, platt(each.scorer, drawn)))
     refitted = replace(
         model,
         name=f"{model.provenance.base}+platt",
-        calibrator=fit_calibrator(
-            "platt", model.scorer.link, scores, dataset.outcomes, dataset.weights
-        ),
+        calibrator=platt(model.scorer, rows),
         provenance=model.provenance.model_copy(update={"calibration_rows": len(dataset)}),
-        held_out=None,
-        refits=(),
+        refits=tuple(refits),
     )
     before, after = (each.probabilities(reference.values) for each in (model, refitted))
     if not np.allclose(before, reference.probabilities, atol=1e-6):
@@ -231,6 +277,29 @@ def refit_calibrator(model: CalibratedModel, dataset: Dataset) -> CalibratedMode
         after = np.column_stack([np.interp(*each) for each in columns])
     after /= after.sum(axis=1, keepdims=True)
     return replace(refitted, reference=replace(reference, probabilities=after))
+
+
+def _calibrated(fit: BaseFit, method: str, setup: Setup) -> tuple[BaseFit, CrossFit[Calibrator]]:
+    """Add any terms of ``calibrate_by`` to a fit, and fit its calibrator."""
+    dataset, split, refit = setup.dataset, setup.split, setup.config.split.refit
+    if grouped_by := _grouped_by(method, setup):
+        fit = add_group_terms(fit, grouped_by, dataset, split, refit)
+    return fit, cross_calibrate(fit, method, dataset, split, refit)
+
+
+def _grouped_by(method: str, setup: Setup) -> list[int]:
+    return setup.grouped_by if METHODS[method].calibrates else []
+
+
+def _refits(model: CalibratedModel, count: int, setup: Setup) -> tuple[Refit, ...]:
+    return tuple(map_each(lambda number: bootstrap(model, number, setup), range(count)))
+
+
+def _held_out(fit: BaseFit, setup: Setup) -> HeldOut:
+    """Pool the out-of-fold scores with the test set's, since a rare class needs all its rows."""
+    rows, firsts = np.unique(held_out_rows(setup.split), return_index=True)
+    outcomes, _, weights = setup.dataset.labels_of(rows)
+    return held_out_sample(fit.held_out[firsts], outcomes, weights, setup.config.seed)
 
 
 def _predictions(dataset: Dataset, rows: Ints, probabilities: Floats) -> Predictions:

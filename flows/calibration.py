@@ -10,9 +10,10 @@ from calibrant.evaluation.candidates import Candidate
 from calibrant.evaluation.comparison import Comparison
 from calibrant.evaluation.summary import LoggedSummary
 from calibrant.explanation.study import Study
-from calibrant.pipeline import Setup
+from calibrant.pipeline import Setup, with_refits
 from calibrant.tasks.modelling import (
     blend,
+    bootstrap,
     calibrate_model,
     choose_winner,
     explain,
@@ -65,6 +66,10 @@ def calibrate(config: str | Config = DEFAULT_CONFIG.name) -> dict[str, Any]:
         calibrated, uncalibrated = survivors(calibrating)
         failures = untrained | unblended | uncalibrated
         comparison = submit_here(choose_winner, [*calibrated.values()], failures, setup).result()
+
+        samples = range(config.explain.bootstrap)
+        refits = [submit(bootstrap, comparison.winner.model, number, setup) for number in samples]
+        comparison = with_refits(comparison, [each.result() for each in refits])
 
         chosen = pick_for_explaining(comparison, config)
         studies = {candidate: submit(explain, candidate, setup) for candidate in chosen}

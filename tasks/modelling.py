@@ -9,6 +9,7 @@ from calibrant.evaluation.candidates import Candidate
 from calibrant.evaluation.comparison import Comparison
 from calibrant.explanation.study import Study, candidates_to_explain, study_model
 from calibrant.models import training
+from calibrant.models.model import CalibratedModel, Refit
 from calibrant.models.plans import Plan
 from calibrant.models.storage import check_storable
 from calibrant.models.training import BaseFit, Part, PartFit
@@ -57,6 +58,15 @@ def choose_winner(
     comparison = pipeline.compare([each for own in by_model for each in own], failures, setup)
     say(f"Compared {len(comparison.ranked)} candidates: {comparison.winner.name} wins")
     return comparison
+
+
+@step("refit {model.name} on bootstrap sample {number}")
+def bootstrap(model: CalibratedModel, number: int, setup: Setup) -> Refit:
+    """Train and calibrate the winner again, on one bootstrap sample."""
+    refit, count = pipeline.bootstrap(model, number, setup), setup.config.explain.bootstrap
+    if (number + 1) % 10 == 0:
+        say(f"Made bootstrap refit {number + 1} of {count}")
+    return refit
 
 
 def pick_for_explaining(comparison: Comparison[Candidate], config: Config) -> list[Candidate]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from calibrant.evaluation.assessment import Assessment
+from calibrant.evaluation.movement import Movement
 from calibrant.evaluation.predictions import Predictions
 from calibrant.models.model import CalibratedModel
 
@@ -50,6 +51,12 @@ class Candidate(Contender):
     """A candidate's `predictions` and `assessment` are out of fold, for `Split.scored`."""
 
     model: CalibratedModel
+    movement: Movement | None = None
+    """A model that came trained has no fold models, and so none."""
+
+    def metrics(self) -> dict[str, float]:
+        """Give a contender's metrics, and how far rows move between the fold models."""
+        return super().metrics() | (self.movement.metrics() if self.movement else {})
 
     @property
     def base(self) -> str:

@@ -31,6 +31,11 @@ class Case:
     lime: LimeExplanation
 
     @property
+    def base(self) -> float:
+        """Give the explained class's probability on average."""
+        return float(self.contributions.base[self.contributions.explained_class[0]])
+
+    @property
     def reasons(self) -> list[str]:
         """Word the row's largest SHAP values."""
         return [reason for reason in largest_reasons(self.contributions).iloc[0] if reason]

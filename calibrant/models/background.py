@@ -1,6 +1,9 @@
 """Choosing the rows that explanations compare with."""
 
+from dataclasses import replace
+
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from calibrant.arrays import Floats, Ints
 from calibrant.config import ExplainConfig
@@ -9,8 +12,6 @@ from calibrant.data.schema import Schema
 from calibrant.models.features import fit_encoder
 from calibrant.models.model import Background, CalibratedModel, ranges_of, representative_rows
 from calibrant.parallel import using_threads
-from dataclasses import replace
-from scipy.spatial.distance import cdist
 
 SAMPLE_ROWS = 1000
 _WORTH_A_SWAP = 1e-4

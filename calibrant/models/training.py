@@ -70,7 +70,9 @@ def parts_of(split: Split, refit: bool = False) -> list[Part]:
     ]
     refit = refit and len(split.test) > 0
     tested = Part("training rows", split.train, split.test, ships=not refit)
-    everything = Part("all rows", np.sort(np.append(split.train, split.test)), split.test[:0], ships=True)
+    everything = Part(
+        "all rows", np.sort(np.append(split.train, split.test)), split.test[:0], ships=True
+    )
     return [*folds, tested, everything] if refit else [*folds, tested]
 
 

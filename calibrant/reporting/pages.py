@@ -16,8 +16,7 @@ from calibrant.evaluation.comparison import Comparison
 from calibrant.evaluation.wording import describe_error, describe_order
 from calibrant.explanation.answers import RowAnswer
 from calibrant.explanation.study import Case, Study
-from calibrant.formatting import in_points, number, percent, points, significant
-from calibrant.formatting import exact_percent, number, percent, points
+from calibrant.formatting import exact_percent, in_points, number, percent, points, significant
 from calibrant.reporting.cases import describe_answer
 from calibrant.reporting.style import colours_of
 

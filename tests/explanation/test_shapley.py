@@ -203,3 +203,13 @@ def test_shaps_own_plots_take_the_explanation():
 def test_a_model_that_is_not_ours_is_refused():
     with pytest.raises(InputError, match="no Calibrant model"):
         explain_shap(object(), ROWS)
+
+
+@pytest.mark.parametrize(
+    "frame", [loans(), loans(6000, odds=0.005), samples.graded()], ids=["usual", "rare", "graded"]
+)
+def test_the_base_value_is_the_tables_rate(frame):
+    rates = frame["default"].value_counts(normalize=True).sort_index().to_numpy()
+    for each in samples.trained(frame).values():
+        base = np.ravel(explain_shap(Model(each.model), frame[:1]).base_values)
+        assert base == pytest.approx(rates[-len(base) :], rel=0.03)
