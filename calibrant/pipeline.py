@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from calibrant.arrays import Floats, Ints
-from calibrant.config.training import GIVEN
 from calibrant.config import Config, DataConfig, Policy, SplitConfig
+from calibrant.config.training import GIVEN
 from calibrant.data.base_rate import at_base_rate
 from calibrant.data.dataset import Dataset
 from calibrant.data.resampling import bootstrap_counts, resampled_split, with_copies_grouped
@@ -36,14 +36,15 @@ from calibrant.models.model import (
     HeldOut,
     Provenance,
     Reference,
-    group_size,
     Refit,
+    group_size,
     held_out_sample,
     representative_rows,
 )
 from calibrant.models.monotone import broken_direction
 from calibrant.models.plans import Plan, make_plans, short_cuts
 from calibrant.models.policy import check_policy
+from calibrant.models.scorers import Scorer
 from calibrant.models.training import (
     BaseFit,
     Part,
@@ -54,7 +55,6 @@ from calibrant.models.training import (
     parts_of,
 )
 from calibrant.parallel import map_each, using_threads
-from calibrant.models.scorers import Scorer
 
 _FEWEST_REFERENCE_ROWS = 200
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from calibrant.explanation.equation import equation
 from calibrant.models.encoding import (
     AS_IS,
     BLANK,
@@ -23,13 +24,14 @@ _RULE_DEPTH = 3
 
 
 def whitebox_tables(model: CalibratedModel) -> dict[str, pd.DataFrame]:
+    """Tabulate a tree's top rules, a linear model's equation or a blend's weights."""
     scorer = model.scorer
     if isinstance(scorer, Trees) and scorer.link == "probability" and len(scorer.roots) == 1:
         shares = [f"share_{label}" for label in model.target.classes[-len(scorer.bias) :]]
         rules = pd.DataFrame(_rules(model, scorer, 0, []), columns=["rule", "rows", *shares])
         return {"tree_rules": rules.sort_values(shares[0], ascending=False)}
     if isinstance(scorer, Additive) and not scorer.quadratic.any():
-        return {"coefficients": _coefficients(model, scorer)}
+        return {"coefficients": equation(model, scorer)}
     if weights := model.provenance.shares:
         return {"blend_weights": pd.DataFrame(weights.items(), columns=["member", "weight"])}
     return {}
@@ -64,7 +66,7 @@ def _sides_on_column(model: CalibratedModel, tree: Trees, node: int) -> tuple[st
 def _sides(
     model: CalibratedModel, encoder: Encoder, feature: int, threshold: float
 ) -> tuple[str, str]:
-    """What holds at most and above a feature's threshold."""
+    """Say what holds at most and above a feature's threshold."""
     column = model.schema.columns[encoder.columns[feature]]
     operation, a, b = encoder.operations[feature], encoder.a[feature], encoder.b[feature]
     if operation in (EQUALS, BLANK):
@@ -89,19 +91,3 @@ def _sides(
             f"{threshold:.2f}",
         )
     return f"{name} <= {cut}", f"{name} > {cut}"
-
-
-def _coefficients(model: CalibratedModel, scorer: Additive) -> pd.DataFrame:
-    encoder, terms = scorer.encoder, []
-    for feature, position in enumerate(encoder.columns):
-        column = model.schema.columns[position]
-        term = _sides(model, encoder, feature, 0)[1].removesuffix(" > 0.00")
-        if encoder.operations[feature] == SCALED and not column.is_discrete:
-            unit = " days" if column.kind == "date" else ""
-            term = f"{column.name}, each {encoder.b[feature]:.4g}{unit} more"
-        terms.append(term)
-    names = [f"log_odds_{label}" for label in model.target.classes[-len(scorer.bias) :]]
-    table = pd.DataFrame(scorer.linear, columns=names)
-    table.insert(0, "term", terms)
-    sizes = np.abs(scorer.linear).max(axis=1)
-    return table.iloc[np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]]

@@ -160,7 +160,7 @@ def beeswarm_figure(found: Contributions) -> Figure:
 def dependence_figure(found: Contributions) -> Figure:
     """Draw the SHAP values of the four weightiest columns against the columns' own values."""
     positions, output = found.importance().index[:4], _most_moved(found)
-    figure = Figure((_WIDTH, 0.3 + 1.9 * len(positions)), layout="constrained")
+    figure = Figure((_WIDTH, 0.3 + 2 * len(positions)), layout="constrained")
     figure.suptitle(_effect_on(found.outputs[output]), size="medium")
     panels = figure.subfigures(len(positions), squeeze=False).ravel()
     for panel, position in zip(panels, positions, strict=True):
@@ -178,9 +178,11 @@ def dependence_figure(found: Contributions) -> Figure:
             )
             ax.set_yticks(range(len(levels)), [plain(level, 18) for level in levels])
             ax.axvline(0, color=GREY, linewidth=0.8)
+            ax.set_xlabel("Effect")
         else:
             ax.scatter(values, effects, s=9, color=LOWERS, alpha=0.6)
             ax.axhline(0, color=GREY, linewidth=0.8)
+            ax.set_ylabel("Effect")
             ax.locator_params(axis="x", nbins=3 if column.kind == "date" else 4)
             ax.xaxis.set_major_formatter(FuncFormatter(partial(_tick_label, column)))
     return figure
@@ -263,5 +265,7 @@ def _rule_label(column: str, rule: str) -> str:
     """Put the column first, so that a long name cannot push out the comparison."""
     if rule.startswith(column):
         return _label(column, rule.removeprefix(column).strip())
+    if shortened(rule, _LABEL_LETTERS) == rule:
+        return plain(rule)
     low, high = rule.split(f" < {column} <= ")
     return _label(column, f"> {low}, <= {high}")

@@ -129,4 +129,4 @@ def test_a_rows_move_is_its_range_over_the_fold_models():
 def test_only_a_winner_whose_rows_move_far_is_warned_of(base, rows, warns):
     found = compared(loans(rows), {"models": base, "calibrators": "raw"})
     assert sum("luck of the training sample" in each for each in found.warnings) == warns
-    assert found.winner.metrics()["fold_movement"] == found.winner.movement.median > 0
+    assert found.winner.metrics()["fold_movement_p90"] == found.winner.movement.worst_tenth > 0
