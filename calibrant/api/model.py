@@ -54,7 +54,7 @@ def load(model: str | Path) -> Model:
 
     The store is ``./mlruns`` unless ``MLFLOW_TRACKING_URI`` is set.
     """
-    from calibrant.tracking.registry import fetch_model
+    from calibrant.tracking.fetching import fetch_model
 
     return Model(fetch_model(model))
 

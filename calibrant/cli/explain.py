@@ -45,7 +45,7 @@ def explain(
         from calibrant.models.policy import with_policy
         from calibrant.reporting.artifacts import case_files
         from calibrant.reporting.pages import case_page
-        from calibrant.tracking.registry import fetch_model
+        from calibrant.tracking.fetching import fetch_model
         from calibrant.workspace.folders import report_path, write_report
 
         config = options.config_from(None, settings, {"data.path": data})

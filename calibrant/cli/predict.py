@@ -44,7 +44,7 @@ def predict(
         from calibrant.explanation.answers import Request
         from calibrant.models.policy import with_policy
         from calibrant.scoring import BatchScoring
-        from calibrant.tracking.registry import fetch_model
+        from calibrant.tracking.fetching import fetch_model
 
         config = options.config_from(None, settings, {"data.path": data})
         if output.resolve() == Path(data).resolve():

@@ -13,8 +13,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-import chardet
-
 from calibrant.data.table import MAX_COLUMNS
 from calibrant.errors import InputError, listing, suggestion
 
@@ -112,6 +110,8 @@ def sample_text(path: Path, encoding: str | None) -> tuple[str, str]:
     with _unpacked(path) as stream:
         sample = stream.read(_SAMPLE_BYTES)
     # A table has too few words to tell today's code pages from those of DOS.
+    import chardet
+
     era = chardet.EncodingEra.MODERN_WEB
     how: dict[str, Any] = {"should_rename_legacy": False, "max_bytes": _SAMPLE_BYTES}
     if not (encoding := encoding or chardet.detect(sample, encoding_era=era, **how)["encoding"]):

@@ -41,6 +41,8 @@ from calibrant.models.scorers.files import (
 
 FORMAT = 2
 """Format 2 lets a scorer have members. It only adds to format 1, which is read as it is."""
+FOLDER = "calibrant"
+"""An MLflow model has the files in this folder, under ``data``."""
 _MANIFEST, _ARRAYS = "model.json", "arrays.npz"
 
 
@@ -63,11 +65,12 @@ class Manifest(ScorerRecord):
     policy: Policy = Policy()
     refits: tuple[RefitRecord, ...] = ()
     requirements: list[str]
+    """These pin the libraries of a user's own estimator. Format 1 also lists Calibrant."""
     sha256: dict[str, str]
 
 
 def save_model(model: CalibratedModel, folder: Path) -> list[str]:
-    """Write the model into a new folder, and give the packages that it needs."""
+    """Write the model into a new folder, and give the libraries that its estimators need."""
     folder.mkdir(parents=True)
     contents, probes = Contents(), _probes(model.background.sample)
     scorer = take_apart(model.scorer, contents)
@@ -100,7 +103,7 @@ def save_model(model: CalibratedModel, folder: Path) -> list[str]:
         provenance=model.provenance,
         policy=model.policy,
         refits=tuple(refits),
-        requirements=[f"calibrant>={version('calibrant')}", *sorted(pinned)],
+        requirements=sorted(pinned),
         sha256={file.name: sha256_of(file) for file in sorted(folder.iterdir())},
     )
     (folder / _MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
@@ -117,6 +120,12 @@ def check_storable(scorer: Scorer) -> None:
         skops.io.loads(stored, trusted=skops.io.get_untrusted_types(data=stored))
 
 
+def model_folder(folder: Path) -> Path | None:
+    """Find a model's own files in a folder, or in MLflow's folder around them."""
+    places = (folder, folder / "data" / FOLDER)
+    return next((place for place in places if (place / _MANIFEST).is_file()), None)
+
+
 def load_model(folder: Path) -> CalibratedModel:
     """Read a model, and check that it still gives the probabilities that it gave when saved."""
     try:
@@ -131,7 +140,7 @@ def load_model(folder: Path) -> CalibratedModel:
     except (OSError, ValueError, LookupError, TypeError, BadZipFile) as error:
         raise _damaged(str(error).splitlines()[0]) from None
     if not unchanged:
-        versions = ", ".join(manifest.requirements)
+        versions = ", ".join(manifest.requirements) or f"Calibrant {manifest.provenance.calibrant}"
         raise _damaged(f"it no longer gives the probabilities that it gave with {versions}")
     return model
 

@@ -16,7 +16,7 @@ from calibrant.evaluation.comparison import Comparison
 from calibrant.evaluation.summary import LoggedSummary, Summary
 from calibrant.reporting.style import colours_of
 from calibrant.reporting.text import comparison_markdown, model_card
-from calibrant.tracking.registry import log_model
+from calibrant.tracking.logged_models import log_model
 from calibrant.tracking.runs import DESCRIPTION, PARENT, Run, open_run
 from calibrant.tracking.store import open_store
 
@@ -89,7 +89,7 @@ def log_contender(
             }
             params = provenance.hyperparameters | params
             tags[DESCRIPTION] = model_card(contender)
-            log_model(run, contender.model)
+            run = log_model(run, contender.model, params)
         run.log(
             {"rank": comparison.ranked.index(contender) + 1} | contender.metrics(), params, tags
         )

@@ -10,6 +10,7 @@ from calibrant.reporting.style import GREY, RAISES
 from calibrant.reporting.text import escaped
 from calibrant.tracking import registry
 from calibrant.tracking.comparisons import save_view
+from calibrant.tracking.logged_models import log_model
 from calibrant.tracking.runs import DESCRIPTION, Run
 from calibrant.tracking.searching import find_run
 from calibrant.tracking.store import Store
@@ -45,7 +46,7 @@ def log_challenger(run: Run, watched: Watched, challenger: ChallengerResult) -> 
         origin = f"version {watched.champion.number}, made to {model.provenance.origin}"
         card = escaped(f"{model.name}: {origin}. {challenger.detail}")
         child.log(tags={DESCRIPTION: card, COMPARISON: watched.comparison or ""})
-        registry.log_model(child, model)
+        log_model(child, model)
     return registry.new_version(run.store, watched.owner.name, child.id)
 
 

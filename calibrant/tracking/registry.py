@@ -1,4 +1,4 @@
-"""Models in MLflow: logging, registering, loading, and which version is the champion."""
+"""Models in MLflow: registering, loading, and which version is the champion."""
 
 import re
 import tempfile
@@ -10,31 +10,26 @@ from shlex import quote
 from typing import Any
 
 import mlflow.artifacts
-import mlflow.pyfunc
 from mlflow.exceptions import MlflowException
-from mlflow.models import ModelSignature
-from mlflow.types import ParamSchema, ParamSpec
 
 from calibrant.errors import InputError, suggestion
 from calibrant.models.model import CalibratedModel
-from calibrant.models.storage import load_model, save_model
+from calibrant.models.storage import load_model, model_folder
 from calibrant.results import Result
-from calibrant.tracking.runs import DESCRIPTION, Run
-from calibrant.tracking.store import Store, open_store
+from calibrant.tracking.fetching import fetch_model as fetch_model
+from calibrant.tracking.logged_models import log_model as log_model
+from calibrant.tracking.logged_models import show_version
+from calibrant.tracking.runs import DESCRIPTION
+from calibrant.tracking.store import Store
 from calibrant.workspace.folders import locked
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 _LAST_CHAMPION, _REPLACED = "calibrant.last_champion", "calibrant.replaced"
 _CHOSEN_IN = "calibrant.chosen_in"
-_FOLDER = "calibrant"
 _REGISTERED = re.compile(
+    r"(?!models:/m-[0-9a-f]{32}$)"  # That is the id of a LoggedModel.
     r"(?:models:/)?(?P<name>[^/@:]+)(?:@(?P<alias>[\w-]+)|/(?P<version>\d+|latest))?"
 )
-_PARAMS = [  # The fields of a `Request`. MLflow drops any other param.
-    ParamSpec("reasons", "string", None),
-    ParamSpec("coverage", "double", None),
-    *(ParamSpec(name, "boolean", False) for name in ("explain", "interval", "unusual", "what_if")),
-]
 
 ModelVersion = Any
 """MLflow's entity."""
@@ -47,38 +42,6 @@ class Promotion(Result):
     champion: str
     previous: str | None
     warnings: list[str]
-
-
-def log_model(run: Run, model: CalibratedModel) -> None:
-    """Log a model whose signature has ``params`` alone.
-
-    A schema of its inputs would refuse blanks and whole numbers that we read well.
-    """
-    with tempfile.TemporaryDirectory() as folder:
-        requirements = save_model(model, Path(folder, _FOLDER))
-        mlflow.pyfunc.save_model(
-            f"{folder}/model",
-            loader_module="calibrant.pyfunc",
-            data_path=f"{folder}/{_FOLDER}",
-            pip_requirements=requirements,
-            signature=ModelSignature(params=ParamSchema(_PARAMS)),
-        )
-        run.store.client.log_artifacts(run.id, f"{folder}/model", "model")
-
-
-def fetch_model(model: str | Path) -> CalibratedModel:
-    """From a folder, or by a registered name or an MLflow URI."""
-    if (folder := model_folder(Path(str(model).removeprefix("file://")))) is not None:
-        return load_model(folder)
-    store = open_store(create=False)
-    version = find_version(store, str(model))
-    return load_version(store, version) if version else download(store, str(model))
-
-
-def model_folder(folder: Path) -> Path | None:
-    """Find a Calibrant model's own files in a folder, or in MLflow's folder around them."""
-    places = (folder, folder / "data" / _FOLDER)
-    return next((place for place in places if (place / "model.json").is_file()), None)
 
 
 def load_version(store: Store, version: ModelVersion) -> CalibratedModel:
@@ -103,6 +66,8 @@ def downloaded(store: Store, uri: str) -> Iterator[Path]:
         try:
             if match := re.fullmatch(r"runs:/(\w+)/(.+)", uri):
                 uri = f"{store.client.get_run(match[1]).info.artifact_uri}/{match[2]}"
+            elif match := re.fullmatch(r"models:/(m-[0-9a-f]{32})", uri):
+                uri = store.client.get_logged_model(match[1]).artifact_location
             found = mlflow.artifacts.download_artifacts(
                 uri, dst_path=folder, tracking_uri=store.uri
             )
@@ -189,6 +154,7 @@ def new_version(store: Store, name: str, run_id: str) -> str:
         tags={"candidate": run.info.run_name},
         description=run.data.tags.get(DESCRIPTION),
     )
+    show_version(store, run, name, str(made.version))
     return str(made.version)
 
 

@@ -18,7 +18,7 @@ from calibrant.tracking.store import Store
 
 KIND, PARENT, DESCRIPTION = "calibrant.kind", "mlflow.parentRunId", "mlflow.note.content"
 _PROCESS, _CAUSE = "calibrant.process", "error"
-_LONGEST_TEXT = 5000
+LONGEST_TEXT = 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +26,8 @@ class Run:
     store: Store
     id: str
     experiment: str
+    model_id: str | None = None
+    """If the run has a LoggedModel, its metrics go to that as well."""
 
     @property
     def link(self) -> str:
@@ -47,9 +49,9 @@ class Run:
         known = {k: v for k, v in (metrics or {}).items() if v is not None and math.isfinite(v)}
         self.store.client.log_batch(
             self.id,
-            [Metric(key, value, now, 0) for key, value in known.items()],
-            [Param(key, str(value)[:_LONGEST_TEXT]) for key, value in (params or {}).items()],
-            [RunTag(key, str(value)[:_LONGEST_TEXT]) for key, value in (tags or {}).items()],
+            [Metric(key, value, now, 0, self.model_id) for key, value in known.items()],
+            [Param(key, str(value)[:LONGEST_TEXT]) for key, value in (params or {}).items()],
+            [RunTag(key, str(value)[:LONGEST_TEXT]) for key, value in (tags or {}).items()],
         )
 
     def log_files(self, files: Mapping[str, bytes]) -> None:

@@ -9,8 +9,8 @@ from mlflow.exceptions import MlflowException
 from mlflow.models import Model
 
 from calibrant.errors import InputError, listing
-from calibrant.models.storage import load_model
-from calibrant.tracking.registry import downloaded, find_version, model_folder
+from calibrant.models.storage import load_model, model_folder
+from calibrant.tracking.registry import downloaded, find_version
 from calibrant.tracking.store import Store, open_store
 
 _FLAVOURS = ("sklearn", "lightgbm", "xgboost", "catboost")

@@ -12,7 +12,7 @@ from calibrant.config import make_config
 from calibrant.errors import InputError
 from calibrant.evaluation.assessment import METRICS
 from calibrant.flows.calibration import calibrate
-from calibrant.tracking.registry import fetch_model
+from calibrant.tracking.fetching import fetch_model
 from calibrant.tracking.store import open_store
 from samples import ROOT, graded, loans, metrics_of
 from services import BIN, ONE_CORE, ask_prefect, fresh_environment, started, wait_for

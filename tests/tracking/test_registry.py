@@ -11,7 +11,7 @@ import pytest
 
 from calibrant import load, predict
 from calibrant.servers.processes import HOST, answers, claim_port
-from calibrant.tracking.registry import fetch_model
+from calibrant.tracking.fetching import fetch_model
 from calibrant.tracking.store import open_store
 from samples import loans
 from services import BIN, fresh_environment, started, wait_for
