@@ -81,7 +81,7 @@ def publish(
 
 
 def publish_audit(
-    comparison: Comparison[Contender], config: Config, report: Path | None, log: bool
+    comparison: Comparison[Contender], config: Config, report: Path | None, log: bool, title: str
 ) -> Summary:
     """Take all the steps in this process. Without ``log``, only the winner needs figures."""
     if log:
@@ -92,5 +92,5 @@ def publish_audit(
         for each in comparison.ranked[::-1] if log else comparison.ranked[:1]:
             files = contender_files(each.name, colours[each.base], each.assessment, each.test)
             records.append(record_contender(run, each, comparison, files))
-        title, files = f"an audit of {config.experiment}", comparison_files(comparison)
+        files = comparison_files(comparison)
         return publish(title, comparison, files, records, config, report=report, run=run)

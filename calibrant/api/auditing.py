@@ -1,13 +1,14 @@
 """Judging arrays of probabilities."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from calibrant.api.findings import Findings, Reported
 from calibrant.arrays import Flags, Floats, Ints, complete
 from calibrant.config import Config, DataConfig
 from calibrant.data.cells import cell_text
@@ -23,7 +24,7 @@ _NOTATION = Notation(decimal=None)
 
 
 @dataclass(frozen=True, repr=False)
-class Audit:
+class Audit(Reported):
     """This is what `audit` found."""
 
     winner: str
@@ -33,6 +34,14 @@ class Audit:
     metrics: dict[str, float]
     """The winner's."""
     leaderboard: pd.DataFrame
+    _findings: Findings | None = field(default=None, compare=False)
+
+    def _repr_html_(self) -> str | None:
+        return self._inline() if self._findings else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves the curves out, whose classes a later release may change."""
+        return vars(self) | {"_findings": None}
 
     def __repr__(self) -> str:
         return "\n".join([self.reason, *self.warnings])
@@ -75,6 +84,7 @@ def audit(
         found.warnings,
         found.winner.metrics(),
         found.leaderboard(),
+        Findings("an audit", found, Config()),
     )
 
 

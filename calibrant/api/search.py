@@ -3,9 +3,11 @@
 Pickles name this module, so it never moves.
 """
 
-import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import replace
 from numbers import Integral
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -22,31 +24,40 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from calibrant.api.model import Model
+from calibrant.api.findings import Findings, Reported
+from calibrant.api.model import Model, unwrapped
+from calibrant.api.searching import (
+    array_dataset,
+    described_models,
+    frame_dataset,
+    given_split,
+    refitted,
+    stratified_split,
+    target_of,
+)
 from calibrant.arrays import Flags, Floats, Ints
 from calibrant.config import Config, make_config
-from calibrant.data.cells import cell_text, is_text
+from calibrant.data.cells import cell_text
 from calibrant.data.dataset import Dataset
 from calibrant.data.frames import to_pandas
-from calibrant.data.profile import survey
-from calibrant.data.schema import Column, Schema
-from calibrant.data.splitting import Fold, Split, checked_split, split_rows
+from calibrant.data.roles import read_weights
 from calibrant.data.table import Table
-from calibrant.data.target import Target
-from calibrant.errors import InputError, counted
+from calibrant.fetching import fetched_models
 from calibrant.pipeline import prepare, run_pipeline
 
 
-class CalibratedSearchCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class CalibratedSearchCV(Reported, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Train each model, calibrate it each way, and keep the best-calibrated informative one.
 
     Parameters
     ----------
-    models : names, or a dict of names and settings, as in a config. By default its four.
-    calibrators : names, by default raw, platt and isotonic.
+    models : a list of names and estimators, or a dict of names with estimators or settings. An
+        estimator is fitted anew, unless it is a ``FrozenEstimator``, a `Model` or a bare booster.
+    calibrators : names, as in a config. Both are by default a config's.
     cv : a number of stratified folds, which is lowered with a warning to the rows of the rarest
         class; or a splitter or list of splits, in which no row is held out twice.
     random_state : the seed.
+    config : any other settings, as a dict, a `Config` or the path of a YAML file.
 
     Attributes
     ----------
@@ -58,15 +69,17 @@ class CalibratedSearchCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        models: Sequence[str] | Mapping[str, Any] | None = None,
+        models: Any = None,
         calibrators: Sequence[str] | None = None,
         cv: Any = 5,
         random_state: int | None = 0,
+        config: Mapping[str, Any] | Config | str | Path | None = None,
     ) -> None:
         self.models = models
         self.calibrators = calibrators
         self.cv = cv
         self.random_state = random_state
+        self.config = config
 
     def fit(
         self,
@@ -76,19 +89,20 @@ class CalibratedSearchCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         groups: ArrayLike | None = None,
     ) -> Self:
         """Search on ``X``, which may be a frame with text and blanks. Groups stay in one fold."""
-        dataset, used = self._dataset(X := to_pandas(X), y, sample_weight, groups)
-        given = {"models": self.models, "calibrators": self.calibrators, "seed": self.random_state}
-        config = make_config(None, {key: each for key, each in given.items() if each is not None})
+        config, objects, warnings = self._settings()
+        dataset, used = self._dataset(X := to_pandas(X), y, sample_weight, groups, config)
         if self.cv is None or isinstance(self.cv, Integral):
-            folds = config.split.folds if self.cv is None else int(self.cv)
-            split = _stratified_split(dataset, folds, config.seed)
+            split = stratified_split(dataset, config)
         else:
-            split = _given_split(dataset, check_cv(self.cv).split(X, y, groups), used)
-        comparison = run_pipeline(prepare(dataset, config, split))
-        self.best_model_ = Model(comparison.winner.model)
-        self.best_name_, self.tied_ = comparison.winner.name, comparison.tied
-        self.reason_, self.warnings_ = comparison.reason, [*comparison.warnings, *dataset.notes]
-        self.leaderboard_ = comparison.leaderboard()
+            split = given_split(dataset, check_cv(self.cv).split(X, y, groups), used)
+        setup = prepare(dataset, config, split, fetched_models(config) | objects)
+        found = run_pipeline(setup)
+        found = replace(found, warnings=[*warnings, *found.warnings])
+        self._findings = Findings("a search", found, config, setup)
+        self.best_model_ = Model(found.winner.model)
+        self.best_name_, self.tied_ = found.winner.name, found.tied
+        self.reason_, self.warnings_ = found.reason, [*found.warnings, *found.notes]
+        self.leaderboard_ = found.leaderboard()
         return self
 
     def predict_proba(self, X: Any) -> Floats:
@@ -100,76 +114,88 @@ class CalibratedSearchCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             X = pd.DataFrame(X, columns=getattr(self, "feature_names_in_", None))
         elif list(X.columns) != list(self.feature_names_in_):
             validate_data(self, X, reset=False, skip_check_array=True)
-        return self.best_model_.predict_proba(X)
+        return self.best_model_.predict_proba(X)[:, self._order]
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Give each row's likeliest class."""
-        likeliest = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[likeliest]
+        """Give each row's likeliest class or, with costs, the one with the lower expected cost."""
+        probabilities = self.predict_proba(X)[:, self._order]
+        return self.classes_[self._order][
+            unwrapped(self.best_model_).predicted_classes(probabilities)
+        ]
+
+    @property
+    def _order(self) -> slice:
+        """The winner has the positive class second, which may be the first when they are sorted."""
+        same = unwrapped(self.best_model_).target.classes[0] == cell_text(self.classes_[0])
+        return slice(None, None, 1 if same else -1)
+
+    @property
+    def _repr_html_(self) -> Any:
+        return self._inline if hasattr(self, "_findings") else super()._repr_html_
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        if not hasattr(self, "_findings"):
+            return super()._repr_mimebundle_(**options)
+        return {"text/plain": f"{self!r}\n{self.reason_}", "text/html": self._inline()}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves out the other candidates and the rows, which only the plots need."""
+        return {key: value for key, value in super().__getstate__().items() if key != "_findings"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"config": None} | state)  # The first release had no config.
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
 
-    def _dataset(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> tuple[Dataset, Flags]:
+    def _settings(self) -> tuple[Config, dict[str, Any], list[str]]:
+        """Give the config, the models that are objects, and any warnings about those."""
+        source, given = self.config, {}
+        if isinstance(source, Mapping):
+            source, given = None, dict(deepcopy(source))
+        models = given.get("models") if self.models is None else self.models
+        described, objects = ({}, {}) if models is None else described_models(models)
+        chosen = {"models": None if models is None else described, "calibrators": self.calibrators}
+        given |= {key: value for key, value in chosen.items() if value is not None}
+        defaults = {"split.test_size": 0, "seed": self.random_state or 0}
+        defaults |= {"split.folds": int(self.cv)} if isinstance(self.cv, Integral) else {}
+        return make_config(source, given, defaults), objects, refitted(described, objects)
+
+    def _dataset(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, config: Config
+    ) -> tuple[Dataset, Flags]:
         """Make the dataset, and say which rows of X it holds: those of some weight."""
+        name = getattr(y, "name", None)
         if _has_names(X):
             validate_data(self, X, y, skip_check_array=True)
             y = column_or_1d(y, warn=True)
-            found = survey(Table.of(X, "X"), Config().data)
-            schema, values, notes = found.schema, found.values, found.notes
-            if not schema.columns:
-                raise InputError(f"X has no usable feature. {' '.join(found.notes)}")
+            if config.data.weight and sample_weight is None:
+                sample_weight = read_weights(Table.of(X, "X", dated=False), config.data.weight)
         else:
-            values, y = validate_data(self, X, y, dtype=float, ensure_all_finite="allow-nan")
-            schema = Schema(tuple(Column(f"x{at}", "number") for at in range(values.shape[1])))
-            notes = ()
-        check_consistent_length(values, y, groups)
+            X, y = validate_data(self, X, y, dtype=float, ensure_all_finite="allow-nan")
+        check_consistent_length(X, y, groups)
         check_classification_targets(y)
-        weights = _check_sample_weight(
-            sample_weight, values, dtype=np.float64, ensure_non_negative=True
-        )
+        weights = _check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
         used = weights > 0
-        self.classes_, outcomes = np.unique(y[used], return_inverse=True)
-        labels = tuple(map(cell_text, self.classes_))
-        if len(labels) < 2:
-            raise InputError(f"y has only one class, {labels[0]!r}. There must be at least two.")
-        members = tuple((label, at) for at, label in enumerate(labels))
-        target = Target("outcome", labels, members, is_text(pd.Series(self.classes_)))
-        kept = None if sample_weight is None else weights[used]
-        codes = _codes(groups, used)
-        return Dataset(schema, target, values[used], outcomes, kept, codes, notes=notes), used
-
-
-def _stratified_split(dataset: Dataset, folds: int, seed: int) -> Split:
-    sizes = np.bincount(dataset.outcomes)
-    if sizes.min() < folds:
-        rarest = dataset.target.classes[sizes.argmin()]
-        shortage = f"Class {rarest!r} has {counted(sizes.min(), 'row')}"
-        if sizes.min() < 2:
-            raise InputError(f"{shortage}. Merge it with another class or remove it.")
-        warnings.warn(f"{shortage}, so there are only that many folds.", stacklevel=3)
-    settings = {"split.folds": int(min(folds, sizes.min())), "split.test_size": 0}
-    return split_rows(dataset, make_config(None, settings).split, seed)
-
-
-def _given_split(dataset: Dataset, splits: Iterable[Fold], used: Flags) -> Split:
-    places = np.cumsum(used) - 1
-    folds = tuple(
-        (places[fitted][used[fitted]], places[scored][used[scored]]) for fitted, scored in splits
-    )
-    split = Split(np.arange(len(dataset)), np.arange(0), folds)
-    if len(folds) < 2 or np.bincount(split.scored).max() > 1:
-        raise InputError("cv must give at least two splits, and hold no row out twice.")
-    return checked_split(dataset, split)
+        self.classes_, codes = np.unique(y[used], return_inverse=True)
+        name = config.data.target or (name if isinstance(name, str) and name else "outcome")
+        target = target_of(self.classes_, name, config)
+        outcomes = np.array([code for _, code in target.labels])[codes]
+        dataset = (frame_dataset if _has_names(X) else array_dataset)(
+            X[used], outcomes, target, config
+        )
+        return replace(
+            dataset,
+            weights=None if sample_weight is None else weights[used],
+            groups=dataset.groups if groups is None else _codes(groups, used),
+        ), used
 
 
 def _has_names(X: Any) -> bool:
     return isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns)
 
 
-def _codes(groups: Any, used: Flags) -> Ints | None:
-    return (
-        None if groups is None else pd.factorize(np.asarray(groups)[used], use_na_sentinel=False)[0]
-    )
+def _codes(groups: Any, used: Flags) -> Ints:
+    return pd.factorize(np.asarray(groups)[used], use_na_sentinel=False)[0]

@@ -11,7 +11,20 @@ from typing import Annotated
 
 import typer
 
-from calibrant.cli import audit, demo, explain, init, inspect, monitor, predict, promote, run, up
+from calibrant.cli import (
+    audit,
+    demo,
+    explain,
+    init,
+    inspect,
+    monitor,
+    predict,
+    promote,
+    recalibrate,
+    run,
+    up,
+    validate,
+)
 from calibrant.cli.terminal import complain, prepare_terminal
 from calibrant.errors import DISK_FULL, InputError
 from calibrant.workspace.disk import disk_is_full
@@ -35,6 +48,8 @@ for _command in (
     predict.predict,
     explain.explain,
     audit.audit,
+    validate.validate,
+    recalibrate.recalibrate,
     monitor.monitor,
     promote.promote,
     promote.rollback,

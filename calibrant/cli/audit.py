@@ -1,12 +1,12 @@
 """The command `calibrant audit`."""
 
-from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from calibrant.cli import options
 from calibrant.cli.jobs import show_comparison
+from calibrant.cli.recalibrate import remedy
 from calibrant.cli.terminal import show_json, show_links, working
 from calibrant.errors import InputError
 
@@ -20,9 +20,7 @@ def audit(
     positive: options.Positive = None,
     group: options.Group = None,
     time: options.Time = None,
-    report: Annotated[
-        Path | None, Option(metavar="FILE", help="Write the HTML report here.")
-    ] = None,
+    report: options.Report = None,
     log: Annotated[bool, Option("--log", help="Log the audit to MLflow.")] = False,
     name: options.Name = None,
     config: options.ConfigFile = None,
@@ -48,17 +46,25 @@ def audit(
         )
         if chosen.data.target is None:
             raise InputError("Name the outcome with --target.")
-        if report and report.resolve() == Path(chosen.data.path or "").resolve():
-            raise InputError(f"The report would replace {report}. Choose another file.")
+        options.check_report(report, chosen)
         comparison, notes = audit_table(read_table(chosen.data, probability), probability, chosen)
         summary = comparison.summary()
         if report or log:
             from calibrant.publishing import publish_audit
 
-            summary = publish_audit(comparison, chosen, report, log)
+            title = f"an audit of {chosen.experiment}"
+            summary = publish_audit(comparison, chosen, report, log, title)
     if json:
         show_json(summary.document())
         return
     show_comparison(summary, notes)
-    if links := summary.links():
+    columns = probability if len(summary.classes) > 2 else [summary.winner]
+    flags: dict[str, Any] = {
+        "probability": columns,
+        "target": target,
+        "positive": positive,
+        "group": group,
+    }
+    flags |= {"time": time, "name": name, "config": config and str(config), "set": settings}
+    if links := summary.links() | remedy(comparison, data, flags):
         show_links(links)

@@ -41,13 +41,13 @@ def orchestrated(*modules: str, drawing: "Config | None" = None) -> Iterator[Non
             yield
 
 
-def checked_dataset(config: "Config") -> "Dataset":
+def checked_dataset(config: "Config", dataset: "Dataset | None" = None) -> "Dataset":
     """Find all that can be wrong with the input, before anything is started or written."""
     from calibrant.data.dataset import load_dataset
     from calibrant.fetching import fetched_models
     from calibrant.pipeline import prepare
 
-    return prepare(load_dataset(config), config, given=fetched_models(config)).sample
+    return prepare(dataset or load_dataset(config), config, given=fetched_models(config)).sample
 
 
 def calibrated(config: "Config", dataset: "Dataset") -> "RunSummary":
@@ -73,7 +73,7 @@ def show_comparison(summary: "Summary", notes: Sequence[str]) -> None:
     subject = repr(classes[1]) if len(classes) == 2 else f"{len(classes)} classes"
     show(f"\nProbabilities of {subject}", "bold")
     styles = ["" if candidate.calibrated else "dim" for candidate in summary.candidates]
-    show_table(leaderboard_rows(summary), range(3, 8), ["bold green", *styles[1:]])
+    show_table(leaderboard_rows(summary), range(3, 8), ["bold green", *styles[1:], "dim"])
     show(leaderboard_key(summary), "dim")
     for rows in (subgroup_rows(summary), grade_rows(summary)):
         if rows[1:]:

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from calibrant.errors import InputError
+
 if TYPE_CHECKING:
     from calibrant.config import Config
 
@@ -58,17 +60,26 @@ Interval = Annotated[
 WhatIf = Annotated[
     bool, Option("--what-if", help="Add the smallest changes that give another prediction.")
 ]
+Report = Annotated[Path | None, Option(metavar="FILE", help="Write the HTML report here.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 
 
-def config_from(file: Path | None, settings: list[str] | None, flags: dict[str, Any]) -> "Config":
-    """The file's settings, under those of ``--set``, under the flags that were given."""
+def config_from(
+    file: Path | None,
+    settings: list[str] | None,
+    flags: dict[str, Any],
+    defaults: dict[str, Any] | None = None,
+) -> "Config":
+    """Give the flags' settings, over those of ``--set``, over the file's, over ``defaults``."""
     from calibrant.config import make_config, parse_settings
 
     given = {key: value for key, value in flags.items() if value not in (None, [])}
-    config = make_config(file, parse_settings(settings or []) | given)
     if "data.drop" in given and file:  # The flag adds to the file's list.
-        config = make_config(
-            config, {"data.drop": make_config(file).data.drop + given["data.drop"]}
-        )
-    return config
+        given["data.drop"] = make_config(file).data.drop + given["data.drop"]
+    return make_config(file, parse_settings(settings or []) | given, defaults)
+
+
+def check_report(report: Path | None, config: "Config") -> None:
+    """Refuse to write a report over the table."""
+    if report and report.resolve() == Path(config.data.path or "").resolve():
+        raise InputError(f"The report would replace {report}. Choose another file.")

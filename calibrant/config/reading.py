@@ -50,15 +50,22 @@ for _tag, _pattern in {
 
 
 def make_config(
-    source: Config | Path | str | None = None, overrides: Mapping[str, Any] | None = None
+    source: Config | Path | str | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    defaults: Mapping[str, Any] | None = None,
 ) -> Config:
-    """Read a file's settings, and lay ``overrides`` such as ``{"split.folds": 10}`` over them."""
+    """Give the settings of a file, with ``overrides`` such as ``{"split.folds": 10}`` over them.
+
+    ``defaults`` only apply where neither says anything.
+    """
     if isinstance(source, Config):
-        settings = source.model_dump()
+        settings = source.model_dump(exclude_unset=bool(defaults))
     else:
         settings = _read_file(Path(source)) if source else {}
     for key, value in (overrides or {}).items():
         _assign(settings, key, value)
+    for key, value in (defaults or {}).items():
+        _assign(settings, key, value, unless_set=True)
     try:
         return Config.model_validate(settings)
     except ValidationError as error:
@@ -143,7 +150,7 @@ def _refuse_expansion(document: yaml.Node | None, place: str) -> None:
     raise InputError(f"{place} expands to over {_MAX_VALUES:,} values, too many for a config.")
 
 
-def _assign(settings: dict[str, Any], key: str, value: Any) -> None:
+def _assign(settings: dict[str, Any], key: str, value: Any, unless_set: bool = False) -> None:
     *sections, last = key.split(".")
     if sections[:1] == ["models"]:  # A setting of one model keeps the other models.
         models = settings.get("models") or Config().model_dump()["models"]
@@ -156,7 +163,7 @@ def _assign(settings: dict[str, Any], key: str, value: Any) -> None:
         settings = settings[section]
         if not isinstance(settings, dict):
             raise InputError(f"Cannot set {key}: {section} has no settings under it.")
-    settings[last] = value
+    settings[last] = settings.get(last, value) if unless_set else value
 
 
 def _first_problem(error: ValidationError) -> str:

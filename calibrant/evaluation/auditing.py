@@ -5,21 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from calibrant.arrays import Flags, Floats, complete
+from calibrant.arrays import Flags, Floats, Ints, complete
 from calibrant.config import Config
 from calibrant.data import roles
 from calibrant.data.base_rate import describe_base_rate, weights_at
 from calibrant.data.breakdown import Breakdown, read_breakdown, read_searched
-from calibrant.data.cells import name_key
 from calibrant.data.dataset import check_evaluation, rows_with_outcomes
 from calibrant.data.numbers import read_numbers
 from calibrant.data.table import Table
-from calibrant.data.target import Target, find_target
-from calibrant.errors import InputError, listing
+from calibrant.data.target import Target, find_target, probability_columns
 from calibrant.evaluation.assessment import assess
 from calibrant.evaluation.candidates import Contender
 from calibrant.evaluation.comparison import Comparison, compare
 from calibrant.evaluation.predictions import Predictions
+from calibrant.models.inheritance import inherited_target
+from calibrant.models.model import CalibratedModel
 
 _ROUNDING = 0.02
 
@@ -35,19 +35,47 @@ def audit_table(
     target = find_target(table[options.target or ""], table.notation, options, fewest=1)
     table, outcomes = rows_with_outcomes(table, target, options)
     if len(target.classes) > 2:
-        sources = {"probability": [_column_of(label, columns, target) for label in target.classes]}
+        sources = {"probability": probability_columns(columns, target)}
     else:
         sources = {name: [name] for name in columns}
+    given = {name: _read_probabilities(table, names) for name, names in sources.items()}
+    return _judge_table(given, outcomes, target, table, config, ignored=columns)
+
+
+def validate_model(
+    model: CalibratedModel, table: Table, config: Config
+) -> tuple[Comparison[Contender], tuple[str, ...]]:
+    """Judge a stored model on a table with outcomes, beside the held-out rows of its training."""
+    table = table.read_like(model.schema.notation)
+    target = inherited_target(model, table, config)
+    table, outcomes = rows_with_outcomes(table, target, config.data)
+    reading = model.schema.read(table).checked(table.origin)
+    table = replace(table, notes=(*table.notes, *reading.notes))
+    given = {model.name: model.probabilities(reading.values)}
+    found, notes = _judge_table(given, outcomes, target, table, config)
+    before = Predictions(model.reference.outcomes, model.reference.probabilities)
+    training = assess(before, target.classes, config.evaluation, config.seed)
+    return replace(found, training=Contender("in training", before, training, None)), notes
+
+
+def _judge_table(
+    probabilities: Mapping[str, Floats],
+    outcomes: Ints,
+    target: Target,
+    table: Table,
+    config: Config,
+    ignored: Collection[str] = (),
+) -> tuple[Comparison[Contender], tuple[str, ...]]:
     weights, groups, times = roles.read_structure(table, config)
     notes = [table.read_as]
-    if options.base_rate is not None:
-        notes.append(describe_base_rate(options.base_rate, target, outcomes, weights))
-        weights = weights_at(options.base_rate, target, outcomes, weights)
+    if (base_rate := config.data.base_rate) is not None:
+        notes.append(describe_base_rate(base_rate, target, outcomes, weights))
+        weights = weights_at(base_rate, target, outcomes, weights)
     forecasts = {
-        name: Predictions(outcomes, _read_probabilities(table, names), weights, groups, times)
-        for name, names in sources.items()
+        name: Predictions(outcomes, each, weights, groups, times)
+        for name, each in probabilities.items()
     }
-    found = evaluate(forecasts, target, config, table, ignored=columns, notes=notes)
+    found = evaluate(forecasts, target, config, table, ignored=ignored, notes=notes)
     return found, tuple(note for note in found.notes if note != table.read_as)
 
 
@@ -95,14 +123,3 @@ def _read_probabilities(table: Table, columns: Sequence[str]) -> Floats:
     for column, wrong, wanted in probability_rules(matrix):
         roles.refuse_rows(table, columns[column], wrong, wanted)
     return complete(matrix)
-
-
-def _column_of(label: str, columns: Sequence[str], target: Target) -> str:
-    """Find the shortest name that ends in the class's, since ``p_VF`` also ends in ``F``."""
-    named = [name for name in columns if name_key(name).endswith(name_key(label))]
-    if not named or len(columns) != len(target.classes):
-        raise InputError(
-            f"Column {target.name!r} has the classes {listing(target.classes)}. Name the positive "
-            "one, or give a probability for each class, in columns whose names end in the class's."
-        )
-    return min(named, key=len)

@@ -42,6 +42,8 @@ class Comparison(Generic[Entry]):
     """Subgroups, segments and grades are the winner's."""
     notes: tuple[str, ...] = ()
     """These say how the table was read."""
+    training: Contender | None = None
+    """Where a stored model is validated, this is how it did on held-out rows in training."""
 
     @property
     def winner(self) -> Entry:
@@ -65,23 +67,26 @@ class Comparison(Generic[Entry]):
             simplest=self.simplest,
             reason=self.reason,
             warnings=self.warnings,
-            candidates=[
-                CandidateSummary(
-                    name=each.name,
-                    rank=rank,
-                    verdict=each.assessment.verdict,
-                    calibrated=each.assessment.calibrated,
-                    events_needed=each.assessment.judgement.events_needed,
-                    metrics={"rank": rank, **each.metrics()},
-                )
-                for rank, each in enumerate(self.ranked, 1)
-            ],
+            candidates=[_line(each, rank) for rank, each in enumerate(self.ranked, 1)],
+            training=_line(self.training, 0) if self.training else None,
             subgroups=finite(self.subgroups.to_dict("records")),
             segments=self.segments,
             grades=finite(self.grades.to_dict("records")),
             classes=list(self.target.classes),
             notes=list(self.notes),
         )
+
+
+def _line(contender: Contender, rank: int) -> CandidateSummary:
+    found = contender.assessment
+    return CandidateSummary(
+        name=contender.name,
+        rank=rank,
+        verdict=found.verdict,
+        calibrated=found.calibrated,
+        events_needed=found.judgement.events_needed,
+        metrics={"rank": rank, **contender.metrics()},
+    )
 
 
 def finite(document: Any) -> Any:

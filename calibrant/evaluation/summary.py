@@ -84,6 +84,8 @@ class Summary(Result):
     reason: str
     warnings: list[str]
     candidates: list[CandidateSummary]
+    training: CandidateSummary | None = None
+    """A model that is validated had these figures on held-out rows in training."""
     subgroups: list[SubgroupSummary]
     segments: list[Segment] = Field(default_factory=list)
     grades: list[GradeSummary] = Field(default_factory=list)

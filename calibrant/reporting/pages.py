@@ -19,6 +19,7 @@ from calibrant.explanation.study import Case, Study
 from calibrant.formatting import exact_percent, in_points, number, percent, points, significant
 from calibrant.reporting.cases import describe_answer
 from calibrant.reporting.style import colours_of
+from calibrant.reporting.text import grade_rows, leaderboard_key, leaderboard_rows, subgroup_rows
 
 Files = dict[str, bytes]
 """Contents by path."""
@@ -59,8 +60,14 @@ def comparison_page(
     config: Config,
     dataset: Dataset | None = None,
     studies: Sequence[Study] = (),
+    *,
+    by_command: bool = True,
 ) -> str:
-    """Write a run's report, or without ``dataset`` an audit's. ``figures`` include the winner's."""
+    """Write a run's report, or without ``dataset`` an audit's. ``figures`` include the winner's.
+
+    A result that came ``by_command`` says how to get it again.
+    """
+    command = "run" if dataset else "validate" if comparison.training else "audit"
     return render(
         "comparison.html",
         title=title,
@@ -71,10 +78,20 @@ def comparison_page(
         threshold=config.evaluation.costs.threshold if config.evaluation.costs else 0.5,
         target=comparison.target,
         figures=figures,
-        settings=config_text(config),
+        command=command * by_command,
+        settings=config_text(config) if by_command else "",
         notes=comparison.notes,
         dataset=dataset,
         studies=studies,
+    )
+
+
+def inline_page(comparison: Comparison[Contender], figure: bytes) -> str:
+    """Write the few lines and the one figure that a notebook shows of a result."""
+    summary = comparison.summary()
+    tables = [leaderboard_rows(summary), subgroup_rows(summary), grade_rows(summary)]
+    return render(
+        "inline.html", summary=summary, tables=tables, figure=figure, key=leaderboard_key(summary)
     )
 
 

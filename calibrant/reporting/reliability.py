@@ -80,6 +80,29 @@ def reliability_figure(name: str, assessment: Assessment, colour: str) -> Figure
     return figure
 
 
+def draw_curves(ax: Axes, contenders: Sequence[Contender]) -> None:
+    """Draw reliability curves on any axes, in the band that the first would have if calibrated."""
+    first, colours = contenders[0].assessment, colours_of(each.base for each in contenders)
+    _frame(ax, "Top label" * (len(first.curves) > 1), first.base_rate)
+    band = first.headline_curves.binned[["predicted", "band_low", "band_high"]].to_numpy().T
+    ax.fill_between(*band, color=BAND, label="Band of a calibrated model")
+    for each in contenders:
+        curve = each.assessment.headline_curves.binned
+        style = {"color": colours[each.base], "label": f" {plain(each.name)}"} | line_of(
+            each.method
+        )
+        ax.plot(curve["predicted"], curve["observed"], **style)
+    ax.legend(loc="upper left", frameon=False)
+
+
+@drawn
+def curves_figure(contenders: Sequence[Contender]) -> Figure:
+    """Draw the contenders' reliability curves in one small panel."""
+    figure, (ax,) = _grid(1, 1, (4.4, 4.1))
+    draw_curves(ax, contenders)
+    return figure
+
+
 @drawn
 def classwise_figure(assessment: Assessment, colour: str) -> Figure:
     """Draw a reliability curve for each class against the rest."""

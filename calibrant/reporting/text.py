@@ -13,7 +13,7 @@ def leaderboard_rows(summary: Summary) -> list[list[str]]:
     """Give a heading, and then a row for each candidate."""
     return [["#", "Candidate", "Verdict", "Brier", "AUC", "O/E", "Slope", "Error"]] + [
         [
-            f"{each.rank}{'=' * (each.name in summary.tied)}",
+            f"{each.rank or ''}{'=' * (each.name in summary.tied)}",
             each.name,
             each.verdict,
             significant(each["brier"]),
@@ -22,7 +22,7 @@ def leaderboard_rows(summary: Summary) -> list[list[str]]:
             number(each["calibration_slope"], 2),
             "-".join(in_points(each[f"calibration_error_{end}"]) for end in ("low", "high")),
         ]
-        for each in summary.candidates
+        for each in filter(None, [*summary.candidates, summary.training])
     ]
 
 

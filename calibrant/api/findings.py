@@ -1,0 +1,97 @@
+"""A result in Python shows itself in a notebook, draws its curves, and writes its report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from calibrant.config import Config
+from calibrant.errors import InputError, suggestion
+from calibrant.evaluation.candidates import Candidate, Contender
+from calibrant.evaluation.comparison import Comparison
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from calibrant.pipeline import Setup
+
+_MOST_CURVES = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """These are what a search or an audit keeps, to show its result from."""
+
+    title: str
+    comparison: Comparison[Contender]
+    config: Config
+    setup: "Setup | None" = None
+
+    def telling(self) -> list[Contender]:
+        """Pick the winner with its uncalibrated self, or else the best of an audit's columns."""
+        winner, *others = self.comparison.ranked
+        if self.setup:
+            others = [each for each in others if each.base == winner.base and each.method == "raw"]
+        return [winner, *others][:_MOST_CURVES]
+
+
+class Reported:
+    """This gives a result its plot, its report and its form in a notebook."""
+
+    _findings: Findings | None
+
+    def plot(self, ax: "Axes | None" = None, *, names: Sequence[str] | None = None) -> "Axes":
+        """Draw reliability curves on ``ax``, or on new axes, and give the axes.
+
+        ``names`` are those of the leaderboard. By default a search draws its winner before and
+        after calibration, and an audit its best six.
+        """
+        from calibrant.reporting.reliability import draw_curves
+
+        found = self._found()
+        by_name = {each.name: each for each in found.comparison.ranked}
+        names = [names] if isinstance(names, str) else list(names or [])
+        for name in names:
+            if name not in by_name:
+                raise InputError(f"There is no candidate {name!r}. {suggestion(name, by_name)}")
+        if ax is None:
+            import matplotlib.pyplot as plt
+
+            ax = plt.subplots(figsize=(5, 5))[1]
+        draw_curves(ax, [by_name[name] for name in names] or found.telling())
+        return ax
+
+    def report(self, path: str | Path) -> Path:
+        """Write the full report as one HTML file, and give its path."""
+        from calibrant.explanation.study import study_model
+        from calibrant.reporting import artifacts
+        from calibrant.reporting.pages import comparison_page
+        from calibrant.reporting.style import colours_of
+        from calibrant.workspace.folders import write_report
+
+        found, studies = self._found(), []
+        comparison, config, setup = found.comparison, found.config, found.setup
+        winner = comparison.winner
+        colour = colours_of(each.base for each in comparison.ranked)[winner.base]
+        files = artifacts.comparison_files(comparison)
+        files |= artifacts.contender_files(winner.name, colour, winner.assessment, winner.test)
+        if setup and isinstance(winner, Candidate) and config.explain.candidates != "none":
+            studies.append(study_model(winner.model, setup.dataset, setup.split, config))
+            files |= artifacts.study_files(studies[0], colour)
+        dataset = setup.dataset if setup else None
+        page = comparison_page(
+            found.title, comparison, files, config, dataset, studies, by_command=False
+        )
+        return write_report(Path(path), page)
+
+    def _inline(self) -> str:
+        from calibrant.reporting.pages import inline_page
+        from calibrant.reporting.reliability import curves_figure
+
+        found = self._found()
+        return inline_page(found.comparison, curves_figure(found.telling()))
+
+    def _found(self) -> Findings:
+        if (found := getattr(self, "_findings", None)) is None:
+            raise InputError("There is nothing to show before a fit, and a pickle keeps no curves.")
+        return found
