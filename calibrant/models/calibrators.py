@@ -18,7 +18,7 @@ from calibrant.models.logistic import (
 )
 from calibrant.models.scorers import Link
 
-_NEVER_CERTAIN = 1e-9
+NEVER_CERTAIN = 1e-9
 
 Fit = Callable[[Floats, Floats, Floats], Floats]
 """A fit takes scores, outcomes as 0 or 1, and weights, and gives parameters."""
@@ -68,7 +68,7 @@ class Calibrator:
             pairs = enumerate(self._arrays)
             mapped = np.stack([method.apply(each, scores[..., at]) for at, each in pairs], axis=-1)
         if method.calibrates:
-            mapped = mapped.clip(_NEVER_CERTAIN, 1 - _NEVER_CERTAIN)
+            mapped = mapped.clip(NEVER_CERTAIN, 1 - NEVER_CERTAIN)
         return mapped if mapped.shape[-1] == 1 else complete(mapped)
 
     @cached_property

@@ -36,7 +36,7 @@ class Wrapped(Scorer):
     def totals_along(self, rows: Floats, background: Floats, orders: Ints) -> Floats:
         """Follow the member's paths, which stand still at each column that it does not have."""
         places = np.full(orders.shape[2], -1)
-        places[self._positions] = np.arange(len(self._positions))
+        places[self.positions] = np.arange(len(self.positions))
         moves = places[orders] >= 0
         totals = self.members[0].totals_along(
             self._member_values(rows),
@@ -60,7 +60,8 @@ class Wrapped(Scorer):
         return in_our_classes(scores, self.classes, "probability")
 
     @cached_property
-    def _positions(self) -> list[int]:
+    def positions(self) -> list[int]:
+        """List where each of the member's columns is among ours."""
         keys = list(map(name_key, names := self.schema.names))
         return [
             names.index(name) if name in names else keys.index(name_key(name))
@@ -68,14 +69,14 @@ class Wrapped(Scorer):
         ]
 
     def _member_values(self, values: Floats) -> Floats:
-        theirs, taken = self.member_schema or self.schema, values[:, self._positions]
-        for at, (position, column) in enumerate(zip(self._positions, theirs.columns, strict=True)):
+        theirs, taken = self.member_schema or self.schema, values[:, self.positions]
+        for at, (position, column) in enumerate(zip(self.positions, theirs.columns, strict=True)):
             if (ours := self.schema.columns[position]) != column:
-                taken[:, at] = _translated(taken[:, at], ours, column, theirs)
+                taken[:, at] = translated(taken[:, at], ours, column, theirs)
         return np.ascontiguousarray(taken)
 
 
-def _translated(values: Floats, ours: Column, theirs: Column, schema: Schema) -> Floats:
+def translated(values: Floats, ours: Column, theirs: Column, schema: Schema) -> Floats:
     """Read our values as the member's column would have read their cells."""
     if "category" not in (ours.kind, theirs.kind):
         return theirs.finite(ours.numbers(values))
