@@ -323,7 +323,8 @@ def _reference(out_of_fold: Predictions, test: Predictions, setup: Setup) -> Ref
     rows, held_out = (setup.split.test, test) if enough else (setup.split.scored, out_of_fold)
     kept = representative_rows(len(rows), held_out.weights, REFERENCE_ROWS, setup.config.seed)
     values = setup.dataset.values[rows[kept]]
-    return Reference(values, held_out.outcomes[kept], held_out.probabilities[kept])
+    groups = None if held_out.groups is None else held_out.groups[kept]
+    return Reference(values, held_out.outcomes[kept], held_out.probabilities[kept], groups)
 
 
 def _provenance(fit: BaseFit, grouped_by: list[int], setup: Setup) -> Provenance:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from calibrant.config import Config, make_config
-from calibrant.data.dataset import Dataset, make_dataset
+from calibrant.data.cells import cell_text, is_text
+from calibrant.data.dataset import Dataset, fewest_class_rows, make_dataset, read_test_table
 from calibrant.data.reading import read_table
 from calibrant.data.roles import named_columns
 from calibrant.data.table import Table
@@ -23,66 +24,77 @@ EVENTS_FOR_A_SLOPE = 25
 EVENTS_FOR_A_TEST = 200
 """From this many, there are enough for isotonic regression, a test set and folds in time."""
 
+Configured = Callable[[dict[str, Any]], Config]
+"""This gives the user's settings over the defaults that it is passed."""
 
-def recalibration(
-    trained: Any, configured: Callable[[dict[str, Any]], Config]
-) -> tuple[Config, Dataset]:
-    """Settle the settings, and read the table. ``trained`` is the model, or None for its scores.
 
-    ``configured`` gives the user's settings over the defaults that it is passed.
-    """
-    stored = trained if isinstance(trained, CalibratedModel) else None
-    defaults: dict[str, Any] = {"data.columns": list(stored.schema.headings)} if stored else {}
-    table = read_table(configured(defaults).data, stored.schema.names if stored else ())
-    if stored:
-        table = table.read_like(stored.schema.notation)
-        defaults |= _as_in_training(stored, table)
-    config = configured(defaults)
-    if config.data.target is None:
-        raise InputError("Name the outcome with --target.")
-    inherits = stored is not None and config.data.positive == defaults["data.positive"]
-    if stored and inherits:
-        target = inherited_target(stored, table, config)
+def recalibration(trained: Any, configured: Configured) -> tuple[Config, Dataset]:
+    """Settle the settings, and read the table. ``trained`` is the model, or None for its scores."""
+    if isinstance(trained, CalibratedModel):
+        table, target, defaults = _as_in_training(trained, configured)
     else:
-        target = find_target(table[config.data.target], table.notation, config.data, fewest=2)
+        table, target, defaults = _afresh(configured({}))
+    if trained is None:  # A score's only reason is itself.
+        defaults["explain.candidates"] = "none"
     events = _rarest(target, table)
     if events < EVENTS_FOR_A_TEST:
         defaults.pop("data.time", None)
-    only_margins = trained is not None and not stored and link_of(trained) == "margin"
-    config = configured(defaults := defaults | _for_size(events, only_margins))
+    margins = not isinstance(trained, CalibratedModel | None) and link_of(trained) == "margin"
+    config = configured(defaults | _for_size(events, margins))
     unused = _unused(trained, table, config)
     config = make_config(config, {"data.drop": [*config.data.drop, *unused]})
-    test = None
-    if path := config.data.test_path:
-        test = read_table(config.data.model_copy(update={"path": path}), list(table.frame.columns))
-    dataset = make_dataset(table, config, test, target if inherits else None)
+    dataset = make_dataset(table, config, read_test_table(table, config), target)
     if events < EVENTS_FOR_A_SLOPE and config.calibrators == ["raw", "intercept"]:
         note = f"The rarest class has {counted(events, 'row')}, so only an intercept is fitted."
         dataset = replace(dataset, notes=(note, *dataset.notes))
     return config, dataset
 
 
-def _as_in_training(model: CalibratedModel, table: Table) -> dict[str, Any]:
-    """A small table can mislead about a column's kind, and about which class is positive."""
-    settings, target = inherited_settings(model, table), model.target
-    positive = [label for label, code in target.labels if code == 1 and len(target.classes) == 2]
-    kinds = {each.name: each.kind for each in model.schema.columns if table.find(each.name)}
+def _afresh(config: Config) -> tuple[Table, Target, dict[str, Any]]:
+    table, options = read_table(config.data), config.data
+    if options.target is None:
+        raise InputError("Name the outcome with --target.")
+    cells = table[options.target]
+    target = find_target(cells, table.notation, options, fewest_class_rows(config))
+    return table, replace(target, is_text=table.typed and is_text(cells)), {}
+
+
+def _as_in_training(
+    model: CalibratedModel, configured: Configured
+) -> tuple[Table, Target, dict[str, Any]]:
+    """Take the kinds and classes from the model, since a small table can mislead about both."""
+    options = configured({"data.columns": list(model.schema.headings)}).data
+    table = read_table(options, model.schema.names).read_like(model.schema.notation)
+    settings = inherited_settings(model, table)
+    target = inherited_target(model, table, configured(settings))
     policy = model.policy.model_dump(exclude_defaults=True)
     settings |= {f"explain.{key}": value for key, value in policy.items()}
-    return settings | {"data.positive": positive, "data.kinds": kinds}
+    kinds = {each.name: each.kind for each in model.schema.columns if table.find(each.name)}
+    settings |= {"data.kinds": kinds, "monotone": model.provenance.monotone}
+    if len(target.classes) == 2:
+        cells = table[target.name].drop_duplicates()
+        positive = cells[target.read(cells, table.notation)[0] == 1]
+        settings["data.positive"] = sorted(map(cell_text, positive))
+    return table, target, settings
 
 
 def _rarest(target: Target, table: Table) -> int:
     outcomes, _ = target.read(table[target.name], table.notation)
-    return int(np.bincount(outcomes[outcomes >= 0], minlength=len(target.classes)).min())
+    sizes = np.bincount(outcomes[outcomes >= 0], minlength=len(target.classes))
+    if sizes.min() < 2:
+        raise InputError(
+            f"Class {target.classes[sizes.argmin()]!r} has {counted(sizes.min(), 'row')} in "
+            f"{table.origin}, and each needs at least 2. Add rows."
+        )
+    return int(sizes.min())
 
 
-def _for_size(events: int, only_margins: bool) -> dict[str, Any]:
+def _for_size(events: int, margins: bool) -> dict[str, Any]:
     calibrators = ["raw", "intercept"]
-    calibrators += ["platt", "matrix"] * (events >= EVENTS_FOR_A_SLOPE or only_margins)
+    calibrators += ["platt", "matrix"] * (events >= EVENTS_FOR_A_SLOPE or margins)
     if events >= EVENTS_FOR_A_TEST:
         return {"calibrators": [*calibrators, "isotonic"]}
-    return {"calibrators": calibrators, "split.test_size": 0, "split.folds": min(5, max(2, events))}
+    return {"calibrators": calibrators, "split.test_size": 0, "split.folds": min(5, events)}
 
 
 def _unused(trained: Any, table: Table, config: Config) -> list[str]:

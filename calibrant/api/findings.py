@@ -28,11 +28,13 @@ class Findings:
     setup: "Setup | None" = None
 
     def telling(self) -> list[Contender]:
-        """Pick the winner with its uncalibrated self, or else the best of an audit's columns."""
-        winner, *others = self.comparison.ranked
-        if self.setup:
-            others = [each for each in others if each.base == winner.base and each.method == "raw"]
-        return [winner, *others][:_MOST_CURVES]
+        """Pick the winner's model before and after calibration, or an audit's best columns."""
+        ranked = self.comparison.ranked
+        if not self.setup:
+            return ranked[:_MOST_CURVES]
+        own = [each for each in ranked if each.base == ranked[0].base]
+        before = [each for each in own if each.method == "raw"]
+        return [each for each in own if each.method != "raw"][:1] + before
 
 
 class Reported:

@@ -4,16 +4,18 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from calibrant.arrays import Floats
-from calibrant.errors import InputError
+from calibrant.api.scikit_learn import Fitted, scikit_learn_is_asking
+from calibrant.arrays import Floats, Ints
+from calibrant.errors import InputError, listing
 from calibrant.models.model import CalibratedModel
 from calibrant.models.storage import load_model, save_model
 
 
-class Model:
+class Model(Fitted):
     """A classifier with calibrated probabilities. Get one from `load` or `CalibratedSearchCV`."""
 
     def __init__(self, _model: CalibratedModel, /) -> None:
@@ -25,16 +27,52 @@ class Model:
 
     @property
     def classes_(self) -> NDArray[Any]:
-        """The classes, in the order of the probabilities. Of two, the second is the positive."""
-        return self._model.classes.copy()
+        """Give the classes in the order of the probabilities. Of two, the second is positive."""
+        return self._model.classes[self._order()]
 
     def predict_proba(self, frame: pd.DataFrame) -> Floats:
-        """``(rows, classes)`` probabilities. Columns are found by name; others are ignored."""
-        return self._model.probabilities(self._model.schema.values_of(frame))
+        """Give ``(rows, classes)`` probabilities. Columns are found by name, others ignored."""
+        return self._probabilities(frame)[:, self._order()]
 
     def predict(self, frame: pd.DataFrame) -> NDArray[Any]:
-        """The likeliest class or, for a model with costs, the one with the lower expected cost."""
-        return self._model.decisions(self.predict_proba(frame))
+        """Give each row's likeliest class or, with costs, the one with the lower expected cost."""
+        return self._model.decisions(self._probabilities(frame))
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Give the share of rows that `predict` gets right, which is scikit-learn's default."""
+        model = self._model
+        outcomes, unknown = model.target.read(pd.Series(np.ravel(y)), model.schema.notation)
+        if unknown:
+            raise InputError(f"y has classes that the model lacks: {listing(unknown)}.")
+        right = model.predicted_classes(self._probabilities(X)) == outcomes
+        weights = (outcomes >= 0) * np.asarray(1 if sample_weight is None else sample_weight)
+        return float(np.average(right, weights=weights))
+
+    def save(self, folder: str | Path) -> Path:
+        """Write a folder that `load`, ``--model`` and MLflow's server take, and give its path.
+
+        It replaces a model that was saved there, and nothing else.
+        """
+        from calibrant.tracking.keeping import save_to_folder
+
+        save_to_folder(self._model, Path(folder))
+        return Path(folder)
+
+    def register(self, name: str) -> str:
+        """Make this a new version of a registered model, and give that version's URI.
+
+        As after a run, the first version is the champion, and a later one the challenger.
+        """
+        from calibrant.tracking.keeping import register_model
+
+        return f"models:/{name}/{register_model(self._model, name)}"
+
+    def _probabilities(self, frame: pd.DataFrame) -> Floats:
+        return self._model.probabilities(self._model.schema.values_of(frame))
+
+    def _order(self) -> Ints:
+        classes = self._model.classes
+        return classes.argsort() if scikit_learn_is_asking() else np.arange(len(classes))
 
     def __getstate__(self) -> dict[str, bytes]:
         """A pickle holds the files of the stored format, so it opens in later releases too."""
@@ -60,6 +98,7 @@ def load(model: str | Path) -> Model:
 
 
 def unwrapped(model: object) -> CalibratedModel:
+    """Give the model that the other layers pass around, and refuse any other object."""
     if not isinstance(model, Model):
         raise InputError(
             f"A {type(model).__name__} is no Calibrant model. "

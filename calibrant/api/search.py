@@ -45,6 +45,8 @@ from calibrant.data.table import Table
 from calibrant.fetching import fetched_models
 from calibrant.pipeline import prepare, run_pipeline
 
+_USUAL_FOLDS = 5
+
 
 class CalibratedSearchCV(Reported, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Train each model, calibrate it each way, and keep the best-calibrated informative one.
@@ -57,7 +59,8 @@ class CalibratedSearchCV(Reported, ClassifierMixin, BaseEstimator):  # type: ign
     cv : a number of stratified folds, which is lowered with a warning to the rows of the rarest
         class; or a splitter or list of splits, in which no row is held out twice.
     random_state : the seed.
-    config : any other settings, as a dict, a `Config` or the path of a YAML file.
+    config : any other settings, as a dict, a `Config` or the path of a YAML file. The arguments
+        above override it, unless they are left at their defaults.
 
     Attributes
     ----------
@@ -71,7 +74,7 @@ class CalibratedSearchCV(Reported, ClassifierMixin, BaseEstimator):  # type: ign
         self,
         models: Any = None,
         calibrators: Sequence[str] | None = None,
-        cv: Any = 5,
+        cv: Any = _USUAL_FOLDS,
         random_state: int | None = 0,
         config: Mapping[str, Any] | Config | str | Path | None = None,
     ) -> None:
@@ -159,9 +162,11 @@ class CalibratedSearchCV(Reported, ClassifierMixin, BaseEstimator):  # type: ign
         described, objects = ({}, {}) if models is None else described_models(models)
         chosen = {"models": None if models is None else described, "calibrators": self.calibrators}
         given |= {key: value for key, value in chosen.items() if value is not None}
-        defaults = {"split.test_size": 0, "seed": self.random_state or 0}
-        defaults |= {"split.folds": int(self.cv)} if isinstance(self.cv, Integral) else {}
-        return make_config(source, given, defaults), objects, refitted(described, objects)
+        given |= {"seed": self.random_state} if self.random_state else {}
+        if isinstance(self.cv, Integral) and self.cv != _USUAL_FOLDS:
+            given["split.folds"] = int(self.cv)
+        config = make_config(source, given, {"split.test_size": 0})
+        return config, objects, refitted(described, objects)
 
     def _dataset(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, config: Config

@@ -55,6 +55,9 @@ def _by_name(models: Any) -> dict[str, Any]:
         if isinstance(model, str):
             named[model] = None
             continue
+        if isinstance(model, tuple):  # A name with its estimator, as in a pipeline.
+            named.update([model])
+            continue
         kind = (model if isinstance(model, type) else type(steps_of(model)[-1])).__name__
         names = (f"{kind}-{number}" if number > 1 else kind for number in count(1))
         named[next(name for name in names if name not in named)] = model

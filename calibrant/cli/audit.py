@@ -59,12 +59,9 @@ def audit(
         return
     show_comparison(summary, notes)
     columns = probability if len(summary.classes) > 2 else [summary.winner]
-    flags: dict[str, Any] = {
-        "probability": columns,
-        "target": target,
-        "positive": positive,
-        "group": group,
-    }
-    flags |= {"time": time, "name": name, "config": config and str(config), "set": settings}
+    others = [each for each in probability if each not in columns]
+    flags: dict[str, Any] = {"probability": columns, "target": target, "positive": positive}
+    flags |= {"group": group, "time": time, "drop": others, "name": name}
+    flags |= {"config": config, "set": settings}
     if links := summary.links() | remedy(comparison, data, flags):
         show_links(links)

@@ -46,6 +46,11 @@ Model = Annotated[
     str,
     Option("--model", metavar="MODEL", help="A registered name (its champion) or an MLflow URI."),
 ]
+TRAINED = Option("--model", metavar="MODEL", help="A registered name, an MLflow URI or a file.")
+Classes = Annotated[
+    list[str] | None,
+    Option("--class", metavar="VALUE", help="Names a model's numbered classes, in order."),
+]
 Reasons = Annotated[
     str | None,
     Option(metavar="KIND", help="'largest', or 'adverse' for only those that raised the risk."),

@@ -19,18 +19,12 @@ if TYPE_CHECKING:
 
 def recalibrate(
     data: options.OptionalData = None,
-    model: Annotated[
-        str | None,
-        Option("--model", metavar="MODEL", help="A registered name, an MLflow URI or a file."),
-    ] = None,
+    model: Annotated[str | None, options.TRAINED] = None,
     probability: Annotated[
         list[str] | None,
         Option(metavar="COLUMN", help="A column of logged probabilities. Repeats, once a class."),
     ] = None,
-    classes: Annotated[
-        list[str] | None,
-        Option("--class", metavar="VALUE", help="Names a model's numbered classes, in order."),
-    ] = None,
+    classes: options.Classes = None,
     target: options.Target = None,
     positive: options.Positive = None,
     name: options.Name = None,
@@ -90,5 +84,5 @@ def remedy(
     words = ["calibrant", "recalibrate", *filter(None, [data])]
     for flag, given in flags.items():
         for value in given if isinstance(given, list) else filter(None, [given]):
-            words += [f"--{flag}", value]
+            words += [f"--{flag}", str(value)]
     return {"Recalibrate": shlex.join(words)}

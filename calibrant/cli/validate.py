@@ -1,7 +1,9 @@
 """The command `calibrant validate`."""
 
 from datetime import datetime
-from typing import Any
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
 
 from calibrant.cli import options
 from calibrant.cli.jobs import show_comparison
@@ -10,9 +12,11 @@ from calibrant.cli.terminal import show_json, show_links, working
 
 
 def validate(
-    data: options.Data,
-    model: options.Model,
+    model: Annotated[str, options.TRAINED],
+    data: options.OptionalData = None,
+    classes: options.Classes = None,
     target: options.Target = None,
+    positive: options.Positive = None,
     group: options.Group = None,
     time: options.Time = None,
     report: options.Report = None,
@@ -20,7 +24,7 @@ def validate(
     settings: options.Settings = None,
     json: options.Json = False,
 ) -> None:
-    """Judge a stored model on new rows with outcomes, beside its figures from training.
+    """Judge a trained model on new rows with outcomes, beside its figures from training.
 
     It writes a report, and changes neither the registry nor the nightly history.
 
@@ -28,31 +32,26 @@ def validate(
     Examples:
       calibrant validate swiss.csv --model heart
       calibrant validate swiss.csv --model heart/2 --set evaluation.subgroups=sex
+      calibrant validate recent.csv --model booster.txt --target default
     """
-    roles = {"data.path": data, "data.target": target, "data.group": group, "data.time": time}
+    roles = {"target": target, "positive": positive, "group": group, "time": time}
+    flags: dict[str, Any] = {f"data.{role}": value for role, value in roles.items()}
+    flags |= {"data.path": data, "models": {"original": {"trained": model, "classes": classes}}}
     with working():
-        from calibrant.data.reading import read_table
-        from calibrant.evaluation.auditing import validate_model
-        from calibrant.models.inheritance import inherited_settings
+        from calibrant.fetching import open_trained
         from calibrant.publishing import publish_audit
-        from calibrant.tracking.registry import fetch_model
+        from calibrant.validation import validate_model
         from calibrant.workspace.folders import report_path
 
-        chosen = options.config_from(config, settings, roles)
-        options.check_report(report, chosen)
-        stored = fetch_model(model)
-        reading = stored.schema.reading(chosen.data, data, chosen.data.query)
-        table = read_table(reading, stored.schema.names)
-        chosen = options.config_from(config, settings, roles, inherited_settings(stored, table))
-        comparison, notes = validate_model(stored, table, chosen)
-        report = report or report_path(
-            f"{chosen.experiment}-validation-{datetime.now():%Y%m%d-%H%M%S}"
-        )
-        summary = publish_audit(comparison, chosen, report, False, f"{model} on {table.origin}")
+        configured = partial(options.config_from, config, settings, flags)
+        options.check_report(report, configured())
+        comparison, notes, chosen = validate_model(open_trained(model), configured)
+        name = f"{chosen.experiment}-validation-{datetime.now():%Y%m%d-%H%M%S}"
+        title = f"{model} on {Path(chosen.data.path or '').name}"
+        summary = publish_audit(comparison, chosen, report or report_path(name), False, title)
     if json:
         show_json(summary.document())
         return
     show_comparison(summary, notes)
-    flags: dict[str, Any] = {"model": model, "target": target, "group": group, "time": time}
-    flags |= {"config": config and str(config), "set": settings}
-    show_links(summary.links() | remedy(comparison, data, flags))
+    again = {"model": model, "class": classes, **roles, "config": config, "set": settings}
+    show_links(summary.links() | remedy(comparison, data, again))

@@ -88,11 +88,15 @@ def fewest_class_rows(config: Config) -> int:
 def load_dataset(config: Config) -> Dataset:
     """Read the config's table, and its test file if it has one."""
     table = read_table(config.data)
-    test = None
-    if config.data.test_path:
-        options = config.data.model_copy(update={"path": config.data.test_path})
-        test = read_table(options, list(table.frame.columns))
-    return make_dataset(table, config, test)
+    return make_dataset(table, config, read_test_table(table, config))
+
+
+def read_test_table(table: Table, config: Config) -> Table | None:
+    """Read the config's test file, if it has one, which holds the same columns as ``table``."""
+    if not config.data.test_path:
+        return None
+    options = config.data.model_copy(update={"path": config.data.test_path})
+    return read_table(options, list(table.frame.columns))
 
 
 def make_dataset(

@@ -18,7 +18,6 @@ from calibrant.evaluation.assessment import assess
 from calibrant.evaluation.candidates import Contender
 from calibrant.evaluation.comparison import Comparison, compare
 from calibrant.evaluation.predictions import Predictions
-from calibrant.models.inheritance import inherited_target
 from calibrant.models.model import CalibratedModel
 
 _ROUNDING = 0.02
@@ -39,26 +38,18 @@ def audit_table(
     else:
         sources = {name: [name] for name in columns}
     given = {name: _read_probabilities(table, names) for name, names in sources.items()}
-    return _judge_table(given, outcomes, target, table, config, ignored=columns)
+    return judge_table(given, outcomes, target, table, config, ignored=columns)
 
 
-def validate_model(
-    model: CalibratedModel, table: Table, config: Config
-) -> tuple[Comparison[Contender], tuple[str, ...]]:
-    """Judge a stored model on a table with outcomes, beside the held-out rows of its training."""
-    table = table.read_like(model.schema.notation)
-    target = inherited_target(model, table, config)
-    table, outcomes = rows_with_outcomes(table, target, config.data)
-    reading = model.schema.read(table).checked(table.origin)
-    table = replace(table, notes=(*table.notes, *reading.notes))
-    given = {model.name: model.probabilities(reading.values)}
-    found, notes = _judge_table(given, outcomes, target, table, config)
-    before = Predictions(model.reference.outcomes, model.reference.probabilities)
-    training = assess(before, target.classes, config.evaluation, config.seed)
-    return replace(found, training=Contender("in training", before, training, None)), notes
+def held_out_contender(model: CalibratedModel, config: Config) -> Contender:
+    """Assess a stored model on the held-out rows that it keeps from its training."""
+    kept = model.reference
+    predictions = Predictions(kept.outcomes, kept.probabilities, None, kept.groups)
+    found = assess(predictions, model.target.classes, config.evaluation, config.seed)
+    return Contender("in training", predictions, found, None)
 
 
-def _judge_table(
+def judge_table(
     probabilities: Mapping[str, Floats],
     outcomes: Ints,
     target: Target,
@@ -66,6 +57,7 @@ def _judge_table(
     config: Config,
     ignored: Collection[str] = (),
 ) -> tuple[Comparison[Contender], tuple[str, ...]]:
+    """Compare ``(rows, classes)`` probabilities of a table's rows, with the config's roles."""
     weights, groups, times = roles.read_structure(table, config)
     notes = [table.read_as]
     if (base_rate := config.data.base_rate) is not None:

@@ -43,6 +43,7 @@ class Reference:
     values: Floats
     outcomes: Ints
     probabilities: Floats
+    groups: Ints | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,9 +12,9 @@ from samples import BUILT_IN, loans
 ROWS = loans(40, seed=1)
 
 
-def test_a_model_offers_three_names_and_no_more():
+def test_a_model_offers_these_names_and_no_more():
     offered = [name for name in dir(samples.served()) if not name.startswith("_")]
-    assert offered == ["classes_", "predict", "predict_proba"]
+    assert offered == ["classes_", "fit", "predict", "predict_proba", "register", "save", "score"]
 
 
 def test_a_pickle_names_no_private_class():

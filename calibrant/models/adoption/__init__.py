@@ -28,6 +28,7 @@ from calibrant.models.adoption.columns import (
 )
 from calibrant.models.adoption.estimator import Match
 from calibrant.models.adoption.files import as_classifier, read_trained
+from calibrant.models.inheritance import seen_in_training
 from calibrant.models.model import CalibratedModel
 from calibrant.models.scorers import Scorer, Scores, Wrapped
 from calibrant.models.scorers.estimator import in_our_classes
@@ -135,4 +136,5 @@ def _stored(model: CalibratedModel, dataset: Dataset, origin: str) -> Adopted:
             f"{origin} gives scores that differ from its own by {error:.2g}, since the table is "
             "read otherwise than in its training. See data.kinds and data.missing."
         )
-    return Adopted(scorer, [f"{origin}: {note}" for note in reading.notes])
+    notes = [*seen_in_training(model, reading.values), *reading.notes]
+    return Adopted(scorer, [f"{origin}: {note}" for note in notes])
