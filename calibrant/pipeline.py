@@ -198,7 +198,7 @@ def bootstrap(model: CalibratedModel, number: int, setup: Setup) -> Refit:
     )
     with using_threads(1):
         fit, found = _calibrated(fit_models(again)[-1], model.calibrator.method, again)
-    return Refit(fit.scorer, found.fitted)
+    return Refit(None if fit.plan.trained and not made.calibrate_by else fit.scorer, found.fitted)
 
 
 def with_refits(
@@ -262,7 +262,7 @@ def refit_calibrator(model: CalibratedModel, dataset: Dataset) -> CalibratedMode
     rows, reference, refits = np.arange(len(dataset)), model.reference, []
     for number, each in enumerate(model.refits):
         drawn = np.repeat(rows, bootstrap_counts(dataset, [rows], [model.provenance.seed, number]))
-        refits.append(Refit(each.scorer, platt(each.scorer, drawn)))
+        refits.append(Refit(each.scorer, platt(each.scorer or model.scorer, drawn)))
     refitted = replace(
         model,
         name=f"{model.provenance.base}+platt",

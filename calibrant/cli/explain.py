@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from calibrant.data.schema import Reading, Schema
     from calibrant.explanation.answers import RowAnswer
     from calibrant.explanation.study import Case
+    from calibrant.models.model import CalibratedModel
 
 
 def explain(
@@ -56,14 +57,15 @@ def explain(
         answer = answer_row(loaded, reading, request, case.contributions)
         report = write_report(
             report_path(f"row-{row}-{uuid4().hex[:8]}"),
-            case_page(loaded.name, case, answer, case_files([case])),
+            case_page(loaded, case, answer, case_files([case])),
         )
     asked = {key: cell for key, cell in answer.document().items() if cell is not None}
     summary = {"row": row} | _summary(case) | asked | {"report": str(report), "notes": notes}
     if json:
         show_json(summary)
     else:
-        _show(summary, answer)
+        _show_words(loaded, case, answer)
+        _show_tables(summary)
 
 
 def _read_row(schema: "Schema", settings: "DataConfig", row: int) -> tuple["Reading", list[str]]:
@@ -95,7 +97,7 @@ def _summary(case: "Case") -> dict[str, Any]:
         "probability": lime.probability,
         "values": by_column(found.schema.texts_of(found.rows[0])),
         "shap": {
-            "base": float(found.base[found.explained_class[0]]),
+            "base": case.base,
             "values": by_column(found.of_explained_class(found.shapley)[0].tolist()),
             "standard_errors": by_column(found.of_explained_class(found.errors)[0].tolist()),
         },
@@ -104,18 +106,22 @@ def _summary(case: "Case") -> dict[str, Any]:
     }
 
 
-def _show(summary: dict[str, Any], answer: "RowAnswer") -> None:
-    from calibrant.reporting.cases import describe_answer, describe_lime
+def _show_words(model: "CalibratedModel", case: "Case", answer: "RowAnswer") -> None:
+    from calibrant.reporting.cases import NOT_CAUSAL, describe_answer, describe_prediction
 
-    shap, lime = summary["shap"], summary["lime"]
-    said = f"{exact_percent(summary['probability'])} for {summary['class']!r}"
-    show(
-        f"Row {summary['row']}: {said}, against {exact_percent(shap['base'])} on average\n", "bold"
-    )
-    for heading, sentences in describe_answer(answer).items():
+    show(f"{case.title}: {exact_percent(case.lime.probability)} for {case.lime.label!r}", "bold")
+    show(f"{describe_prediction(model, case, answer)}\n")
+    for heading, sentences in describe_answer(model, answer).items():
         show(heading, "bold")
         show_list(sentences)
         show()
+    show(f"{NOT_CAUSAL}\n", "dim")
+
+
+def _show_tables(summary: dict[str, Any]) -> None:
+    from calibrant.reporting.cases import describe_lime
+
+    shap, lime = summary["shap"], summary["lime"]
     parts, errors = shap["values"], shap["standard_errors"]
     rows = [
         [name, summary["values"][name], f"{100 * parts[name]:+.1f}", f"{100 * errors[name]:.2f}"]

@@ -137,6 +137,8 @@ class Reading:
     """These tell of cells that were read otherwise than in training."""
     index: Any = None
     """This is the table's index, by which the unknown cells name their rows."""
+    infinite: dict[int, Flags] = field(default_factory=dict)
+    """By a column's position, these rows had an infinity that is read as a blank."""
 
     def checked(self, origin: str) -> "Reading":
         """Refuse absent columns and unreadable cells. A new category is allowed."""
@@ -200,7 +202,7 @@ class Schema:
         """Read a table's columns by name. What does not fit is read as other or as a blank."""
         notation = table.notation.over(self.notation)
         values = np.full((len(table), len(self.columns)), np.nan)
-        unknown, absent, remarks = {}, [], []
+        unknown, absent, remarks, blanked = {}, [], [], {}
         for position, column in enumerate(self.columns):
             if (name := table.find(column.name)) is None:
                 absent.append(column.name)
@@ -211,6 +213,7 @@ class Schema:
             if (infinite := np.isinf(numbers)).any():
                 numbers = column.finite(numbers)
                 if np.isnan(numbers[infinite]).any():
+                    blanked[position] = infinite & np.isnan(numbers)
                     remarks.append(
                         f"Column {name!r} has an infinite value that the model does not know, "
                         "which is read as a blank."
@@ -218,7 +221,7 @@ class Schema:
             if column.kind == "date":
                 remarks += self._other_date_order(cells, notation)
             values[:, position] = numbers
-        return Reading(values, unknown, tuple(absent), tuple(remarks), table.frame.index)
+        return Reading(values, unknown, tuple(absent), tuple(remarks), table.frame.index, blanked)
 
     def _other_date_order(self, cells: pd.Series, notation: Notation) -> list[str]:
         proofs = self.notation.proofs_in(cells.name)

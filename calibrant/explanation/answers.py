@@ -7,6 +7,7 @@ scikit-learn nor Prefect, and shap only to explain an estimator that is not conv
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from calibrant.data.schema import Reading
@@ -40,10 +41,9 @@ class Request:
                 f"There are no reasons of the kind {self.reasons!r}. "
                 f"{suggestion(self.reasons, _REASONS)}"
             )
-        if self.coverage is not None and not 0 < self.coverage < 1:
-            raise InputError(
-                f"The coverage is {self.coverage:g}, but must lie between 0 and 1, as 0.9 does."
-            )
+        share = self.coverage
+        if share is not None and not (isinstance(share, float | np.floating) and 0 < share < 1):
+            raise InputError(f"The coverage is {share!r}, but must be a number between 0 and 1.")
 
 
 def answer(

@@ -6,6 +6,7 @@ import numpy as np
 
 from calibrant.arrays import Floats
 from calibrant.errors import InputError
+from calibrant.formatting import joined
 from calibrant.models.model import CalibratedModel
 
 _TAIL = 0.025
@@ -20,17 +21,36 @@ def bootstrap_intervals(
     The k-th lowest of n refits is taken as the quantile k / (n + 1), which a further refit is below
     just that often. The usual rule would give too narrow a range from a few dozen refits.
     """
-    if not (count := len(model.refits)):
+    if not model.refits:
         raise InputError(
             f"{model.name} was stored without the bootstrap refits that an interval needs. "
             "A run makes them for its winner: train again with --set explain.bootstrap=40."
         )
-    if count < _FEWEST_REFITS:
-        warnings.warn(
-            f"The range of {count} refits is a {(count - 1) / (count + 1):.0%} interval. "
-            f"For 95%, set explain.bootstrap to {_FEWEST_REFITS} or more.",
-            stacklevel=1,
-        )
-    refitted = [each.calibrator.probabilities(each.scorer.scores(values)) for each in model.refits]
+    for caveat in interval_caveats(model):
+        warnings.warn(caveat, stacklevel=1)
+    own = model.scorer.scores(values)
+    refitted = [
+        each.calibrator.probabilities(each.scorer.scores(values) if each.scorer else own)
+        for each in model.refits
+    ]
     low, high = np.quantile(refitted, [_TAIL, 1 - _TAIL], axis=0, method="weibull")
     return np.minimum(low, served), np.maximum(high, served)
+
+
+def interval_caveats(model: CalibratedModel) -> list[str]:
+    """Give the ways in which a model's intervals are narrower than a reader would expect."""
+    count, made, caveats = len(model.refits), model.provenance, []
+    if count < _FEWEST_REFITS:
+        caveats.append(
+            f"The range of {count} refits is a {(count - 1) / (count + 1):.0%} interval. "
+            f"For 95%, set explain.bootstrap to {_FEWEST_REFITS} or more."
+        )
+    used = {made.base: made.base_settings} | {
+        name: settings for name, settings in made.members.items() if made.shares.get(name)
+    }
+    if trained := [name for name, settings in used.items() if settings.came_trained]:
+        caveats.append(
+            f"{joined(trained)} came trained and cannot be refitted, so the interval leaves out "
+            "the luck of that training."
+        )
+    return caveats

@@ -18,6 +18,8 @@ _STEPS = 50
 _BINS = 5
 _FEWEST_EXPECTED = 7
 """A pair of values that chance alone would give this often is absent by chance once in 1,000."""
+_TAIL = 0.005
+"""A number is extreme if no more than this share of the rows go as far."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,18 +98,21 @@ def _round_numbers(seen: Floats, low: float, high: float, column: Column) -> Flo
 
 
 class Plausibility:
-    """This finds pairs of values that never occur together, though each alone is common.
+    """This finds extreme numbers, and pairs of common values that never occur together.
 
-    Numbers are cut into fifths. So a customer with no internet is not told to add streaming, nor a
-    borrower to ask for more than the goods cost.
+    For the pairs, numbers are cut into fifths. So a customer with no internet is not told to add
+    streaming, nor a borrower to ask for more than the goods cost.
     """
 
     def __init__(self, model: CalibratedModel, mutable: Ints) -> None:
         sample, self._mutable = model.background.sample, mutable
         self._cuts = [_cuts(*each) for each in zip(model.schema.columns, sample.T, strict=True)]
+        self._usual = np.transpose(
+            [_usual_range(model.schema.columns[at], sample[:, at]) for at in mutable]
+        )
         sizes = [len(cuts) + 1 for cuts in self._cuts]
         self._starts = np.cumsum([0, *sizes])
-        bins = self.bins_of(sample)
+        bins = self._bins_of(sample)
         places = np.repeat(np.arange(len(bins)), bins.shape[1]), bins.ravel()
         held = csr_array((np.ones(bins.size), places), shape=(len(bins), self._starts[-1]))
         counts, columns = held.sum(axis=0), np.repeat(np.arange(len(sizes)), sizes)
@@ -120,19 +125,30 @@ class Plausibility:
             & (columns[ours, None] != columns)
         )
 
-    def bins_of(self, rows: Floats) -> Ints:
+    def _bins_of(self, rows: Floats) -> Ints:
         """Number the ``(rows, columns)`` bins, all columns' in one sequence."""
         each = [
             np.searchsorted(cuts, cells) for cuts, cells in zip(self._cuts, rows.T, strict=True)
         ]
         return np.column_stack(each) + self._starts[:-1]
 
-    def holds(self, changed: Floats, own_bins: Ints) -> Flags:
-        """Say which changed rows have no such pair, other than those that the row had."""
-        bins = self.bins_of(changed)
+    def holds(self, changed: Floats, row: Floats) -> Flags:
+        """Say which changed rows bring in no such number or pair, other than the row's own."""
+        rows = np.vstack([row, changed])
+        bins, values = self._bins_of(rows), rows[:, self._mutable]
         moved = bins[:, self._mutable]
         never = self._never[self._place[moved][:, :, None], bins[:, None, :]].any(axis=2)
-        return ~(never & (moved != own_bins[self._mutable])).any(axis=1)
+        low, high = np.fmin(self._usual[0], values[0]), np.fmax(self._usual[1], values[0])
+        strange = (never & (moved != moved[0])) | (values < low) | (values > high)
+        return ~strange[1:].any(axis=1)
+
+
+def _usual_range(column: Column, values: Floats) -> tuple[float, float]:
+    filled = np.sort(values[~np.isnan(values)])
+    if column.is_discrete or not len(filled):
+        return -np.inf, np.inf
+    extreme = int(_TAIL * len(filled))
+    return filled[extreme], filled[-1 - extreme]
 
 
 def _cuts(column: Column, values: Floats) -> Floats:

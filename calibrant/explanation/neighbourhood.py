@@ -25,6 +25,8 @@ _RAREST = 0.05
 
 @dataclass(frozen=True, eq=False)
 class Neighbourhood:
+    """This holds the range that each of a row's values lies in, and draws rows around it."""
+
     row: Floats
     ordered: Floats
     """The training sample, each column sorted by itself, so that a range is a run of rows."""
@@ -37,18 +39,19 @@ class Neighbourhood:
     def of(
         cls, row: Floats, columns: tuple[Column, ...], ordered: Floats, cuts: list[Floats | None]
     ) -> "Neighbourhood":
+        """Find a ``(columns,)`` row's ranges among each column's cuts."""
         ranges = [_range_of(*each) for each in zip(columns, row, ordered.T, cuts, strict=True)]
         rules, inside = [rule for rule, _ in ranges], np.array([mask for _, mask in ranges])
         return cls(row, ordered, inside.argmax(axis=1), inside.sum(axis=1), rules)
 
     def keeping(self, width: float) -> Floats:
-        """The chance that each column stays in the row's range."""
+        """Give the chance that each column stays in the row's range."""
         share = self.alike / len(self.ordered)
         chance = share / (share + (1 - share) * np.exp(-0.5 / width**2))
         return np.where(share == 1, 1, chance.clip(_RAREST, 1 - _RAREST))
 
     def draw(self, width: float, points: Floats) -> tuple[Floats, Flags]:
-        """A neighbour for each point of the unit cube, and which columns it keeps in range."""
+        """Give a neighbour for each point of the unit cube, and which columns it keeps in range."""
         chances = self.keeping(width)
         values = _draw(points, chances, self.row, self.ordered, self.first, self.alike)
         return values, points < chances
@@ -58,7 +61,7 @@ class Neighbourhood:
 def _draw(
     points: Floats, chances: Floats, row: Floats, ordered: Floats, first: Ints, alike: Ints
 ) -> Floats:
-    """A coordinate below the chance keeps the row's value. The rest span those out of its range."""
+    """Keep the row's value below the chance. Higher coordinates span those out of its range."""
     values, size = np.empty_like(points), len(ordered)
     for column in range(len(row)):
         scale = (size - alike[column]) / max(1 - chances[column], 1e-9)
@@ -88,11 +91,12 @@ def _range_of(
 
 
 def sobol_points(start: int, stop: int, shift: Ints) -> Floats:
-    """Part of the Sobol sequence. Each `random_shift` makes an independent copy of it."""
+    """Give part of the Sobol sequence. Each `random_shift` makes an independent copy of it."""
     return (_sobol(len(shift), 1 << (stop - 1).bit_length())[start:stop] ^ shift) / 2**_BITS
 
 
 def random_shift(columns: int, rng: np.random.Generator) -> Ints:
+    """Draw a digital shift, which makes Sobol points random and keeps them evenly spread."""
     return rng.integers(2**_BITS, size=columns, dtype=np.uint32)
 
 

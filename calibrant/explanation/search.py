@@ -37,7 +37,6 @@ class Search:
         self._positions = [each.position for each in mutable]
         self._options = [each.options(row[each.position]) for each in mutable]
         self._own_class = int(model.predicted_classes(model.probabilities(row[None]))[0])
-        self._own_bins = plausibility.bins_of(row[None])[0] if plausibility else np.empty(0, int)
         self._origin = np.zeros(len(mutable), int)
         self._nearest = self._origin, -np.inf
 
@@ -122,7 +121,7 @@ class Search:
         """Give the plausible points, how far another class leads at each, and which cross."""
         rows = self._rows(points)
         if self._plausibility:
-            plausible = self._plausibility.holds(rows, self._own_bins)
+            plausible = self._plausibility.holds(rows, self._row)
             points, rows = points[plausible], rows[plausible]
         model, scores = self._model, self._model.scorer.scores(rows)
         untied = model.untied(scores)

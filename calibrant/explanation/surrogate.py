@@ -18,12 +18,12 @@ WIDTHS = (0.5, 0.65, 0.85, 1.2)
 TOP = 5
 _DRAWS = 4
 _SWEEP_SAMPLES = 512
-_LEAST_FIDELITY, _LEAST_STABILITY, _MOST_MISS = 0.5, 0.6, 0.2
+LEAST_FIDELITY, LEAST_STABILITY, MOST_MISS = 0.5, 0.6, 0.2
 
 
 @dataclass(frozen=True, eq=False)
 class LimeExplanation:
-    """A linear model of one class's probability near one row."""
+    """This is a linear model of one class's probability near one row."""
 
     label: str
     """The class: the positive of two, or else the likeliest."""
@@ -48,25 +48,25 @@ class LimeExplanation:
         """Say whether the rules fit the model, are stable, and give the row a real probability."""
         return (
             0 <= self.local_prediction <= 1
-            and self.fidelity >= _LEAST_FIDELITY
-            and self.stability >= _LEAST_STABILITY
-            and abs(self.local_prediction - self.probability) <= _MOST_MISS
+            and self.fidelity >= LEAST_FIDELITY
+            and self.stability >= LEAST_STABILITY
+            and abs(self.local_prediction - self.probability) <= MOST_MISS
         )
 
     def as_list(self) -> list[tuple[str, float]]:
-        """Each rule with its weight, as lime gives them."""
+        """List each rule with its weight, as lime does."""
         return list(zip(self.rules["rule"], self.rules["weight"].tolist(), strict=True))
 
 
 def quality_of(explanation: LimeExplanation) -> dict[str, Any]:
-    """The measures that go into JSON and tables."""
+    """Give the measures that go into JSON and tables."""
     about = ("label", "probability", "local_prediction", "width", "samples")
     trust = ("fidelity", "stability", "shap_agreement", "reliable")
     return {name: getattr(explanation, name) for name in (*about, *trust)}
 
 
 class Lime:
-    """Explains rows of one model."""
+    """This explains one model's rows with LIME. Ribeiro, Singh and Guestrin, KDD 2016."""
 
     def __init__(self, model: CalibratedModel, config: LimeConfig) -> None:
         self._model, self._config = model, config
@@ -75,6 +75,7 @@ class Lime:
         self._cuts = _cut_points(model, config.discretizer)
 
     def explain(self, row: Floats, shapley: Floats, seed: int) -> LimeExplanation:
+        """Fit rules near a ``(columns,)`` row, and compare them with its SHAP values."""
         model, config = self._model, self._config
         served = model.outputs(row[None])[0]
         output = int(served.argmax())
@@ -101,7 +102,7 @@ class Lime:
         )
 
     def _sweep(self, near: Neighbourhood, output: int) -> pd.DataFrame:
-        """Its draws ignore the seed, so that every seed explains the same neighbourhood."""
+        """Try each width, with draws that ignore the seed, so that every seed picks the same."""
         rows = []
         for width in (self._config.width,) if self._config.width else WIDTHS:
             draws = _Draws(self._rough, near, output, width, seed=2**32).grown_to(_SWEEP_SAMPLES)
@@ -112,7 +113,7 @@ class Lime:
 
 
 class _Draws:
-    """Several independent draws of neighbours, with the model's probability for each."""
+    """These are independent draws of neighbours, with the model's probability for each."""
 
     def __init__(
         self, model: CalibratedModel, near: Neighbourhood, output: int, width: float, seed: int
@@ -144,7 +145,7 @@ class _Draws:
         return self
 
     def _ridge(self, draws: Iterable[int]) -> tuple[Floats, float]:
-        """The weights and R² of lime's regression on all columns, for some of the draws."""
+        """Give the weights and R² of lime's regression on all columns, for some of the draws."""
         moments = self._moments[list(draws)].sum(axis=0)
         scatter = moments[1:, 1:] - np.outer(moments[0, 1:], moments[0, 1:]) / moments[0, 0]
         if scatter[-1, -1] < 1e-12 * moments[0, 0]:  # The probability is flat here.
@@ -168,7 +169,7 @@ def _top(weights: Floats) -> set[int]:
 
 
 def _cut_points(model: CalibratedModel, discretizer: str) -> list[Floats | None]:
-    """Where lime cuts each column. It sees one column at a time, since it cannot take blanks."""
+    """Let lime cut the columns into ranges, one at a time, since it cannot take blanks."""
     from lime import discretize
 
     kind = getattr(discretize, f"{discretizer.title()}Discretizer")
@@ -192,7 +193,7 @@ def _cut_points(model: CalibratedModel, discretizer: str) -> list[Floats | None]
 def _fit_surrogate(
     draws: _Draws, probability: float, config: LimeConfig
 ) -> tuple[list[tuple[int, float]], float, float]:
-    """lime picks the columns and fits them. It wants the row itself first, and no more weights."""
+    """Let lime pick the columns and fit them. It wants the row first, and no more weights."""
     from lime.lime_base import LimeBase
 
     kept = np.vstack([np.ones(draws.kept.shape[2]), *draws.kept])

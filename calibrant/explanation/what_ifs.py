@@ -24,7 +24,7 @@ class WhatIf(Result):
     """That of the class which the row's explanation is about, after the changes."""
     prediction: Any
     plausible: bool
-    """Whether training has rows with each new value beside each of the row's others."""
+    """Whether no new value is extreme, and each occurs in training beside the row's others."""
     text: str
 
 
@@ -42,7 +42,8 @@ class WhatIfFinder:
         if not model.policy.mutable:
             raise InputError(
                 "A what-if changes only the columns in explain.mutable, and the model has none. "
-                f"Name some of {listing(model.schema.names)} there, now or when you train."
+                f"Name some of {listing(model.schema.names)} there. A served model has those that "
+                "it was trained with; a command also takes --set, and Python mutable=."
             )
         allowed = by_position(model.policy.mutable, model.schema, "explain.mutable")
         self._model = model
@@ -71,7 +72,7 @@ class WhatIfFinder:
             f"{column.name} at {_spoken(column, new)} in place of {_spoken(column, old)}"
             for column, old, new in changes
         ]
-        caution = "" if plausible else " Few training rows or none combine such values."
+        caution = "" if plausible else " Few training rows or none have such values."
         return WhatIf(
             changes={column.name: cell_of(column, new) for column, _, new in changes},
             probability=probabilities[1, _explained_class(probabilities[0])],

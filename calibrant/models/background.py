@@ -22,10 +22,11 @@ def make_background(dataset: Dataset, rows: Ints, config: ExplainConfig, seed: i
     weights = None if dataset.weights is None else dataset.weights[rows]
     sample = dataset.values[rows[representative_rows(len(rows), weights, SAMPLE_ROWS, seed)]]
     count = min(config.background_rows, len(sample))
-    ranges = ranges_of(dataset.schema, dataset.values[rows])
+    values = dataset.values[rows]
+    seen = ranges_of(dataset.schema, values), ~np.isnan(values).any(axis=0)
     if config.background == "kmeans":
-        return Background(sample, *_summary(dataset.schema, sample, count, seed), ranges)
-    return Background(sample, sample[:count], np.full(count, 1 / count), ranges)
+        return Background(sample, *_summary(dataset.schema, sample, count, seed), *seen)
+    return Background(sample, sample[:count], np.full(count, 1 / count), *seen)
 
 
 def balanced_background(model: CalibratedModel, means: Floats) -> Background:

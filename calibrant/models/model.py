@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 from scipy.special import expit
 
-from calibrant.arrays import Floats, Ints, complete, sample_rows
+from calibrant.arrays import Flags, Floats, Ints, complete, sample_rows
 from calibrant.config import ModelConfig, Policy
 from calibrant.config.evaluation import Subgroup
 from calibrant.data.schema import Schema
@@ -34,6 +34,8 @@ class Background:
     weights: Floats
     ranges: Floats | None = None
     """``(2, columns)``: the lowest and highest values of all training rows. Not in format 1."""
+    complete: Flags | None = None
+    """``(columns,)``: whether no training row had a blank there. Not in format 1."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +63,8 @@ class HeldOut:
 class Refit:
     """This is the model as it comes out of one bootstrap sample of the training rows."""
 
-    scorer: Scorer
+    scorer: Scorer | None
+    """A model that came trained has one scorer, which its refits do not repeat."""
     calibrator: Calibrator
 
 

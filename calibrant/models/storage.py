@@ -11,6 +11,7 @@ from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
+from pydantic import BaseModel
 
 from calibrant.arrays import Floats
 from calibrant.config import Policy
@@ -46,9 +47,10 @@ FOLDER = "calibrant"
 _MANIFEST, _ARRAYS = "model.json", "arrays.npz"
 
 
-class RefitRecord(ScorerRecord):
+class RefitRecord(BaseModel):
     """This is what the manifest says of one bootstrap refit."""
 
+    scorer: ScorerRecord | None
     calibrator: Calibrator
 
 
@@ -76,7 +78,8 @@ def save_model(model: CalibratedModel, folder: Path) -> list[str]:
     scorer = take_apart(model.scorer, contents)
     refits = [
         RefitRecord(
-            **dict(take_apart(each.scorer, contents, f"refit{at}.")), calibrator=each.calibrator
+            scorer=take_apart(each.scorer, contents, f"refit{at}.") if each.scorer else None,
+            calibrator=each.calibrator,
         )
         for at, each in enumerate(model.refits)
     ]
@@ -180,7 +183,12 @@ def _assemble(manifest: Manifest, arrays: dict[str, Any], folder: Path) -> Calib
         manifest.policy,
         HeldOut(**held_out) if held_out else None,
         tuple(
-            Refit(put_together(each, contents, manifest.columns, f"refit{at}."), each.calibrator)
+            Refit(
+                put_together(each.scorer, contents, manifest.columns, f"refit{at}.")
+                if each.scorer
+                else None,
+                each.calibrator,
+            )
             for at, each in enumerate(manifest.refits)
         ),
     )

@@ -3,10 +3,28 @@
 from typing import Any
 
 from calibrant.explanation.answers import RowAnswer
+from calibrant.explanation.intervals import interval_caveats
+from calibrant.explanation.study import Case
+from calibrant.explanation.surrogate import LEAST_FIDELITY, LEAST_STABILITY, MOST_MISS
 from calibrant.formatting import exact_percent, joined
+from calibrant.models.model import CalibratedModel
+
+NOT_CAUSAL = "All of this describes the model, not cause and effect."
 
 
-def describe_answer(answer: RowAnswer) -> dict[str, list[str]]:
+def describe_prediction(model: CalibratedModel, case: Case, answer: RowAnswer) -> str:
+    """Say what the model predicts for a row and by which rule, and what the average row gets."""
+    rule = "the likelier class" if len(model.classes) == 2 else "the likeliest class"
+    if model.threshold is not None:
+        side = "is below" if case.lime.probability < model.threshold else "reaches"
+        rule = f"since that {side} your threshold of {100 * model.threshold:.3g}%"
+    return (
+        f"The model predicts {str(answer.prediction)!r}, {rule}. "
+        f"The average row gets {exact_percent(case.base)}."
+    )
+
+
+def describe_answer(model: CalibratedModel, answer: RowAnswer) -> dict[str, list[str]]:
     """Give a row's sentences under their headings, without the headings that have none."""
     codes = answer.reason_codes or [""] * len(answer.reasons)
     reasons = [
@@ -18,7 +36,7 @@ def describe_answer(answer: RowAnswer) -> dict[str, list[str]]:
         "This row is unusual, so trust its probability less": answer.unusual,
         "Why": reasons or ["No column moves the probability enough to be a reason."],
         "What would change the model's prediction": ways or [answer.what_if_text or ""],
-        "How sure": [_describe_interval(answer), _describe_set(answer)],
+        "How sure": [_describe_interval(model, answer), _describe_set(answer)],
     }
     return {
         heading: [each for each in sentences if each]
@@ -27,14 +45,15 @@ def describe_answer(answer: RowAnswer) -> dict[str, list[str]]:
     }
 
 
-def _describe_interval(answer: RowAnswer) -> str:
+def _describe_interval(model: CalibratedModel, answer: RowAnswer) -> str:
     if not answer.interval:
         return ""
     low, high = map(exact_percent, answer.interval)
-    return (
+    sentence = (
         f"Another training sample could have given {low} to {high}. "
         "That range leaves out any bias of the model."
     )
+    return " ".join([sentence, *interval_caveats(model)])
 
 
 def _describe_set(answer: RowAnswer) -> str:
@@ -50,12 +69,20 @@ def _describe_set(answer: RowAnswer) -> str:
 
 
 def describe_lime(quality: dict[str, Any]) -> str:
-    """Say whether to trust a LIME explanation, with the measures that decide it."""
-    local = quality["local_prediction"]
-    gives = f"{'' if 0 <= local <= 1 else 'an impossible '}{local:.1%}"
+    """Say whether to trust a LIME explanation, with the measures and any limit that one misses."""
+    local, served = quality["local_prediction"], quality["probability"]
+    gives = f"{'' if 0 <= local <= 1 else 'an impossible '}{exact_percent(local)}"
+    far = f", over {100 * MOST_MISS:g} points off" if abs(local - served) > MOST_MISS else ""
     return (
-        f"LIME is {'reliable' if quality['reliable'] else 'UNRELIABLE'}: "
-        f"R² {quality['fidelity']:.2f}, stability {quality['stability']:.2f}, "
+        f"LIME is {'reliable' if quality['reliable'] else 'UNRELIABLE, so go by SHAP'}: "
+        f"R² {_beside_limit(quality['fidelity'], LEAST_FIDELITY)}, "
+        f"stability {_beside_limit(quality['stability'], LEAST_STABILITY)}, "
         f"agreement with SHAP {quality['shap_agreement']:.0%}; "
-        f"it gives {gives} for {exact_percent(quality['probability'])}"
+        f"it gives {gives} for {exact_percent(served)}{far}"
     )
+
+
+def _beside_limit(measure: float, least: float) -> str:
+    if measure >= least:
+        return f"{measure:.2f}"
+    return f"{min(measure, least - 0.01):.2f} (under {least:.2f})"

@@ -17,7 +17,8 @@ from calibrant.evaluation.wording import describe_error, describe_order
 from calibrant.explanation.answers import RowAnswer
 from calibrant.explanation.study import Case, Study
 from calibrant.formatting import exact_percent, in_points, number, percent, points, significant
-from calibrant.reporting.cases import describe_answer
+from calibrant.models.model import CalibratedModel
+from calibrant.reporting.cases import NOT_CAUSAL, describe_answer, describe_prediction
 from calibrant.reporting.style import colours_of
 from calibrant.reporting.text import grade_rows, leaderboard_key, leaderboard_rows, subgroup_rows
 
@@ -95,10 +96,17 @@ def inline_page(comparison: Comparison[Contender], figure: bytes) -> str:
     )
 
 
-def case_page(title: str, case: Case, answer: RowAnswer, figures: Files) -> str:
+def case_page(model: CalibratedModel, case: Case, answer: RowAnswer, figures: Files) -> str:
     """Write the page of `calibrant explain`."""
-    sections = describe_answer(answer)
-    return render("case.html", title=title, case=case, sections=sections, figures=figures)
+    return render(
+        "case.html",
+        title=model.name,
+        case=case,
+        prediction=describe_prediction(model, case, answer),
+        sections=describe_answer(model, answer),
+        not_causal=NOT_CAUSAL,
+        figures=figures,
+    )
 
 
 def force_page(plots: Sequence[tuple[str, dict[str, Any]]]) -> str:

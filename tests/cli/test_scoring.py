@@ -85,6 +85,7 @@ def test_a_row_gets_its_reasons_what_ifs_set_and_flags_in_json_on_screen_and_on_
     for text in (page, " ".join(calibrant(*explain).out.split())):
         for sentence in (best["text"], *found["unusual"], *found["reasons"], "holds only 'yes'"):
             assert sentence in text
+        assert "predicts 'yes', since that reaches your threshold of 25%" in text
     assert found["unusual"][0].startswith("age is 17, outside")
 
 

@@ -1,4 +1,6 @@
+import pickle
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -98,6 +100,27 @@ def test_a_recalibrated_models_intervals_move_with_it():
     with pytest.warns(UserWarning, match="5 refits"):
         table = predict(Model(model), ROWS, interval=True)
     assert 0 < (table["probability_yes_high"] - table["probability_yes_low"]).median() < 0.08
+
+
+def test_a_trained_models_interval_is_its_calibrators_and_the_model_is_stored_once(tmp_path):
+    Path("own.pkl").write_bytes(pickle.dumps(samples.served("forest")))
+    settings = {"models": {"own": {"trained": "own.pkl"}}, "explain.bootstrap": 40}
+    model = compared(loans(400, seed=2), settings).winner.model
+    save_model(model, tmp_path / "model")
+    assert not [name for name in np.load("model/arrays.npz") if name.startswith("refit")]
+    with pytest.warns(UserWarning, match="own came trained.* leaves out the luck of that training"):
+        table = predict(load("model"), ROWS, interval=True).sort_values("probability_yes")
+    assert table["probability_yes_low"].is_monotonic_increasing
+    assert (table["probability_yes_low"] < table["probability_yes_high"]).all()
+
+
+def test_no_rows_give_an_empty_table_with_every_column():
+    asked = {"explain": True, "reasons": "adverse", "coverage": 0.9, "unusual": True}
+    none, one = (
+        predict(samples.served(), ROWS[:count], **asked, what_if=True, mutable="age")
+        for count in (0, 1)
+    )
+    assert (len(none), list(none)) == (0, list(one))
 
 
 def test_a_wrong_rule_is_refused_before_any_fit():

@@ -80,6 +80,7 @@ def test_the_risk_can_be_the_other_class_and_must_be_named_among_several():
         ({"reasons": "advers"}, "Did you mean 'adverse'"),
         ({"reason_codes": {"incme": "A"}}, "Did you mean 'income'"),
         ({"adverse_class": "maybe"}, "'maybe', which is not a class"),
+        ({"coverage": "0.9"}, "'0.9', but must be a number between 0 and 1"),
         ({"reason_code": {}}, "Did you mean 'reason_codes'"),
         (
             {"reason_codes": {"age": {"code": 1, "text": "A"}, "owner": {"code": 1, "text": "B"}}},

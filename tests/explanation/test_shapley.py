@@ -136,7 +136,7 @@ def test_the_values_of_a_mixture_are_the_mixture_of_the_values(row, share):
 
     def values(leaves):
         changed = replace(model, scorer=replace(model.scorer, leaves=leaves))
-        return explain_shap(Model(changed), rows).values
+        return explain_shap(Model(changed), rows, tolerance=1).values  # The same rounds for all.
 
     mixed = values(share * leaves + (1 - share) * leaves[::-1])
     expected = share * values(leaves) + (1 - share) * values(leaves[::-1].copy())

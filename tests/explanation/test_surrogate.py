@@ -8,7 +8,9 @@ from calibrant import explain_lime
 from calibrant.data.splitting import split_rows
 from calibrant.errors import InputError
 from calibrant.explanation.study import study_model
+from calibrant.explanation.surrogate import quality_of
 from calibrant.explanation.whitebox import whitebox_tables
+from calibrant.reporting.cases import describe_lime
 from samples import loans
 
 ROW = loans(1, seed=1).assign(income=25.0, age=30, region="south", owner="no")
@@ -108,3 +110,17 @@ def test_an_impossible_probability_is_never_reliable(local, served):
     found = explain_lime(samples.served(), ROW)
     assert replace(found, local_prediction=served, probability=served).reliable
     assert not replace(found, local_prediction=local, probability=served).reliable
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ({"fidelity": 0.499}, "R² 0.49 (under 0.50)"),
+        ({"stability": 0.43}, "stability 0.43 (under 0.60)"),
+        ({"local_prediction": 1.11, "probability": 0.97}, "an impossible 111.00% for 97.0%"),
+        ({"local_prediction": 0.5, "probability": 0.9}, "50.0% for 90.0%, over 20 points off"),
+    ],
+)
+def test_an_unreliable_explanation_names_the_limit_that_it_misses(fault, words):
+    said = describe_lime(quality_of(replace(explain_lime(samples.served(), ROW), **fault)))
+    assert said.startswith("LIME is UNRELIABLE, so go by SHAP") and words in said

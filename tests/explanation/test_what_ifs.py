@@ -88,6 +88,18 @@ def test_values_that_never_go_together_are_a_last_resort_and_say_so():
     assert not forced["plausible"] and "Few training rows" in forced["text"]
 
 
+def test_a_stray_extreme_in_training_is_a_last_resort_too():
+    frame = loans()
+    frame.loc[:3, ["income", "default"]] = [[100 + 3 * at, "no"] for at in range(4)]
+    model = samples.trained(frame, {"models": "logistic"})["logistic+platt"].model
+    row = ROWS[:1].assign(income=40.0, age=20, region="south", owner="no")
+    model = Model(replace(model, threshold=Model(model).predict_proba(row.assign(income=98))[0, 1]))
+    ((_, _, forced),) = what_ifs(model, row, ["income"])
+    assert forced["changes"]["income"] > 98 and not forced["plausible"]
+    found = [answer for *_, answer in what_ifs(model, row, ["income", "age"])]
+    assert found[0]["plausible"] and all(each["changes"]["income"] < 95 for each in found)
+
+
 def test_of_several_classes_another_becomes_the_likeliest():
     model = samples.served("logistic", "platt", samples.graded)
     found = what_ifs(model, ROWS, ["income", "age"])
