@@ -1,5 +1,6 @@
 """Users can fix one kind of error themselves, and its messages share this wording."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -28,3 +29,8 @@ def suggestion(wrong: object, choices: Iterable[str]) -> str:
 def counted(number: int, noun: str) -> str:
     """Put a number before its noun, as in ``1 row`` and ``1,200 rows``."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def without_logins(text: str) -> str:
+    """Remove the user and password from each URL in a text."""
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)

@@ -1,4 +1,4 @@
-"""Prefect flows and their deployments."""
+"""This package holds the Prefect flows and their deployments."""
 
 from calibrant.workspace.environment import prepare_environment
 

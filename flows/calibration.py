@@ -10,6 +10,7 @@ from calibrant.evaluation.candidates import Candidate
 from calibrant.evaluation.comparison import Comparison
 from calibrant.evaluation.summary import LoggedSummary
 from calibrant.explanation.study import Study
+from calibrant.flows.recovery import sign_run
 from calibrant.pipeline import Setup, with_refits
 from calibrant.tasks.modelling import (
     blend,
@@ -38,7 +39,7 @@ from calibrant.tracking.runs import Run
 from calibrant.workspace.folders import DEFAULT_CONFIG
 
 
-@flow(name="calibrate")
+@flow(name="calibrate", on_running=[sign_run])
 def calibrate(config: str | Config = DEFAULT_CONFIG.name) -> dict[str, Any]:
     """Train, calibrate, compare and explain models, and register the best-calibrated one.
 

@@ -1,12 +1,16 @@
-"""Serves both deployments. `calibrant up` runs this module, with the configs to watch."""
+"""This module serves both deployments. `calibrant up` runs it, with the configs to watch."""
 
 import asyncio
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
+from uuid import UUID
 
+from prefect import Flow, get_client
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.actions import DeploymentUpdate
 from prefect.exceptions import TerminationSignal
 from prefect.runner import Runner
 from prefect.schedules import Cron, Schedule
@@ -14,24 +18,60 @@ from prefect.types.entrypoint import EntrypointType
 
 from calibrant.config import MonitorConfig, make_config
 from calibrant.flows.calibration import calibrate
+from calibrant.flows.naming import NIGHTLY, ON_DEMAND, claim_suffix, find_deployment, this_project
+from calibrant.flows.recovery import recover
 from calibrant.flows.reevaluation import reevaluate
+from calibrant.servers.faults import users_cause
+from calibrant.servers.stack import Served
+from calibrant.workspace.disk import replacing
+from calibrant.workspace.folders import DEFAULT_CONFIG
+
+_MARK = "Served by `calibrant up` in"
 
 
-def deployments(configs: Sequence[Path]) -> list[Any]:
-    """Describe the deployment that runs on demand, and the nightly one."""
-    # The default entry point is a file path, which an installed package does not have.
-    by_module = EntrypointType.MODULE_PATH
-    default = {"config": str(configs[0].resolve())} if configs else {}
-    return [
-        calibrate.to_deployment("on-demand", parameters=default, entrypoint_type=by_module),
-        reevaluate.to_deployment(
-            "nightly",
-            parameters=default,
-            schedules=_schedules(configs),
-            concurrency_limit=1,
-            entrypoint_type=by_module,
-        ),
-    ]
+def deploy(runner: Runner, configs: Sequence[Path]) -> Served:
+    """Register the deployment that runs on demand and the nightly one, after any earlier `up`."""
+    known = filter(Path.exists, [*configs, DEFAULT_CONFIG])
+    training = next((path for path in known if make_config(path).data.path), None)
+    watched = [path for path in configs if make_config(path).monitor.path]
+    with get_client(sync_client=True) as client:
+        suffix = claim_suffix(client, configs)
+        notes = [f"Another project on this Prefect server has the name {NIGHTLY}."] * bool(suffix)
+
+        def add(flow: Flow[..., Any], name: str, config: Path | None, **options: Any) -> UUID:
+            before = find_deployment(client, name)
+            notes.extend(recover(client, before) if before else [])
+            # Version 0.1.0 left no mark, and paused its deployments whenever it stopped.
+            paused = bool(before and before.paused and _MARK in (before.description or ""))
+            if paused or (before and not all(each.active for each in before.schedules)):
+                notes.append(f"{name} has a paused schedule. Resume it in Prefect's UI.")
+            deployment: Any = flow.to_deployment(
+                name.partition("/")[2],
+                description=f"{flow.description}\n\n{_MARK} `{this_project()}`.",
+                parameters={"config": str(config.resolve())} if config else {},
+                paused=paused,
+                # The default entry point is a file path, which an installed package does not have.
+                entrypoint_type=EntrypointType.MODULE_PATH,
+                **options,
+            )
+            return cast(UUID, runner.add_deployment(deployment))
+
+        on_demand = add(calibrate, ON_DEMAND + suffix, training)
+        if configs and not training:
+            _ask_for_config(client, on_demand)
+        nightly = {"schedules": _schedules(configs), "concurrency_limit": 1}
+        add(reevaluate, NIGHTLY + suffix, next(iter([*watched, *configs]), None), **nightly)
+    return Served(
+        on_demand=ON_DEMAND + suffix, nightly=NIGHTLY + suffix, default_config=training, notes=notes
+    )
+
+
+def _ask_for_config(client: SyncPrefectClient, deployment: UUID) -> None:
+    """Make the form require a config, where the flow's default names no table to train on."""
+    schema = client.read_deployment(deployment).parameter_openapi_schema or {}
+    del schema["properties"]["config"]["default"]
+    required = DeploymentUpdate(parameter_openapi_schema=schema | {"required": ["config"]})
+    client.update_deployment(deployment, required)
 
 
 def _schedules(configs: Sequence[Path]) -> list[Schedule]:
@@ -49,14 +89,18 @@ def _schedules(configs: Sequence[Path]) -> list[Schedule]:
 
 
 def serve(ready: Path, configs: Sequence[Path]) -> None:
-    """Register the deployments, make the file ``ready``, and start their runs until stopped."""
-    runner = Runner()
-    for deployment in deployments(configs):
-        runner.add_deployment(deployment)
-    ready.touch()
+    """Register the deployments, describe them in the file ``ready``, and start their runs."""
+    runner = Runner(pause_on_shutdown=False)  # So that a pause is always the user's.
+    with replacing(ready) as draft:
+        draft.write_text(deploy(runner, configs).model_dump_json(), encoding="utf-8")
     with suppress(KeyboardInterrupt, TerminationSignal):
         asyncio.run(runner.start())
 
 
 if __name__ == "__main__":
-    serve(Path(sys.argv[1]), [Path(argument) for argument in sys.argv[2:]])
+    try:
+        serve(Path(sys.argv[1]), [Path(argument) for argument in sys.argv[2:]])
+    except Exception as error:
+        if cause := users_cause(error):
+            sys.exit(f"Error: {cause}")
+        raise

@@ -1,4 +1,4 @@
-"""Running a flow from the command line, where the server goes away right after it."""
+"""This module helps a command to run a flow on a server that goes away right after it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -6,6 +6,7 @@ from prefect import flow
 
 from calibrant.config import ComputeConfig, Config, make_config
 from calibrant.errors import InputError
+from calibrant.flows.recovery import sign_run
 from calibrant.monitoring.night import Night
 from calibrant.monitoring.watch import Watch
 from calibrant.tasks.acting import (
@@ -38,7 +39,7 @@ from calibrant.tracking.watched import Watched
 from calibrant.workspace.folders import DEFAULT_CONFIG
 
 
-@flow(name="reevaluate")
+@flow(name="reevaluate", on_running=[sign_run])
 def reevaluate(config: str | Config | None = None, restart: bool = False) -> dict[str, Any] | None:
     """Check the champion on all the rows and outcomes that it has not seen yet.
 

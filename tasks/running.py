@@ -1,4 +1,4 @@
-"""How tasks run: where, what they tell, and what happens when one fails."""
+"""This module says where tasks run, what they tell, and what happens when one fails."""
 
 import asyncio
 import sys

@@ -34,6 +34,7 @@ def missing(what):
 def fresh_environment():
     """That of a user's new terminal: the virtual environment, and no word of any server."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT_", "MLFLOW_"))}
+    kept["PREFECT_PROFILES_PATH"] = "no-profiles.toml"  # The developer's may name a server.
     return kept | ONE_CORE | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
 
 
@@ -119,15 +120,49 @@ def webhook_server(*statuses):
 
 
 @contextmanager
-def mlflow_server(store, folder, port):
+def mlflow_server(store, folder, port, admin_password=None):
     """A tracking server that keeps the artifacts itself. It is not waited for."""
     command = [BIN / "mlflow", "server", "--host", HOST, "--port", port, "--workers", 1]
     environment = os.environ | {
         "MLFLOW_BACKEND_STORE_URI": store,
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
+    if admin_password:
+        command += ["--app-name", "basic-auth"]
+        (folder / "auth.ini").write_text(
+            "[mlflow]\ndefault_permission = READ\ndatabase_uri = sqlite:///auth.db\n"
+            f"admin_username = admin\nadmin_password = {admin_password}\n"
+            "auth_cache_ttl_seconds = 600\n"
+        )
+        environment |= {
+            "MLFLOW_AUTH_CONFIG_PATH": "auth.ini",
+            "MLFLOW_FLASK_SERVER_SECRET_KEY": "k",
+        }
     with started(command, folder / "mlflow.log", cwd=folder, env=environment):
         yield
+
+
+@contextmanager
+def calibrant_up(folder, *arguments, **environment):
+    """`calibrant up` in a folder. Gives its process, and a function that waits for its output."""
+    log = folder / "up.log"
+    command = [BIN / "calibrant", "up", *arguments]
+    with started(command, log, cwd=folder, env=fresh_environment() | environment) as process:
+
+        def output():
+            wait_for(lambda: "Ctrl-C" in log.read_text() or process.poll() is not None)
+            assert process.poll() is None, log.read_text()
+            return log.read_text()
+
+        yield process, output
+
+
+def start_run(api, deployment, **parameters):
+    """Submit a run as Prefect's UI does, and give a function that reads its state."""
+    found = httpx.get(f"{api}/deployments/name/{deployment}", timeout=60).json()
+    address = f"{api}/deployments/{found['id']}/create_flow_run"
+    run = httpx.post(address, json={"parameters": parameters}, timeout=60).raise_for_status().json()
+    return lambda: httpx.get(f"{api}/flow_runs/{run['id']}", timeout=60).json()["state_type"]
 
 
 def watched_page(browser):

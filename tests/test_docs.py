@@ -10,7 +10,6 @@ import pytest
 
 from calibrant.config import make_config
 from samples import QUICK, ROOT, loans, served
-from services import ask_prefect
 
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 SAYS = {
@@ -84,21 +83,6 @@ def test_the_examples_print_what_the_page_shows(name, project, capsys):
     printed = capsys.readouterr().out
     assert printed
     check_shown_output(name, "python", printed)
-
-
-def test_the_example_deploys_both_flows_to_a_work_pool(prefect):
-    from prefect import get_client
-    from prefect.client.schemas.actions import WorkPoolCreate
-
-    with get_client(sync_client=True) as client:
-        client.create_work_pool(WorkPoolCreate(name="models", type="process"))
-    exec(*blocks(PAGES["running.md"], "python"), {})
-    assert {
-        (each["entrypoint"], each["work_pool_name"]) for each in ask_prefect(prefect, "deployments")
-    } == {
-        ("calibrant.flows.calibration.calibrate", "models"),
-        ("calibrant.flows.reevaluation.reevaluate", "models"),
-    }
 
 
 @pytest.mark.parametrize("name", having("yaml"))

@@ -1,7 +1,6 @@
-"""The `calibrant` command. Each command imports what it needs only when it runs."""
+"""This package is the `calibrant` command. Each command imports what it needs as it runs."""
 
 import atexit
-import errno
 import gc
 import os
 import signal
@@ -27,8 +26,7 @@ from calibrant.cli import (
     validate,
 )
 from calibrant.cli.terminal import complain, prepare_terminal
-from calibrant.errors import DISK_FULL, InputError
-from calibrant.workspace.disk import disk_is_full
+from calibrant.servers.faults import users_cause
 from calibrant.workspace.environment import prepare_environment
 
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -82,13 +80,16 @@ def _calibrant(
 
 
 def main() -> None:
+    """Run the command in the arguments, and turn what the user can mend into one line."""
     gc.set_threshold(100_000)  # At the default, a fifth of the imports' time is collecting.
     atexit.register(gc.freeze)  # And a second more on the way out.
     prepare_environment()
     prepare_terminal()
-    # Both unwind, so that runs and servers are closed.
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.default_int_handler)
+    # Each unwinds, so that runs and servers are closed. Under nohup, a hangup stays ignored.
+    hangup = getattr(signal, "SIGHUP", signal.SIGTERM)
+    for stop in (signal.SIGINT, signal.SIGTERM, hangup):
+        if stop != hangup or signal.getsignal(stop) != signal.SIG_IGN:
+            signal.signal(stop, signal.default_int_handler)
     try:
         app(prog_name="calibrant")
     except SystemExit as end:
@@ -96,30 +97,7 @@ def main() -> None:
             os._exit(INTERRUPTED)
         raise
     except Exception as error:
-        if (cause := _users_cause(error)) is None:
+        if (cause := users_cause(error)) is None:
             raise
         complain(cause)
         sys.exit(BAD_INPUT)
-
-
-def _users_cause(error: BaseException | None) -> str | None:
-    """What the user can mend, wherever in the chain of errors it lies. None is a fault of ours."""
-    while error is not None:
-        if isinstance(error, InputError):
-            return str(error)
-        if (
-            getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
-            or "disk is full" in str(error)
-            or "No space left" in str(error)
-        ):
-            return DISK_FULL
-        if isinstance(error, PermissionError) or getattr(error, "errno", None) in (
-            errno.EROFS,
-            errno.EFBIG,
-            errno.ENAMETOOLONG,
-        ):
-            return f"{error}."
-        if type(error).__name__ == "MlflowException" and "Max retries" in str(error):
-            return "The MLflow server stopped answering. Run this again once it is back."
-        error = error.__cause__ or error.__context__
-    return DISK_FULL if disk_is_full() else None

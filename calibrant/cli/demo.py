@@ -1,3 +1,5 @@
+"""This command runs the whole job on the loans that come with Calibrant."""
+
 from calibrant.cli import options
 from calibrant.cli.jobs import calibrated, checked_dataset, orchestrated, show_comparison
 from calibrant.cli.run import show_next_steps

@@ -1,4 +1,4 @@
-"""Running a flow for a command, and showing what it found."""
+"""This module runs a flow for a command, and shows what it found."""
 
 import os
 import signal
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 def orchestrated(*modules: str, drawing: "Config | None" = None) -> Iterator[None]:
     """Run a Prefect server for as long as the block lasts.
 
-    While it starts, the store opens, the modules load, and so do the processes that will be
-    ``drawing`` a config's figures.
+    While it starts, the store opens and the modules load. The processes that will be ``drawing``
+    a config's figures start after it, since the first fit does not wait for them.
     """
     from calibrant.servers.orchestration import prefect_server
 
@@ -28,13 +28,13 @@ def orchestrated(*modules: str, drawing: "Config | None" = None) -> Iterator[Non
         import_module("calibrant.tracking.store").open_store()
         for module in modules:
             import_module(module)
-        if drawing:
-            import_module("calibrant.reporting.figure_pool").start_figure_pool(drawing)
 
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     with prefect_server(meanwhile=meanwhile):
         from calibrant.flows.launching import flushed
 
+        if drawing:
+            import_module("calibrant.reporting.figure_pool").start_figure_pool(drawing)
         # MLflow imports polars where it is installed, whose handler lets no Ctrl-C end a wait.
         signal.signal(signal.SIGINT, signal.default_int_handler)
         with flushed():

@@ -1,4 +1,4 @@
-"""The command `calibrant run`."""
+"""This command trains, compares and registers models."""
 
 import shlex
 from typing import TYPE_CHECKING

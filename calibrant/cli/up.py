@@ -1,11 +1,14 @@
+"""This command runs the servers and the deployments."""
+
 import time
 from contextlib import suppress
 from pathlib import Path
+from shlex import quote
 from typing import Annotated
 
 from typer import Option
 
-from calibrant.cli.terminal import show, show_links, tell
+from calibrant.cli.terminal import show, show_links, show_list, tell
 from calibrant.workspace.addresses import MLFLOW_PORT, PREFECT_PORT
 from calibrant.workspace.folders import DEFAULT_CONFIG
 
@@ -45,14 +48,16 @@ def up(
             show(
                 f"Watching {config.watched} at '{config.monitor.cron}', {config.monitor.timezone}."
             )
+        show_list(stack.served.notes, "Note:", "yellow")
         show("\nReady. In another terminal, in this folder:")
         if not stack.found_by_prefect:
             show(f"  export PREFECT_API_URL={stack.prefect}/api", wrap=False)
-        example = next(filter(Path.exists, [*configs, Path("configs/demo.yaml")]), "YOUR.yaml")
-        show(
-            f"  prefect deployment run 'calibrate/on-demand' -p config={example} --watch",
-            wrap=False,
-        )
+        served, demo = stack.served, Path("configs/demo.yaml")
+        example = quote(str(served.default_config or (demo if demo.exists() else "YOUR.yaml")))
+        run = "  prefect deployment run"
+        show(f"{run} '{served.on_demand}' -p config={example} --watch", wrap=False)
+        if watched:
+            show(f"{run} '{served.nightly}' --watch", wrap=False)
         show("Ctrl-C stops everything.")
         while True:
             time.sleep(1)

@@ -1,17 +1,17 @@
 """The settings of the nightly re-evaluation."""
 
 import re
-from datetime import datetime
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
-from cronsim import CronSim, CronSimError
 from pydantic import (
+    AfterValidator,
     Field,
     field_validator,
     model_validator,
 )
 
+from calibrant.config.cron import checked_cron
 from calibrant.config.fields import Count, Location, Section, Share, Text, Texts
 
 _DELAY = re.compile(r"(\d+(?:\.\d+)?) ?(h|hours?|d|days?|w|weeks?)?")
@@ -39,8 +39,8 @@ class MonitorConfig(Section):
     """`fair` states that, where only some rows have outcomes, those are a fair sample."""
     ignore: Texts = []
     """Columns whose changes are normal, and raise no alert."""
-    cron: str = "0 2 * * *"
-    """When to run."""
+    cron: Annotated[str, AfterValidator(checked_cron)] = "0 2 * * *"
+    """When to run: five fields as Prefect reads them, or a word such as `@daily`."""
     timezone: str = "UTC"
     """The time zone of `cron`."""
     false_alarm_rate: Annotated[float, Field(ge=0.001, le=0.5)] = 0.01
@@ -85,15 +85,6 @@ class MonitorConfig(Section):
         if self.missing_outcome is not None and self.outcome_delay is None:
             raise ValueError("missing_outcome needs outcome_delay, which says when one is missing.")
         return self
-
-    @field_validator("cron")
-    @classmethod
-    def _valid_cron(cls, cron: str) -> str:
-        try:
-            CronSim(cron, datetime.now())
-        except CronSimError:
-            raise ValueError(f"{cron!r} is no cron schedule. '0 2 * * *' is 02:00 daily.") from None
-        return cron
 
     @field_validator("timezone")
     @classmethod

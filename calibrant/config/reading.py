@@ -61,6 +61,8 @@ def make_config(
     if isinstance(source, Config):
         settings = source.model_dump(exclude_unset=bool(defaults))
     else:
+        # Prefect's form keeps the line break after a path that was pasted into it.
+        source = source.strip() if isinstance(source, str) else source
         settings = _read_file(Path(source)) if source else {}
     for key, value in (overrides or {}).items():
         _assign(settings, key, value)

@@ -23,6 +23,8 @@ def post_alert(address: str, text: str) -> str | None:
             response = _post(address, body)
         except (httpx.InvalidURL, httpx.UnsupportedProtocol):
             return "its address is not an http or https URL"
+        except ValueError:
+            return "the proxy that the environment names is of an unknown kind"
         except httpx.HTTPError as error:
             problem = f"it could not be reached ({type(error).__name__})"
             continue
@@ -49,5 +51,9 @@ def _post(address: str, body: str) -> httpx.Response:
 
 
 def _proxy(url: httpx.URL) -> str | None:
-    proxy = None if proxy_bypass(url.host) else getproxies().get(url.scheme)
-    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
+    """Find the proxy that the environment names, which may be a bare ``host:port``."""
+    proxies = getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(url.netloc.decode()):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"

@@ -1,1 +1,1 @@
-"""Starting the Prefect and MLflow servers on 127.0.0.1, and leaving nothing behind."""
+"""This package starts the Prefect and MLflow servers on 127.0.0.1, and leaves none behind."""

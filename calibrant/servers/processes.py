@@ -1,39 +1,52 @@
-"""A server as a child process."""
+"""This module runs a server as a child process."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
 
-from calibrant.errors import DISK_FULL, InputError
+from calibrant.errors import DISK_FULL, InputError, without_logins
 from calibrant.workspace.disk import disk_is_full
 from calibrant.workspace.folders import state_folder
 
 HOST = "127.0.0.1"
 _STARTUP_SECONDS = 180
+_ERROR = re.compile(r"[\w.]*(?:Error|Exception): (.+)")
+_BAD_DATABASE = re.compile("locate revision|not a database|malformed")
 
 
 @dataclass(frozen=True)
 class Server:
+    """A server is a running process with a log."""
+
     name: str
     process: subprocess.Popen[bytes]
     log: Path
 
     def check(self) -> None:
-        if self.process.poll() is not None:
-            if disk_is_full():
-                raise InputError(DISK_FULL)
-            last = "\n".join(self.log.read_text(errors="replace").splitlines()[-5:])
-            raise InputError(f"The {self.name} process stopped. The end of {self.log}:\n{last}")
+        """Raise the last error in the log if the process has stopped."""
+        if self.process.poll() is None:
+            return
+        if disk_is_full():
+            raise InputError(DISK_FULL)
+        lines = self.log.read_text(errors="replace").splitlines()
+        errors = [found[1] for line in lines if (found := _ERROR.match(line))]
+        cause = without_logins((errors or lines or ["it gave no reason"])[-1]).rstrip(".")[:400]
+        remedy = f"See {self.log}."
+        if self.name.startswith("prefect") and _BAD_DATABASE.search(cause):
+            remedy = "Its database is damaged or of a newer Prefect. Delete .calibrant/prefect."
+        raise InputError(f"The {self.name} process stopped: {cause}. {remedy}")
 
     def wait_until(self, ready: Callable[[], bool]) -> None:
+        """Wait for a condition, as long as the process lives and for three minutes at most."""
         deadline = time.monotonic() + _STARTUP_SECONDS
         while not ready():
             self.check()
@@ -66,6 +79,7 @@ def running(
 
 
 def answers(url: str) -> bool:
+    """Tell whether a request for a URL succeeds."""
     try:
         local = httpx.URL(url).host == HOST
         return httpx.get(url, timeout=5, trust_env=not local, verify=not local).is_success
@@ -73,14 +87,14 @@ def answers(url: str) -> bool:
         return False
 
 
-def claim_port(port: int = 0, flag: str = "") -> int:
-    """Check that a port is free, or find one."""
-    with socket.socket() as probe:
-        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        try:
-            probe.bind((HOST, port))
-        except OSError:
+def claim_port(port: int = 0, flag: str = "", patience: float = 0) -> int:
+    """Check that a port is free, or will be within ``patience`` seconds. By default find one."""
+    deadline = time.monotonic() + patience
+    while True:
+        with suppress(OSError), socket.create_server((HOST, port)) as probe:
+            return probe.getsockname()[1]
+        if time.monotonic() > deadline:
             raise InputError(
                 f"Port {port} is taken. Stop what is using it, or choose another with {flag}."
-            ) from None
-        return probe.getsockname()[1]
+            )
+        time.sleep(0.2)

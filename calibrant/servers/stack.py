@@ -1,64 +1,86 @@
-"""What `calibrant up` runs: Prefect, the deployments and the MLflow UI."""
+"""This module starts what `calibrant up` runs: Prefect, the deployments and the MLflow UI."""
 
-import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from dotenv import dotenv_values
 from filelock import Timeout
+from pydantic import BaseModel
 
-from calibrant.errors import InputError
-from calibrant.servers.orchestration import prefect_server
+from calibrant.errors import InputError, without_logins
+from calibrant.servers.discovery import API_URL, named_prefect_api
+from calibrant.servers.orchestration import given_prefect_api, own_prefect_server
 from calibrant.servers.processes import HOST, Server, answers, claim_port, running
-from calibrant.workspace.addresses import addresses_file
-from calibrant.workspace.disk import replacing
+from calibrant.servers.watchdog import GRACE_SECONDS
+from calibrant.workspace.addresses import addresses_file, announced, has_own_prefect_toml
 from calibrant.workspace.folders import locked, state_folder
 
-_OUR_MARK = "# Written by `calibrant up`, which removes it again.\n"
+
+class Served(BaseModel):
+    """The process that serves the deployments reports this once it is ready."""
+
+    on_demand: str
+    nightly: str
+    """These two are full names, such as ``reevaluate/nightly``."""
+    default_config: Path | None
+    """The on-demand deployment trains by this unless it is given another."""
+    notes: list[str]
 
 
 @dataclass(frozen=True)
 class Stack:
+    """A stack holds the running servers, and their addresses without any login."""
+
     prefect: str
     mlflow: str
     servers: list[Server]
+    served: Served
     found_by_prefect: bool
-    """Whether the `prefect` command finds the server in this folder without being told."""
+    """This says whether the `prefect` command finds the server in this folder by itself."""
 
 
 @contextmanager
 def running_stack(configs: Sequence[Path], prefect_port: int, mlflow_port: int) -> Iterator[Stack]:
-    own_prefect = not os.environ.get("PREFECT_API_URL")
-    own_mlflow = not os.environ.get("MLFLOW_TRACKING_URI", "").startswith("http")
-    if own_prefect:
-        claim_port(prefect_port, "--prefect-port")
-    if own_mlflow:
-        claim_port(mlflow_port, "--mlflow-port")
+    """Serve the deployments during the block, with whichever servers the user has not named."""
     if prefect_port == mlflow_port:
         raise InputError(f"Prefect and MLflow cannot both have port {mlflow_port}.")
     with ExitStack() as stack:
         try:
-            stack.enter_context(locked("up").acquire(timeout=0))
+            stack.enter_context(locked("up").acquire(timeout=1))
         except Timeout:
             raise InputError("`calibrant up` is already running in this folder.") from None
+        # The servers of an `up` that was killed may still be on their way out.
+        patience = 2 * GRACE_SECONDS if addresses_file().exists() else 0
+        named, place = named_prefect_api()
+        mlflow = os.environ.get("MLFLOW_TRACKING_URI", "")
+        own_mlflow = not mlflow.startswith("http")
+        if own_mlflow:
+            mlflow = f"http://{HOST}:{claim_port(mlflow_port, '--mlflow-port', patience)}"
         servers: list[Server] = []
-        mlflow = f"http://{HOST}:{mlflow_port}" if own_mlflow else os.environ["MLFLOW_TRACKING_URI"]
 
         def start_mlflow() -> None:
             if own_mlflow:
                 servers.append(stack.enter_context(_mlflow_server(mlflow_port)))
 
-        servers += filter(None, [stack.enter_context(prefect_server(prefect_port, start_mlflow))])
-        api = os.environ["PREFECT_API_URL"]
-        addresses = {"prefect": api.removesuffix("/api"), "mlflow": mlflow}
-        stack.enter_context(_written(addresses_file(), json.dumps(addresses)))
-        found = stack.enter_context(_prefect_settings(api))
-        runner = stack.enter_context(_runner(configs))
+        if given := given_prefect_api():
+            os.environ[API_URL] = given
+            start_mlflow()
+        else:
+            claim_port(prefect_port, "--prefect-port", patience)
+            servers.append(stack.enter_context(own_prefect_server(prefect_port, start_mlflow)))
+        api = without_logins(os.environ[API_URL])
+        addresses = {"prefect": api.removesuffix("/api"), "mlflow": without_logins(mlflow)}
+        has_login = api != os.environ[API_URL]
+        stack.enter_context(announced(addresses, None if has_login else api))
+        runner, served = stack.enter_context(_runner(configs))
         if own_mlflow:
             servers[0].wait_until(lambda: answers(f"{mlflow}/health"))
-        yield Stack(addresses["prefect"], mlflow, [*servers, runner], found)
+        outranked = has_own_prefect_toml() or API_URL in dotenv_values(".env")
+        found = (place != API_URL and named == os.environ[API_URL]) or not (has_login or outranked)
+        yield Stack(addresses["prefect"], addresses["mlflow"], [*servers, runner], served, found)
 
 
 @contextmanager
@@ -69,47 +91,23 @@ def _mlflow_server(port: int) -> Iterator[Server]:
     arguments = ["mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
     if store.artifacts:
         arguments += ["--default-artifact-root", store.artifacts.as_uri(), "--no-serve-artifacts"]
-    # The URI may hold a password, so it stays off the command line.
+    # A URI may hold a password, so it stays off the command line.
     settings = {
         "MLFLOW_BACKEND_STORE_URI": store.uri,
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
+    if not store.registry_uri.startswith("http"):
+        settings["MLFLOW_REGISTRY_STORE_URI"] = store.registry_uri
     with running("mlflow", arguments, settings) as server:
         yield server
 
 
 @contextmanager
-def _runner(configs: Sequence[Path]) -> Iterator[Server]:
+def _runner(configs: Sequence[Path]) -> Iterator[tuple[Server, Served]]:
     settings = {"PREFECT_RUNNER_POLL_FREQUENCY": "2", "PYTHONUNBUFFERED": "1", "COLUMNS": "200"}
     ready = state_folder("logs") / "deployments.ready"
     ready.unlink(missing_ok=True)
     arguments = ["calibrant.flows.deployments", str(ready), *map(str, configs)]
     with running("deployments", arguments, settings) as runner:
         runner.wait_until(ready.exists)
-        yield runner
-
-
-@contextmanager
-def _prefect_settings(api: str) -> Iterator[bool]:
-    """Prefect reads ``prefect.toml`` in the working folder. A user's own is left alone."""
-    path = Path.cwd() / "prefect.toml"
-    if path.exists() and not path.read_text(errors="replace").startswith(_OUR_MARK):
-        yield False
-        return
-    settings = (
-        f'api.url = "{api}"\n'
-        "cloud.enable_orchestration_telemetry = false\n"
-        "server.analytics_enabled = false\n"
-    )
-    with _written(path, _OUR_MARK + settings):
-        yield True
-
-
-@contextmanager
-def _written(path: Path, text: str) -> Iterator[None]:
-    with replacing(path) as draft:
-        draft.write_text(text)
-    try:
-        yield
-    finally:
-        path.unlink(missing_ok=True)
+        yield runner, Served.model_validate_json(ready.read_bytes())

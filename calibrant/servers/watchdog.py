@@ -1,4 +1,4 @@
-"""Runs a command, and ends it with all of its children once standard input closes.
+"""This module runs a command, and ends it with all of its children once standard input closes.
 
 The pipe closes when the parent goes, however it goes, so not even ``kill -9`` leaves a server.
 """
@@ -13,22 +13,24 @@ from functools import partial
 
 import psutil
 
-_GRACE_SECONDS = 8
+GRACE_SECONDS = 8
 
 
 def end_with_children(process: psutil.Process) -> None:
+    """Ask a process and its descendants to end, and kill those that do not."""
     family = [process]
     with suppress(psutil.NoSuchProcess):
         family += process.children(recursive=True)
     for member in family:
         with suppress(psutil.NoSuchProcess):
             member.terminate()
-    for member in psutil.wait_procs(family, _GRACE_SECONDS)[1]:
+    for member in psutil.wait_procs(family, GRACE_SECONDS)[1]:
         with suppress(psutil.NoSuchProcess):
             member.kill()
 
 
 def main() -> None:
+    """Run the command in the arguments until it ends or standard input closes."""
     process, over = psutil.Popen(sys.argv[1:], stdin=subprocess.DEVNULL), threading.Event()
 
     def end_after(wait: Callable[[], object]) -> None:

@@ -1,4 +1,4 @@
-"""Models in MLflow: registering, loading, and which version is the champion."""
+"""This module registers and loads models, and knows which version is the champion."""
 
 import re
 import tempfile
@@ -20,7 +20,7 @@ from calibrant.tracking.fetching import fetch_model as fetch_model
 from calibrant.tracking.logged_models import log_model as log_model
 from calibrant.tracking.logged_models import show_version
 from calibrant.tracking.runs import DESCRIPTION
-from calibrant.tracking.store import Store
+from calibrant.tracking.store import Store, reaching_artifacts
 from calibrant.workspace.folders import locked
 
 CHAMPION, CHALLENGER = "champion", "challenger"
@@ -30,9 +30,10 @@ _REGISTERED = re.compile(
     r"(?!models:/m-[0-9a-f]{32}$)"  # That is the id of a LoggedModel.
     r"(?:models:/)?(?P<name>[^/@:]+)(?:@(?P<alias>[\w-]+)|/(?P<version>\d+|latest))?"
 )
+_STAGED = re.compile(r"models:/([^/@:]+)/([^/]+)/?")
 
 ModelVersion = Any
-"""MLflow's entity."""
+"""This is MLflow's entity."""
 
 
 class Promotion(Result):
@@ -45,12 +46,14 @@ class Promotion(Result):
 
 
 def load_version(store: Store, version: ModelVersion) -> CalibratedModel:
+    """Load a registered version's model."""
     return download(
         store, store.client.get_model_version_download_uri(version.name, version.version)
     )
 
 
 def download(store: Store, uri: str) -> CalibratedModel:
+    """Load the model at an MLflow URI."""
     with downloaded(store, uri) as found:
         if (place := model_folder(found)) is None:
             raise InputError(
@@ -68,9 +71,10 @@ def downloaded(store: Store, uri: str) -> Iterator[Path]:
                 uri = f"{store.client.get_run(match[1]).info.artifact_uri}/{match[2]}"
             elif match := re.fullmatch(r"models:/(m-[0-9a-f]{32})", uri):
                 uri = store.client.get_logged_model(match[1]).artifact_location
-            found = mlflow.artifacts.download_artifacts(
-                uri, dst_path=folder, tracking_uri=store.uri
-            )
+            with reaching_artifacts(uri):
+                found = mlflow.artifacts.download_artifacts(
+                    uri, dst_path=folder, tracking_uri=store.uri, registry_uri=store.registry_uri
+                )
         except (MlflowException, FileNotFoundError) as error:
             raise InputError(
                 f"No model can be read at {uri}: {str(error).splitlines()[0]}"
@@ -84,10 +88,11 @@ def name_in(reference: str) -> str | None:
 
 
 def find_version(store: Store, reference: str) -> ModelVersion | None:
-    """The version that ``name``, ``name@alias`` or ``name/3`` means. None for other URIs."""
+    """Find the version that ``name``, ``name@alias`` or ``name/3`` means, or None for a URI."""
     match = _REGISTERED.fullmatch(reference)
     if match is None:
-        return None
+        staged = _STAGED.fullmatch(reference)
+        return _version_in_stage(store, *staged.groups()) if staged else None
     name, known = match["name"], aliases(store, match["name"])
     versions = {str(found.version): found for found in _versions(store, name)}
     if match["version"]:
@@ -105,6 +110,18 @@ def find_version(store: Store, reference: str) -> ModelVersion | None:
             f"No version of {name} has the alias {alias!r}. Set it with `calibrant promote`."
         )
     return versions[known[alias]]
+
+
+def _version_in_stage(store: Store, name: str, stage: str) -> ModelVersion:
+    """Give the latest version in one of the stages that MLflow had before aliases."""
+    known = aliases(store, name)
+    found = [each for each in _versions(store, name) if each.current_stage.lower() == stage.lower()]
+    if not found:
+        choices = ", ".join(f"{name}@{alias}" for alias in sorted(known)) or f"{name}/1"
+        raise InputError(
+            f"No version of {name} is in the stage {stage!r}. Name one of these: {choices}."
+        )
+    return max(found, key=lambda each: int(each.version))
 
 
 def _versions(store: Store, name: str) -> list[ModelVersion]:

@@ -1,7 +1,6 @@
-"""Writing to a run. Tasks see no active run, so everything goes by explicit id."""
+"""This module writes to a run by its id, since tasks see no active run."""
 
 import math
-import socket
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
@@ -11,18 +10,21 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-import psutil
 from mlflow.entities import Metric, Param, RunTag
 
-from calibrant.tracking.store import Store
+from calibrant.errors import without_logins
+from calibrant.tracking.store import Store, reaching_artifacts
+from calibrant.workspace.processes import PROCESS_KEY, has_ended, process_identity
 
 KIND, PARENT, DESCRIPTION = "calibrant.kind", "mlflow.parentRunId", "mlflow.note.content"
-_PROCESS, _CAUSE = "calibrant.process", "error"
+_CAUSE = "error"
 LONGEST_TEXT = 5000
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
+    """A run is one entry of an experiment in a store."""
+
     store: Store
     id: str
     experiment: str
@@ -31,10 +33,11 @@ class Run:
 
     @property
     def link(self) -> str:
+        """Give the address of the run's page in the UI."""
         return self.page(f"/{self.id}")
 
     def page(self, below: str = "") -> str:
-        """The experiment's runs in the UI. Without the workflow type, it opens its GenAI view."""
+        """Give an address under the experiment's runs, which must not open as the GenAI view."""
         runs = f"{self.store.address}/#/experiments/{self.experiment}/runs"
         return f"{runs}{below}?workflowType=machine_learning"
 
@@ -44,7 +47,7 @@ class Run:
         params: Mapping[str, Any] | None = None,
         tags: Mapping[str, Any] | None = None,
     ) -> None:
-        """In one batch. MLflow has no undefined or infinite metric, so those are left out."""
+        """Log in one batch. MLflow has no undefined or infinite metric, so those are left out."""
         now = int(time.time() * 1000)
         known = {k: v for k, v in (metrics or {}).items() if v is not None and math.isfinite(v)}
         self.store.client.log_batch(
@@ -55,6 +58,7 @@ class Run:
         )
 
     def log_files(self, files: Mapping[str, bytes]) -> None:
+        """Log each content as an artifact under its relative path."""
         with tempfile.TemporaryDirectory() as folder:
             for name, content in files.items():
                 path = Path(folder, name)
@@ -63,6 +67,7 @@ class Run:
             self.store.client.log_artifacts(self.id, folder)
 
     def log_failed_child(self, name: str, cause: str) -> None:
+        """Record something that failed as a child run, with its cause."""
         _end_badly(
             _start(self.store, self.experiment, name, {KIND: "failure", PARENT: self.id}),
             "FAILED",
@@ -71,23 +76,31 @@ class Run:
 
     @contextmanager
     def child(self, name: str, kind: str) -> Iterator["Run"]:
+        """Open a child run, which ends with the block."""
         with _running(self.store, self.experiment, name, {KIND: kind, PARENT: self.id}) as run:
             yield run
 
 
 @contextmanager
 def open_run(store: Store, experiment: str, kind: str) -> Iterator[Run]:
-    """A run that ends as FINISHED, or as FAILED or KILLED with its cause."""
+    """Open a run that ends as FINISHED, or as FAILED or KILLED with its cause."""
     experiment_id = store.experiment(experiment)
     _close_abandoned(store, experiment_id)
     with _running(
         store, experiment_id, f"{kind} {datetime.now():%Y-%m-%d %H:%M}", {KIND: kind}
     ) as run:
+        _check_artifacts(run)
         yield run
 
 
+def _check_artifacts(run: Run) -> None:
+    """Find out before the work is done whether its files can be kept."""
+    with reaching_artifacts(run.store.client.get_run(run.id).info.artifact_uri):
+        run.store.client.list_artifacts(run.id)
+
+
 def _start(store: Store, experiment: str, name: str, tags: dict[str, str]) -> Run:
-    tags = tags | {_PROCESS: _identity(psutil.Process())}
+    tags = tags | {PROCESS_KEY: process_identity()}
     return Run(
         store, store.client.create_run(experiment, tags=tags, run_name=name).info.run_id, experiment
     )
@@ -110,28 +123,14 @@ def _running(store: Store, experiment: str, name: str, tags: dict[str, str]) -> 
 
 
 def _end_badly(run: Run, status: str, cause: str) -> None:
-    run.log(tags={_CAUSE: cause})
+    run.log(tags={_CAUSE: without_logins(cause)})
     run.store.client.set_terminated(run.id, status)
-
-
-def _identity(process: Any) -> str:
-    """With its start, since a process id is used again."""
-    return f"{socket.gethostname()} {process.pid} {process.create_time() - psutil.boot_time():.1f}"
 
 
 def _close_abandoned(store: Store, experiment: str) -> None:
     """End the runs that a killed process on this machine left open."""
     for found in store.client.search_runs([experiment], "attributes.status = 'RUNNING'"):
-        identity = found.data.tags.get(_PROCESS, "")
-        if identity.startswith(f"{socket.gethostname()} ") and not _is_alive(identity):
+        if has_ended(found.data.tags.get(PROCESS_KEY, "")):
             _end_badly(
                 Run(store, found.info.run_id, experiment), "KILLED", "Its process was killed."
             )
-
-
-def _is_alive(identity: str) -> bool:
-    try:
-        process = psutil.Process(int(identity.split()[-2]))
-        return process.status() != psutil.STATUS_ZOMBIE and _identity(process) == identity
-    except psutil.NoSuchProcess:
-        return False

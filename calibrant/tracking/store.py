@@ -1,10 +1,13 @@
-"""Opening the MLflow store: ``./mlruns``, unless ``MLFLOW_TRACKING_URI`` names another."""
+"""This module opens the MLflow store: ``./mlruns``, unless MLflow's variables name another."""
 
 import os
 import re
+import shlex
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -12,8 +15,9 @@ from urllib.parse import quote
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from mlflow.version import VERSION
 
-from calibrant.errors import InputError
+from calibrant.errors import InputError, without_logins
 from calibrant.workspace.addresses import mlflow_address
 from calibrant.workspace.disk import replacing
 
@@ -25,26 +29,35 @@ _ADDRESSES = (
     ("model_versions", "source"),
     ("model_versions", "storage_location"),
 )
+_ARTIFACT_PACKAGES = {
+    "botocore": "boto3",
+    "google": "google-cloud-storage",
+    "azure": "azure-storage-blob",
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Store:
+    """A store holds runs at one URI, and registered models at the same or another."""
+
     uri: str
+    registry_uri: str
     client: MlflowClient
     artifacts: Path | None
-    """The folder of artifacts, unless a server decides where they go."""
+    """This is the folder of artifacts, unless a server decides where they go."""
 
     @property
     def is_remote(self) -> bool:
+        """Tell whether a tracking server holds the runs."""
         return self.uri.startswith(("http://", "https://"))
 
     @property
     def address(self) -> str:
-        """Of the UI."""
-        return _without_login(self.uri).rstrip("/") if self.is_remote else mlflow_address()
+        """Give the address of the UI."""
+        return without_logins(self.uri).rstrip("/") if self.is_remote else mlflow_address()
 
     def experiment(self, name: str) -> str:
-        """The id of the experiment, which is made or restored if need be."""
+        """Give the id of an experiment, which is made or restored if need be."""
         if self.client.get_experiment_by_name(name) is None:
             location = (self.artifacts / name).as_uri() if self.artifacts else None
             try:
@@ -62,27 +75,31 @@ class Store:
 
 
 def open_store(create: bool = True) -> Store:
-    if uri := os.environ.get("MLFLOW_TRACKING_URI"):
-        own = (
-            uri.startswith("sqlite:///")
-            and Path(uri.removeprefix("sqlite:///")).resolve() == _database().resolve()
-        )
-        if not own:
-            return _given_store(uri)
+    """Open the store. Unless told to ``create`` one, refuse a folder that has none."""
+    uri, registry = os.environ.get("MLFLOW_TRACKING_URI"), os.environ.get("MLFLOW_REGISTRY_URI")
     database = _database()
+    if uri and not (
+        uri.startswith("sqlite:///") and Path(uri.split(":///")[1]).resolve() == database.resolve()
+    ):
+        return _connect(uri, registry, None)
     if not create and not database.exists():
+        if registry:
+            return _connect(registry, registry, None)
         raise InputError(
             f"There is no MLflow store in {Path.cwd()}. Go to the folder where you ran "
             "`calibrant run`, or set MLFLOW_TRACKING_URI."
         )
     database.parent.mkdir(exist_ok=True)
+    connect = partial(_connect, _uri_of(database), registry, database.with_name("artifacts"))
+    if not create and not os.access(database.parent, os.W_OK):
+        return connect()
     # Making the database takes seconds, and fails in all but one of the processes that try at once.
     with FileLock(database.with_name(".lock")):
         if not database.exists():
             _create(database)
+        store = connect()
         _follow_move(database)
-    uri = _uri_of(database)
-    return Store(uri, MlflowClient(uri, uri), database.with_name("artifacts"))
+    return store
 
 
 def _database() -> Path:
@@ -97,25 +114,39 @@ def _uri_of(database: Path) -> str:
     )
 
 
-def _without_login(uri: str) -> str:
-    return re.sub(r"://[^/]*@", "://", uri)
-
-
-def _given_store(uri: str) -> Store:
-    try:
-        client = MlflowClient(uri, uri)
+def _connect(uri: str, registry: str | None, artifacts: Path | None) -> Store:
+    """Make a client, and find out now whether it can be used."""
+    remedy = "Mend it, or unset MLFLOW_TRACKING_URI to use ./mlruns."
+    with _reaching(uri, "Restore it from a backup." if artifacts else remedy):
+        client = MlflowClient(uri, registry or uri)
         client.search_experiments(max_results=1)
+    if registry:
+        with _reaching(registry, "Mend it, or unset MLFLOW_REGISTRY_URI."):
+            client.search_registered_models(max_results=1)
+    return Store(uri, registry or uri, client, artifacts)
+
+
+@contextmanager
+def _reaching(uri: str, remedy: str) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:  # Each kind of store fails in a way of its own.
-        cause = (
-            "nothing answers there"
-            if "Max retries" in str(error)
-            else str(error).replace(uri, "it").splitlines()[0][:200]
-        )
-        raise InputError(
-            f"The MLflow store at {_without_login(uri)} cannot be used: {cause}. "
-            "Start it, or unset MLFLOW_TRACKING_URI to use ./mlruns."
-        ) from None
-    return Store(uri, client, None)
+        cause = str(error).replace(uri, "it").partition("\n")[0][:200].rstrip(".")
+        if "Max retries" in str(error):
+            cause = "nothing answers there"
+        elif "database schema" in cause or "locate revision" in cause:
+            cause = f"another MLflow than {VERSION} made it"
+            remedy = (
+                "If that was newer, upgrade MLflow. If it was older, back the store up and run "
+                f"`mlflow db upgrade {shlex.quote(uri)}`."
+            )
+        elif getattr(error, "error_code", "") in ("UNAUTHENTICATED", "PERMISSION_DENIED"):
+            cause, remedy = (
+                "it wants another login",
+                "Set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD.",
+            )
+        message = f"The MLflow store at {uri} cannot be used: {cause}. {remedy}"
+        raise InputError(without_logins(message)) from None
 
 
 def _create(database: Path) -> None:
@@ -155,3 +186,20 @@ def _follow_move(database: Path) -> None:
     if before != here or not record.exists():
         with replacing(record) as draft:
             draft.write_text(here)
+
+
+@contextmanager
+def reaching_artifacts(uri: str) -> Iterator[None]:
+    """Name the library that a place of artifacts needs, such as boto3 for ``s3://``."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        module = (error.name or "").partition(".")[0]
+        package = _ARTIFACT_PACKAGES.get(module, module)
+        raise InputError(
+            f"MLflow needs {package} for the artifacts at {uri}. Run `pip install {package}`."
+        ) from None
+    except Exception as error:
+        if isinstance(error, MlflowException | OSError | InputError):
+            raise
+        raise InputError(f"The artifacts at {uri} cannot be reached: {error}") from None

@@ -1,1 +1,1 @@
-"""A project folder: its files, the addresses of its servers, and its environment variables."""
+"""This package knows a project's folders, the addresses of its servers, and its environment."""

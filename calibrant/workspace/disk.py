@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all, and noticing a full disk."""
+"""This module writes a file whole or not at all, and notices a full disk."""
 
 import shutil
 from collections.abc import Iterator

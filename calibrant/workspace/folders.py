@@ -1,4 +1,4 @@
-"""Where a project keeps its config, reports, locks and working state."""
+"""This module says where a project keeps its config, reports, locks and working state."""
 
 from pathlib import Path
 

@@ -1,12 +1,17 @@
 import os
 import shutil
+import sqlite3
 import subprocess
+import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from calibrant.errors import DISK_FULL
+from calibrant.errors import DISK_FULL, InputError
 from calibrant.servers.processes import HOST, claim_port
+from calibrant.tracking.registry import fetch_model
+from calibrant.tracking.runs import open_run
 from calibrant.tracking.store import open_store
 from samples import loans
 from services import BIN, ONE_CORE
@@ -57,3 +62,27 @@ def test_a_deleted_experiment_is_restored_when_it_is_needed(project):
     store.client.delete_experiment(number := store.experiment("loans"))
     assert store.experiment("loans") == number
     assert store.client.get_run(project["run_id"]).info.lifecycle_stage == "active"
+
+
+def test_a_store_of_another_mlflow_is_named_with_the_remedy(calibrant, project):
+    with closing(sqlite3.connect("mlruns/mlflow.db")) as connection, connection:
+        connection.execute("UPDATE alembic_version SET version_num = '0584bdc529eb'")
+    message = calibrant("rollback", "loans").refusal
+    assert "mlflow db upgrade sqlite:///" in message and message.count("\n") == 1
+
+
+def test_artifacts_that_need_boto3_are_refused_before_any_work(project, monkeypatch):
+    for module in ("boto3", "botocore"):
+        monkeypatch.setitem(sys.modules, module, None)
+    (store := open_store()).client.create_experiment("cloud", "s3://bucket/cloud")
+    with pytest.raises(InputError, match="pip install boto3"), open_run(store, "cloud", "night"):
+        pytest.fail("the work began")
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_a_stage_is_honoured_or_truly_refused(project):
+    with pytest.raises(InputError, match=r"in the stage 'Production'.*loans@champion"):
+        fetch_model("models:/loans/Production")
+    open_store().client.transition_model_version_stage("loans", "1", "Production")
+    assert fetch_model("models:/loans/Production").name == project["winner"]
+    assert not Path("mlflow.db").exists()
