@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import expit, logit
 
 Rng = np.random.Generator
@@ -29,3 +30,19 @@ PROBLEMS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "rare": lambda x: expit(1.1 * x[:, 0] + 0.7 * np.abs(x[:, 1]) - 0.6 * x[:, 2] - 4.2),
 }
 """The true probability of a row, given its six standard normal features."""
+
+
+def at_rate(logits: np.ndarray, rate: float) -> np.ndarray:
+    """Shift log odds so that their probabilities average this rate."""
+    some = logits[:20_000]
+    return expit(logits + brentq(lambda shift: expit(some + shift).mean() - rate, -30, 30))
+
+
+DISTORTIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "true": lambda p: p,
+    "odds doubled": lambda p: expit(logit(p) + np.log(2)),
+    "odds halved": lambda p: expit(logit(p) - np.log(2)),
+    "logits times 0.5": lambda p: at_rate(0.5 * logit(p), p.mean()),
+    "logits times 1.6": lambda p: at_rate(1.6 * logit(p), p.mean()),
+}
+"""What a forecast says, given the true probabilities."""

@@ -1,168 +1,115 @@
-"""Whether what Calibrant says is true: coverage, false alarms, power and the choice of a winner.
+"""Whether what an audit says is true: its verdicts, its segments and its cost.
 
-python -m benchmarks.verdicts [coverage] [power] [selection] [scaling]
+python -m benchmarks.verdicts [verdicts] [segments] [scaling]
 """
 
 import sys
+import time
+from collections import Counter
 from itertools import product
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
-from scipy import special
-from scipy.optimize import brentq
+from scipy.special import expit, logit
 
-from benchmarks.harness import candidates_of, show, timed
-from benchmarks.simulation import FORECASTS, PROBLEMS, TRUTHS
-from calibrant import Model, audit
-from calibrant.config import EvaluationConfig, make_config
-from calibrant.data.dataset import make_dataset
+from benchmarks.harness import show
+from benchmarks.simulation import DISTORTIONS, at_rate
+from calibrant.config import make_config
+from calibrant.data.schema import Column
 from calibrant.data.table import Table
-from calibrant.evaluation.assessment import METRICS, Assessment, assess
+from calibrant.evaluation.auditing import audit_table
 from calibrant.evaluation.predictions import Predictions
-from calibrant.evaluation.selection import choose
+from calibrant.evaluation.segments import find_segments
+from calibrant.evaluation.verdict import forecasts_of, judge
 
-SIZES = (500, 2000, 20_000)
-TRIALS = 60
-in_parallel = Parallel(n_jobs=-1)
-
-
-def sampled(p: np.ndarray, truth: np.ndarray, rng: np.random.Generator) -> Assessment:
-    predictions = Predictions((rng.random(len(p)) < truth).astype(int), np.column_stack([1 - p, p]))
-    return assess(predictions, ("0", "1"), EvaluationConfig(), int(rng.integers(2**31)))
+RATES = (0.003, 0.03, 0.3)
+EVENTS = (15, 50, 200, 1000)
+SPREADS = (1.0, 1.5)
+"""These deviations of the true log odds give an AUC of about 0.75 and 0.83."""
+CLASSES = ("0", "1")
 
 
-def population(p: np.ndarray, truth: np.ndarray) -> Assessment:
-    """The metrics without noise: each row comes with both outcomes, weighted by their chances."""
-    both = np.tile(np.column_stack([1 - p, p]), (2, 1))
-    predictions = Predictions(np.repeat([0, 1], len(p)), both, np.concatenate([1 - truth, truth]))
-    return assess(predictions, ("0", "1"), EvaluationConfig(resamples=100))
+def drawn(truth: np.ndarray, p: np.ndarray, rng: np.random.Generator) -> Predictions:
+    """Draw outcomes from the truth, and put a forecast beside them."""
+    return Predictions((rng.random(len(p)) < truth).astype(int), np.column_stack([1 - p, p]))
 
 
-def coverage_trials(shape: str, truth: str, seed: int) -> list[dict]:
-    rng, true = np.random.default_rng(seed), TRUTHS[truth]
-    everyone = FORECASTS[shape](rng, 1_000_000)
-    real = population(everyone, true(everyone))
-    trials = []
-    for rows, _ in product(SIZES, range(TRIALS)):
-        p = FORECASTS[shape](rng, rows)
-        found = sampled(p, true(p), rng)
-        covered = {
-            name: low - 1e-6 <= real[name] <= high + 1e-6
-            for name, (_, low, high) in found.estimates.items()
-        }
-        trials.append({"shape": shape, "truth": truth, "rows": rows} | covered)
-    return trials
+def verdict_shares(kind: str, rate: float, events: int, trials: int) -> dict[str, float]:
+    """Give each verdict's share of the trials, in %, for one kind of forecast."""
+    rng, seen = np.random.default_rng([events, round(1000 * rate)]), Counter[str]()
+    for spread in SPREADS:
+        truth = at_rate(rng.normal(0, spread, round(events / rate)), rate)
+        p = DISTORTIONS[kind](truth)
+        for _ in range(trials // len(SPREADS)):
+            seen[judge(forecasts_of(drawn(truth, p, rng), CLASSES)).verdict] += 1
+    names = ("calibrated", "inconclusive", "miscalibrated")
+    return {name: 100 * seen[name] / trials for name in names}
 
 
-def coverage() -> None:
-    cases = enumerate(product(FORECASTS, TRUTHS))
-    found = in_parallel(delayed(coverage_trials)(*case, seed) for seed, case in cases)
-    trials = pd.DataFrame([trial for case in found for trial in case])
-    # z grows with the rows, so a population has no value for its interval to cover.
-    metrics = [name for name in METRICS if name != "spiegelhalter_z"]
-    table = pd.concat([trials.groupby(by)[metrics].mean() for by in ("shape", "truth", "rows")]).T
-    table.insert(0, "all", trials[metrics].mean())
-    show(
-        f"Coverage of 95% intervals, in % of {len(trials):,} trials",
-        (100 * table).reset_index(names="metric"),
-    )
+def verdicts(trials: int = 200) -> None:
+    """Show how often each forecast gets each verdict."""
+    table = []
+    for kind, events in product(DISTORTIONS, EVENTS):
+        shares = {rate: verdict_shares(kind, rate, events, trials) for rate in RATES}
+        cells = {f"{r:.1%}": " / ".join(f"{s:g}" for s in shares[r].values()) for r in RATES}
+        table.append({"forecast": kind, "events": events} | cells)
+    title = f"Calibrated / inconclusive / miscalibrated by base rate, in % of {trials} trials"
+    show(title, pd.DataFrame(table))
 
 
-def power_trials(shape: str, seed: int) -> dict:
-    rng, draw = np.random.default_rng(seed), FORECASTS[shape]
-    everyone = draw(rng, 200_000)
-
-    def off_by_five(distort):
-        size = brentq(lambda s: np.abs(distort(everyone, s) - everyone).mean() - 0.05, 0, 1)
-        return lambda p: distort(p, size)
-
-    def alarms(rows: int, true) -> float:
-        forecasts = (draw(rng, rows) for _ in range(2 * TRIALS))
-        return 100 * float(np.mean([not sampled(p, true(p), rng).calibrated for p in forecasts]))
-
-    shifted = off_by_five(lambda p, size: special.expit(special.logit(p) + 2 * size))
-    flattened = off_by_five(lambda p, size: special.expit((1 - size) * special.logit(p)))
-    return (
-        {"shape": shape}
-        | {f"false alarms, {rows:,} rows": alarms(rows, lambda p: p) for rows in SIZES}
-        | {
-            "caught, shifted": alarms(2000, shifted),
-            "caught, over-confident": alarms(2000, flattened),
-        }
-    )
+def customers(rows: int, rng: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """Draw 20 columns, a forecast at a rate of 30%, and a tenth of the rows by two columns."""
+    numbers, levels = rng.normal(size=(rows, 14)), rng.integers(4, size=(rows, 6))
+    frame = pd.DataFrame(numbers).add_prefix("x").join(pd.DataFrame(levels).add_prefix("c"))
+    p = at_rate(numbers[:, :4] @ [0.6, -0.5, 0.4, 0.3] + 0.4 * (levels[:, 1] == 0), 0.3)
+    return frame, p, (levels[:, 0] == 2) & (numbers[:, 0] > 0.2533)
 
 
-def power() -> None:
-    rows = in_parallel(delayed(power_trials)(shape, seed) for seed, shape in enumerate(FORECASTS))
-    show(f"Called miscalibrated, in % of {2 * TRIALS} trials", pd.DataFrame(rows))
-
-
-def trained_candidates(problem: str, rows: int, seed: int) -> tuple[dict, dict]:
-    """Each candidate's assessment, and its true distance and calibration error on fresh rows."""
-    rng = np.random.default_rng([seed, rows])
-    x, fresh = rng.normal(size=(rows, 6)), rng.normal(size=(20_000, 6))
-    frame = pd.DataFrame(x).add_prefix("x").assign(y=(rng.random(rows) < PROBLEMS[problem](x)) * 1)
-    config = make_config(None, {"data.target": "y", "split.test_size": 0, "seed": seed})
-    assessments, truths, truth = {}, {}, PROBLEMS[problem](fresh)
-    for candidate in candidates_of(make_dataset(Table(frame), config), config):
-        p = Model(candidate.model).predict_proba(fresh)[:, 1]
-        assessments[candidate.name] = candidate.assessment
-        error = population(p, truth)["calibration_error"]
-        truths[candidate.name] = (np.sqrt(np.mean((p - truth) ** 2)), error)
-    return assessments, truths
-
-
-def selection_trial(problem: str, rows: int, seed: int) -> list[dict]:
-    assessments, truths = trained_candidates(problem, rows, seed)
-    winners = {
-        "Calibrant's": choose(assessments).ranked[0],
-        "lowest ECE": min(assessments, key=lambda name: assessments[name]["ece"]),
-        "lowest Brier": min(assessments, key=lambda name: assessments[name]["brier"]),
+def segment_trial(seed: int, odds: float, overall: float, rows: int = 20_000) -> dict[str, bool]:
+    """Search a table whose odds are ``overall`` times off, and ``odds`` times more in a tenth."""
+    rng = np.random.default_rng(seed)
+    frame, p, inside = customers(rows, rng)
+    truth = expit(logit(p) + np.log(overall) + np.log(odds) * inside)
+    columns = {
+        Column(name, "category", tuple("abcd")) if name[0] == "c" else Column(name, "number"): cells
+        for name, cells in zip(frame, frame.to_numpy(float).T, strict=True)
     }
-    best = min(distance for distance, _ in truths.values())
-    return [
-        {
-            "rule": rule,
-            "rows": rows,
-            "best": best,
-            "distance": truths[name][0],
-            "error": truths[name][1],
-        }
-        for rule, name in winners.items()
-    ]
+    found = find_segments(drawn(truth, p, rng), CLASSES, columns, seed)
+    named = bool(found) and set(found[0].columns) == {"c0", "x0"} and "c0 is c" in found[0].rule
+    return {"any segment": bool(found), "that one first": named, "a second": len(found) > 1}
 
 
-def selection() -> None:
-    cases = [
-        *product(PROBLEMS, SIZES[:2], range(100, 108)),
-        *product(PROBLEMS, SIZES[2:], (100, 101)),
-    ]
-    found = in_parallel(delayed(selection_trial)(*case) for case in cases)
-    trials = pd.DataFrame([rule for trial in found for rule in trial])
-    trials["excess"] = 100 * (trials["distance"] / trials["best"] - 1)
-    means = trials.groupby("rule")[["best", "distance", "error", "excess"]].mean()
-    table = pd.DataFrame(
-        {
-            "mean distance": means["distance"],
-            "% above the best's mean": 100 * (means["distance"] / means["best"] - 1),
-            "mean of each trial's % above": means["excess"],
-            "true calibration error": means["error"],
-        }
-    )
-    show(f"The winner's distance from the truth, in {len(cases)} trials", table.reset_index())
+def segments(trials: int = 200) -> None:
+    """Show how often a segment is named, where there is one and where there is none."""
+    cases = {
+        "a tenth has doubled odds": (2, 1),
+        "the same, and all odds are 1.5 times off": (2, 1.5),
+        "nothing is wrong": (1, 1),
+        "all odds are 2 times off": (1, 2),
+    }
+    shares = {
+        name: 100 * pd.DataFrame(segment_trial(seed, *case) for seed in range(trials)).mean()
+        for name, case in cases.items()
+    }
+    show(f"Segments named, in % of {trials} trials", pd.DataFrame(shares).T.reset_index(names=""))
 
 
 def scaling() -> None:
-    rng, table = np.random.default_rng(0), []
-    for rows in (100_000, 1_000_000):
-        p = FORECASTS["bell"](rng, rows)
-        outcomes = (rng.random(rows) < p).astype(int)
-        table.append({"rows": f"{rows:,}", "seconds": timed(lambda: audit(outcomes, p), 3)[0]})  # noqa: B023
-    show("audit, with intervals", pd.DataFrame(table))
+    """Show the processor time of an audit with 20 columns to search, one segment among them."""
+    rng, config, table = np.random.default_rng(0), make_config(None, {"data.target": "y"}), []
+    for rows in (10_000, 100_000, 1_000_000):
+        frame, p, inside = customers(rows, rng)
+        frame = frame.assign(p=p, y=rng.random(rows) < expit(logit(p) + np.log(2) * inside))
+        seconds = []
+        for _ in range(3):
+            start = time.process_time()
+            audit_table(Table(frame), ["p"], config)
+            seconds.append(time.process_time() - start)
+        table.append({"rows": f"{rows:,}", "seconds": np.median(seconds)})
+    show("An audit, with intervals and the search", pd.DataFrame(table))
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (coverage, power, selection, scaling)}
+    studies = {study.__name__: study for study in (verdicts, segments, scaling)}
     for name in sys.argv[1:] or studies:
         studies[name]()
