@@ -16,12 +16,12 @@ def in_points(share: float) -> str:
 
 def percent(share: float) -> str:
     """Write a share as a percentage, with decimals near either end: ``26%``, ``0.28%``."""
-    return f"{share:.0%}" if 0.095 <= share <= 0.985 else f"{in_points(share)}%"
+    return f"{share:.0%}" if 0.095 <= share <= 0.985 or share in (0, 1) else f"{in_points(share)}%"
 
 
 def factor(ratio: float) -> str:
     """Write a ratio of 1 or more, with fewer decimals as it grows: ``1.25``, ``4.0``, ``30``."""
-    return f"{ratio:,.{2 if ratio < 1.5 else 1 if ratio < 20 else 0}f}"
+    return f"{ratio:,.{2 if ratio < 1.995 else 1 if ratio < 20 else 0}f}"
 
 
 def significant(value: float, digits: int = 4) -> str:

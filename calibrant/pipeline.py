@@ -161,7 +161,7 @@ def calibrate(fit: BaseFit, method: str, setup: Setup) -> Candidate:
     movement = None if fit.plan.trained else fold_movement(model, fit.fold_scores)
     tested = _assess(test, setup) if len(test) else None
     assessed = with_repeats(
-        _assess(out_of_fold, setup), further, setup.config.evaluation, setup.config.seed
+        _assess(out_of_fold, setup, True), further, setup.config.evaluation, setup.config.seed
     )
     return Candidate(model.name, out_of_fold, assessed, tested, model, movement)
 
@@ -312,9 +312,9 @@ def _predictions(dataset: Dataset, rows: Ints, probabilities: Floats) -> Predict
     )
 
 
-def _assess(predictions: Predictions, setup: Setup) -> Assessment:
-    config = setup.config
-    return assess(predictions, setup.dataset.target.classes, config.evaluation, config.seed)
+def _assess(predictions: Predictions, setup: Setup, out_of_fold: bool = False) -> Assessment:
+    config, classes = setup.config, setup.dataset.target.classes
+    return assess(predictions, classes, config.evaluation, config.seed, out_of_fold=out_of_fold)
 
 
 def _reference(out_of_fold: Predictions, test: Predictions, setup: Setup) -> Reference:

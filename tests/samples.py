@@ -13,6 +13,8 @@ from calibrant import Model
 from calibrant.config import make_config
 from calibrant.data.dataset import make_dataset
 from calibrant.data.table import Table
+from calibrant.evaluation.auditing import audit_table
+from calibrant.pipeline import prepare, run_pipeline
 
 ROOT = Path(__file__).parents[1]
 BUILT_IN = ["tree", "svm", "forest", "logistic", "boosting", "naive_bayes"]
@@ -74,6 +76,19 @@ def trained(frame, settings=None):
     """Every candidate, by name."""
     found = candidates_of(dataset_of(frame, settings), config_for(settings))
     return {candidate.name: candidate for candidate in found}
+
+
+def compared(frame, settings=None, test=None):
+    """The comparison of a run, by default of logistic regression alone."""
+    config = config_for({"models": "logistic"} | (settings or {}))
+    dataset = make_dataset(Table(frame), config, None if test is None else Table(test))
+    return run_pipeline(prepare(dataset, config))
+
+
+def audited(frame, settings=None, columns=("p",)):
+    """The comparison of an audit, whose outcome is the column y."""
+    config = make_config(None, {"data.target": "y", "evaluation.resamples": 100} | (settings or {}))
+    return audit_table(Table(frame), columns, config)[0]
 
 
 @cache

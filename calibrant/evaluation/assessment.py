@@ -95,6 +95,7 @@ class Assessment:
     def metrics(self, prefix: str = "") -> dict[str, float]:
         """Give the flat form that MLflow and JSON get."""
         estimates, flat = dict(self.estimates), {"calibration_error_floor": self.floor}
+        flat["odds_error_low"], flat["odds_error_high"] = self.judgement.error.factors
         if self.decision:
             estimates["expected_cost"] = self.decision.cost
             flat["expected_cost_acting_on_all"] = self.decision.cost_acting_on_all
@@ -116,7 +117,12 @@ class _Event:
 
 
 def assess(
-    predictions: Predictions, classes: Sequence[str], config: EvaluationConfig, seed: int = 0
+    predictions: Predictions,
+    classes: Sequence[str],
+    config: EvaluationConfig,
+    seed: int = 0,
+    *,
+    out_of_fold: bool = False,
 ) -> Assessment:
     """Measure predictions, with 95% intervals, and give their verdict.
 
@@ -145,14 +151,17 @@ def assess(
         found = judge(forecasts, blocks=blocks)
     gain = estimates["brier_uncertainty"].value - estimates["brier"].value
     gains = np.sum([event.resampled_uncertainty for event in events.values()], axis=0) - brier
-    error = estimates["calibration_error"]
+    error, auc = estimates["calibration_error"], estimates["roc_auc"]
+    # Out of fold, a pattern of noise counts twice: each of two rows is fitted to judge the other.
+    doubt = np.sqrt(2) if out_of_fold else 1
+    ranks = auc.value - 0.5 > doubt * (auc.value - auc.low)
     floor = float(np.mean([event.floor for event in events.values()]))
     return Assessment(
         predictions,
         {name: estimates[name] for name in METRICS},
         floor,
         by_tolerance(found, config.tolerance, error.value, error.high, floor),
-        informative=bool(estimates["roc_auc"].low > 0.5 or gain > bootstrap.margin(gains) + 1e-12),
+        informative=bool(ranks or gain > doubt * bootstrap.margin(gains) + 1e-12),
         base_rate=headline.mean(headline.outcomes),
         predicted_rate=headline.mean(headline.probabilities),
         curves=curves,

@@ -17,6 +17,7 @@ from calibrant.evaluation.predictions import Forecast
 _GRID = 512
 _NARROWEST_KERNEL = 1 / _GRID
 _WAVES = np.pi * np.arange(_GRID)
+_FEW_DRAWS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,14 +89,10 @@ class Bins:
         """
         gaps = (frequencies - self.probabilities) * self.shares
         spectrum = gaps.astype(np.float32) @ self._cosines
-        decay = (-(_WAVES**2) / 2).astype(np.float32)
-        width = np.full(len(gaps), 0.03, np.float32)
-        for _ in range(6):
-            damping = np.exp(np.maximum(np.outer(width**2, decay), -30))
-            error = np.abs(dct(spectrum * damping, type=3, overwrite_x=True)).mean(axis=1)
-            # A wider kernel lowers the error, so a full step would swing around the answer.
-            width = np.maximum(width**0.25 * error**0.75, _NARROWEST_KERNEL, dtype=np.float32)
-        return error.astype(float)
+        few = _smoothed_error(spectrum[:_FEW_DRAWS], 0.03, steps=6)
+        if len(spectrum) <= _FEW_DRAWS:
+            return few
+        return _smoothed_error(spectrum, float(few.mean()), steps=3)  # Draws have like widths.
 
     @cached_property
     def _cosines(self) -> Floats:
@@ -119,6 +116,18 @@ class Bins:
         fitted = isotonic_rows(frequencies, self.shares)
         gain = (frequencies - self.probabilities) ** 2 - (frequencies - fitted) ** 2
         return np.maximum(gain @ self.shares, 0)
+
+
+def _smoothed_error(spectrum: Floats, start: float, steps: int) -> Floats:
+    """Move each kernel's width from ``start`` towards the error that it gives."""
+    decay = (-(_WAVES**2) / 2).astype(np.float32)
+    width = np.array([max(start, _NARROWEST_KERNEL)], np.float32)
+    for _ in range(steps):
+        damping = np.exp(np.maximum(np.outer(width**2, decay), -30))
+        error = np.abs(dct(spectrum * damping, type=3, overwrite_x=True)).mean(axis=1)
+        # A wider kernel lowers the error, so a full step would swing around the answer.
+        width = np.maximum(width**0.25 * error**0.75, _NARROWEST_KERNEL, dtype=np.float32)
+    return error.astype(float)
 
 
 def isotonic_rows(values: Floats, weights: Floats) -> Floats:

@@ -6,6 +6,7 @@ the same resamples, so that candidates are compared in pairs.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,12 +48,8 @@ class Bootstrap:
     @classmethod
     def of(cls, predictions: Predictions, resamples: int, seed: int) -> "Bootstrap":
         """Deal the rows into units, and draw the resamples."""
-        rng = np.random.default_rng(seed)
-        units = deal_units(predictions, rng)
-        count = units.max() + 1
-        drawn = rng.integers(count, size=(resamples, count)) + count * np.arange(resamples)[:, None]
-        counts = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
-        return cls(units, counts.astype(float))
+        units = deal_units(predictions, np.random.default_rng(seed))
+        return cls(units, _counts(int(units.max()) + 1, resamples, seed))
 
     def sums(self, values: Floats) -> Floats:
         """Sum one value a row in each resample."""
@@ -96,10 +93,18 @@ class Bootstrap:
         return Estimate(value, expit(logit(value) - margin), expit(logit(value) + margin))
 
 
+@lru_cache(maxsize=2)  # All candidates share two: one out of fold, and one for the test set.
+def _counts(units: int, resamples: int, seed: int) -> Floats:
+    drawn = np.random.default_rng([seed, 1]).integers(units, size=(resamples, units))
+    places = drawn + units * np.arange(resamples)[:, None]
+    return np.bincount(places.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(float)
+
+
 def deal_units(predictions: Predictions, rng: np.random.Generator) -> Ints:
     """Give each row's unit. Units may be taken as independent of each other."""
     rows = len(predictions)
-    if predictions.groups is not None:
+    # Rows that all lie in one group speak for that group alone.
+    if predictions.groups is not None and np.ptp(predictions.groups):
         groups = np.unique(predictions.groups, return_inverse=True)[1]
         return (rng.permutation(groups.max() + 1) % MAX_UNITS)[groups]
     if predictions.times is not None:

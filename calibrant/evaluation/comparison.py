@@ -42,6 +42,7 @@ class Comparison(Generic[Entry]):
     """Subgroups, segments and grades are the winner's."""
     notes: tuple[str, ...] = ()
     """These say how the table was read."""
+    tolerance: float | None = None
     training: Contender | None = None
     """Where a stored model is validated, this is how it did on held-out rows in training."""
 
@@ -65,6 +66,7 @@ class Comparison(Generic[Entry]):
             winner=self.winner.name,
             tied=self.tied,
             simplest=self.simplest,
+            tolerance=self.tolerance,
             reason=self.reason,
             warnings=self.warnings,
             candidates=[_line(each, rank) for rank, each in enumerate(self.ranked, 1)],
@@ -133,6 +135,7 @@ def compare(
         segments,
         grades,
         tuple(filter(None, notes)),
+        settings.tolerance,
     )
 
 

@@ -4,13 +4,14 @@ The error is the root mean square of true less given log odds, each row weighted
 Recalibrating with a curve of k parameters lowers the deviance by about a noncentral chi-squared
 with k degrees of freedom, whose noncentrality is the squared error times the Fisher information.
 The root of such a variable is nearly normal with variance 1, which gives the bounds. With a
-straight line, the test of no error is that of Cox (Biometrika 1958).
+straight line, the test of no error is that of Cox (Biometrika 1958). That square law fails for a
+large error of level, whose bounds are the shifts that would cost as much deviance.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtri, expit, logit, ndtri, stdtrit
+from scipy.special import chdtri, expit, logit, ndtri, rel_entr, stdtrit
 
 from calibrant.arrays import Floats, Ints
 from calibrant.evaluation.predictions import Forecast
@@ -23,6 +24,7 @@ _SHARE_OF_ALARMS = {_LINE: 0.7, _CURVE: 0.15, _FINE: 0.15}
 _INFORMATION_A_KNOT = 10
 _STEPS = 512
 _SUREST = 1e-9
+LARGEST_FACTOR = 100
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,14 @@ class OddsError:
     high: float
     information: float
     """This is the sum of ``p(1 - p)``, less what weights and groups cost."""
+    slope: float
+    """This is the slope of the true log odds on the given ones, or NaN if those are all alike."""
+
+    @property
+    def factors(self) -> tuple[float, float]:
+        """Give the bounds as factors on the odds, rounded outward, up to `LARGEST_FACTOR`."""
+        low, high = 100 * np.exp(np.minimum([self.low, self.high], 20)).clip(max=LARGEST_FACTOR)
+        return float(np.floor(low) / 100), float(np.ceil(high) / 100)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +79,20 @@ class _Pooled:
     def deviance(self, logits: Floats) -> float:
         return 2 * float(self.weights @ (softplus(logits) - self.frequencies * logits))
 
+    def level_gain(self) -> float:
+        """Give about the deviance that mending the level saves, below 0 if it is too high."""
+        rates = (self.frequencies, expit(self.logits))
+        seen, given = (np.average(each, weights=self.weights).clip(0, 1) for each in rates)
+        gain = 2 * self.weights.sum() * rel_entr([seen, 1 - seen], [given, 1 - given]).sum()
+        return float(np.copysign(gain, seen - given))
+
+    def shift_costing(self, deviances: Floats, direction: float) -> Floats:
+        """Find how far the true log odds must all lie in one direction to cost each deviance."""
+        shifts = direction * np.geomspace(1e-3, 2 * np.log(LARGEST_FACTOR), 100)[:, None]
+        true = self.logits + shifts
+        costs = 2 * (expit(true) * shifts - softplus(true) + softplus(self.logits)) @ self.weights
+        return np.interp(np.sqrt(deviances), np.sqrt(costs.clip(0)), np.abs(shifts[:, 0]), left=0)
+
 
 def odds_error(forecast: Forecast, false_alarms: float, blocks: Ints | None = None) -> OddsError:
     """Bound the error. ``false_alarms`` is the most often that one is found in a true forecast.
@@ -82,7 +106,7 @@ def odds_error(forecast: Forecast, false_alarms: float, blocks: Ints | None = No
     effect = _design_effect(forecast, pooled, line, clusters)
     information = float(pooled.information.sum()) / effect
     most_knots = max(_CURVE, int(information / _INFORMATION_A_KNOT))
-    low = high = 0.0
+    low = high = most_gain = 0.0
     for wanted, share in _SHARE_OF_ALARMS.items():
         logits, knots = (
             (line, line_knots) if wanted == _LINE else pooled.fit(min(wanted, most_knots))
@@ -91,10 +115,15 @@ def odds_error(forecast: Forecast, false_alarms: float, blocks: Ints | None = No
         found = gain > chdtri(knots, share * false_alarms)
         if found:
             low = max(low, _noncentrality(gain, knots, -ONE_SIDED))
+            most_gain = max(most_gain, gain - knots)
         if found or wanted == _CURVE:
             # A gain below what noise gives on average is luck, and must not narrow the bound.
             high = max(high, _noncentrality(max(gain, knots), knots, ONE_SIDED))
-    return OddsError(np.sqrt(low / information), np.sqrt(high / information), information)
+    bounds, level = np.sqrt(np.array([low, high]) / information), pooled.level_gain() / effect
+    if low and abs(level) > most_gain / 2:
+        bounds = pooled.shift_costing(effect * np.array([low, high]), np.sign(level))
+    slope = (line[-1] - line[0]) / np.ptp(pooled.logits) if line_knots > 1 else np.nan
+    return OddsError(float(bounds[0]), float(bounds[1]), information, float(slope))
 
 
 def information_needed(error: float) -> float:

@@ -11,7 +11,7 @@ from calibrant.errors import counted
 from calibrant.evaluation.candidates import Candidate, Contender
 from calibrant.evaluation.selection import is_ahead
 from calibrant.evaluation.summary import Segment
-from calibrant.evaluation.verdict import FEWEST_GROUPS, TOP_LABEL
+from calibrant.evaluation.verdict import FEWEST_GROUPS, SMALL, TOP_LABEL
 from calibrant.evaluation.wording import describe_error
 from calibrant.formatting import percent
 
@@ -51,7 +51,8 @@ def warn_of_parts(
     for group in off.itertuples():
         if group.beyond_overall or not overall:
             rule = _rule(group.column, group.group)
-            parts[rule] = _sentence(rule, group, binary, group.status == "miscalibrated")
+            slope = group.calibration_slope if group.status == "miscalibrated" else None
+            parts[rule] = _sentence(rule, group, binary, slope)
     yield from parts.values()
     for grade in grades[grades["verdict"] == "miscalibrated"].itertuples() if not overall else ():
         yield _sentence(f"the grade is {grade.grade}", grade, binary)
@@ -63,13 +64,17 @@ def _rule(column: str, group: str) -> str:
     return " and ".join(f"{name} is {value}" for name, value in pairs)
 
 
-def _sentence(rule: str, part: Any, binary: bool, by_slope: bool = False) -> str:
+def _sentence(rule: str, part: Any, binary: bool, slope: float | None = None) -> str:
+    """Tell of a part's rates. ``slope`` is given where they do not show what is wrong."""
     where = f"Where {rule} ({counted(part.rows, 'row')})"
     event = "" if binary else "its likeliest class" if part.event == TOP_LABEL else repr(part.event)
     rates = f"{percent(part.predicted)}{event and ' for '}{event} and {percent(part.observed)}"
-    if by_slope:
-        return f"{where}, it is miscalibrated. On average it says {rates} happens."
-    return f"{where}, it says {rates} happens."
+    if slope is None:
+        return f"{where}, it says {rates} happens."
+    fault = "too high for some and too low for others"
+    if abs(slope - 1) > SMALL:
+        fault = f"{'over' if slope < 1 else 'under'}-confident (slope {slope:.2f})"
+    return f"{where}, it is {fault}. On average it says {rates} happens."
 
 
 def _certain_and_wrong(contender: Contender) -> Iterator[str]:
@@ -100,6 +105,8 @@ def _disagreements(ranked: Sequence[Contender]) -> Iterator[str]:
         stances = {"calibrated": "disagrees", "miscalibrated": "agrees"}
         stance = stances.get(winner.assessment.verdict, "finds an error")
         yield f"The test set {stance}: there, {winner.name} is {describe_error(test)}."
+    if test.judgement.too_few_groups:
+        return
     # One of many will be ahead by luck, and a candidate that the gate barred is no choice.
     better = [
         each.name

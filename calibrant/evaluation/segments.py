@@ -6,6 +6,7 @@ sequence, the chance of any false alarm is that of the first.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri, rel_entr
@@ -25,6 +26,13 @@ _FEWEST_ROWS = 40
 _MOST_SEARCHED_VALUES = 4_000_000
 
 
+class _Finding(NamedTuple):
+    segment: Segment
+    rows: Flags
+    loss: float
+    """Mending the segment's level would save this much log loss."""
+
+
 def find_segments(
     predictions: Predictions, classes: Sequence[str], columns: Mapping[Column, Floats], seed: int
 ) -> list[Segment]:
@@ -40,17 +48,20 @@ def find_segments(
     searching = (rng.permutation(units.max() + 1) % 2 == 0)[units]
     clusters = None if predictions.groups is None and predictions.times is None else units
     critical = float(ndtri(1 - FALSE_ALARMS / len(predictions.outputs)))
-    found: list[tuple[float, Segment]] = []
+    found: list[_Finding] = []
     with using_threads(1):
         for at in predictions.outputs:
             forecast = predictions.of_class(at)
             rules = _confirmed_rules(forecast, conditions, searching, clusters, critical)
             found += [_described(rule, conditions, forecast, classes[at]) for rule in rules]
     # What is too low for one class is too high for another: name those rows once.
-    worst: dict[str, Segment] = {}
-    for _, segment in sorted(found, key=lambda pair: -pair[0]):
-        worst.setdefault(segment.rule, segment)
-    return list(worst.values())[:MOST_SEGMENTS]
+    named: list[_Finding] = []
+    for each in sorted(found, key=lambda finding: -finding.loss):
+        if not any(
+            2 * (each.rows & seen.rows).sum() > (each.rows | seen.rows).sum() for seen in named
+        ):
+            named.append(each)
+    return [each.segment for each in named[:MOST_SEGMENTS]]
 
 
 def _confirmed_rules(
@@ -82,15 +93,12 @@ def _confirmed_rules(
         rows = rows[~inside[rows]]
 
 
-def _described(
-    rule: Rule, conditions: Conditions, forecast: Forecast, label: str
-) -> tuple[float, Segment]:
-    """Give how bad a segment is, as the log loss that mending its level would save, and itself."""
+def _described(rule: Rule, conditions: Conditions, forecast: Forecast, label: str) -> _Finding:
     inside = conditions.rows(rule, np.arange(len(forecast)))
     part = forecast.take(inside)
     predicted, observed = part.mean(part.probabilities), part.mean(part.outcomes)
     divergence = rel_entr([observed, 1 - observed], [predicted, 1 - predicted]).sum()
-    return forecast.mean(inside) * divergence, Segment(
+    segment = Segment(
         rule=conditions.words(rule),
         columns=list(dict.fromkeys(conditions.each[at].name for at in rule)),
         rows=len(part),
@@ -98,3 +106,4 @@ def _described(
         observed=observed,
         event=label,
     )
+    return _Finding(segment, inside, forecast.mean(inside) * divergence)

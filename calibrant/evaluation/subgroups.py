@@ -89,6 +89,7 @@ def _judged(
         "gap_high": gap + margin,
         "calibration_error": error,
         "calibration_error_floor": floor,
+        "calibration_slope": found.error.slope,
         "verdict": found.verdict,
         "status": _status(found, gap, margin),
         "events_needed": found.events_needed,

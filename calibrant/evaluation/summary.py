@@ -39,6 +39,7 @@ class SubgroupSummary(Result):
     gap_high: float | None
     calibration_error: float | None
     calibration_error_floor: float | None
+    calibration_slope: float | None = None
     verdict: Verdict
     status: str
     """This is the verdict, or more exactly "too low", "too high" or "too few rows"."""
@@ -81,6 +82,8 @@ class Summary(Result):
     winner: str
     tied: list[str]
     simplest: str | None = None
+    tolerance: float | None = None
+    """This is ``evaluation.tolerance``, which overrules the verdicts' margins where it is set."""
     reason: str
     warnings: list[str]
     candidates: list[CandidateSummary]

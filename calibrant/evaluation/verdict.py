@@ -67,7 +67,7 @@ def judge(
     if error.low > MATTERS and groups >= _FEWEST_GROUPS_TO_FAULT:
         return replace(found, verdict="miscalibrated")
     if found.too_few_groups:
-        return found
+        return replace(found, error=replace(error, low=0.0, high=np.inf))
     if error.high < SMALL:
         return replace(found, verdict="calibrated")
     return replace(found, events_needed=_events_needed(forecast, error))

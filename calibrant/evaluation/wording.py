@@ -8,8 +8,9 @@ from scipy.special import logit
 from calibrant.errors import counted
 from calibrant.evaluation.assessment import Assessment
 from calibrant.evaluation.candidates import Candidate, Contender
+from calibrant.evaluation.odds import LARGEST_FACTOR
 from calibrant.evaluation.selection import is_ahead
-from calibrant.evaluation.verdict import MATTERS, TOP_LABEL
+from calibrant.evaluation.verdict import MATTERS, SMALL, TOP_LABEL
 from calibrant.formatting import factor, joined, percent, points, significant
 
 RARE = 0.1
@@ -21,13 +22,16 @@ _GOOD_AUC = 0.7
 def give_reason(ranked: Sequence[Contender], tied: Sequence[str], simplest: str | None) -> str:
     """Say who wins and how far to trust it, who is tied, and what calibration does."""
     winner = ranked[0]
-    opening = f"{winner.name} wins, and is" if ranked[1:] else f"{winner.name} is"
+    link = "and" if winner.assessment.verdict == "calibrated" else "but"
+    opening = f"{winner.name} wins, {link} is" if ranked[1:] else f"{winner.name} is"
     sentences = [f"{opening} {describe_error(winner.assessment)}."]
     if tied:
         named = tied if len(tied) <= _MOST_NAMED else [*tied[:2], f"{len(tied) - 2} others"]
         sentences.append(f"{joined(named)} {'is' if len(tied) == 1 else 'are'} tied with it.")
     if tied and simplest:
         sentences.append(f"The simplest of them all is {simplest}.")
+    if winner.assessment.judgement.too_few_groups and winner.assessment.calibrated:
+        return " ".join(sentences)
     sentences += _what_recalibrating_gives(ranked)
     candidates = [each for each in ranked if isinstance(each, Candidate)]
     sentences += [*_what_blending_gains(candidates), *_effects_of_calibration(candidates)]
@@ -58,13 +62,22 @@ def describe_order(passes: Sequence[bool]) -> str:
     return "The order is by Brier score alone, since only miscalibrated ones beat the base rate."
 
 
+def describe_margins(tolerance: float | None) -> str:
+    """Say where the verdicts part, to follow a mention of the factor on the odds."""
+    unless = "" if tolerance is None else f", unless your tolerance of {points(tolerance)} decides"
+    return (
+        f"A factor of at least {np.exp(MATTERS):.2f} is miscalibrated, and otherwise one of at "
+        f"most {np.exp(SMALL):.2f} is calibrated{unless}."
+    )
+
+
 def _bound(assessment: Assessment) -> str:
     """Give the most that the error can be: as a ratio for a rare outcome, or else in points."""
     found = assessment.judgement
     if not _is_rare(assessment) or found.tolerance is not None:
         return f"{points(assessment.estimates['calibration_error'].high)} on average"
-    most = factor(np.exp(found.error.high)) if found.error.high < np.log(10) else "10 or more"
-    return f"a factor of {most}"
+    most = found.error.factors[1]
+    return f"a factor of {factor(most)}{' or more' * (most >= LARGEST_FACTOR)}"
 
 
 def _is_rare(assessment: Assessment) -> bool:
@@ -186,8 +199,6 @@ def _effect(before: Assessment, after: Assessment) -> str:
         if after.calibrated:
             return "mended" if after.verdict == "calibrated" else "helped"
         return "helped, but did not mend," if is_ahead(after, before) else "did not mend"
-    if not after.calibrated or is_ahead(before, after):
-        return "did not help"
-    if is_ahead(after, before):
+    if after.calibrated and is_ahead(after, before):
         return "helped"
-    return "made no clear difference to the Brier score of"
+    return "gave no clear gain in Brier score for" if after.calibrated else "did not help"

@@ -4,23 +4,23 @@ import re
 from collections.abc import Iterable, Sequence
 
 from calibrant.evaluation.candidates import Candidate
+from calibrant.evaluation.odds import LARGEST_FACTOR
 from calibrant.evaluation.summary import Summary
-from calibrant.evaluation.wording import describe_error, describe_order
-from calibrant.formatting import in_points, number, percent, significant
+from calibrant.evaluation.wording import describe_error, describe_margins, describe_order
+from calibrant.formatting import factor, in_points, number, percent, significant
 
 
 def leaderboard_rows(summary: Summary) -> list[list[str]]:
     """Give a heading, and then a row for each candidate."""
-    return [["#", "Candidate", "Verdict", "Brier", "AUC", "O/E", "Slope", "Error"]] + [
+    return [["#", "Candidate", "Verdict", "Odds off", "Points off", "Brier", "AUC"]] + [
         [
             f"{each.rank or ''}{'=' * (each.name in summary.tied)}",
             each.name,
             each.verdict,
+            odds_range((each["odds_error_low"], each["odds_error_high"])),
+            "-".join(in_points(each[f"calibration_error_{end}"]) for end in ("low", "high")),
             significant(each["brier"]),
             number(each["roc_auc"], 3),
-            number(each["observed_expected"], 2),
-            number(each["calibration_slope"], 2),
-            "-".join(in_points(each[f"calibration_error_{end}"]) for end in ("low", "high")),
         ]
         for each in filter(None, [*summary.candidates, summary.training])
     ]
@@ -28,13 +28,18 @@ def leaderboard_rows(summary: Summary) -> list[list[str]]:
 
 def leaderboard_key(summary: Summary) -> str:
     """Explain the leaderboard's order and columns."""
-    order = describe_order([each.calibrated for each in summary.candidates])
+    passes = [each.calibrated for each in summary.candidates]
+    order = f"{describe_order(passes)} = marks a tie with the winner. " if passes[1:] else ""
     return (
-        f"{order} = marks a tie with the winner. "
-        * (len(summary.candidates) > 1)
-        + "O/E is observed over expected events; it and the slope should be 1. "
-        "Error is the 95% range of the calibration error, in percentage points."
+        f"{order}The ranges say how far off each may be, as a factor on the odds and in "
+        f"percentage points. {describe_margins(summary.tolerance)}"
     )
+
+
+def odds_range(factors: tuple[float, float], between: str = "-") -> str:
+    """Write the bounds on a factor: ``1.00-1.21``, ``3.7-4.4``, ``100+``."""
+    ends = [factor(each) + "+" * (each >= LARGEST_FACTOR) for each in factors]
+    return between.join(dict.fromkeys(ends))
 
 
 def subgroup_rows(summary: Summary) -> list[list[str]]:

@@ -1,158 +1,148 @@
-import doctest
+"""The three verdicts hold at any base rate. benchmarks/verdicts.py has the same with more trials."""
+
+import pickle
+from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
-from scipy.special import expit
+import yaml
+from scipy.special import expit, logit
 
-import samples
+from benchmarks.simulation import DISTORTIONS, at_rate
+from benchmarks.verdicts import CLASSES, RATES, drawn, verdict_shares
 from calibrant import audit
-from calibrant.api import auditing
-from calibrant.data.dataset import make_dataset
-from calibrant.data.table import Table
-from calibrant.errors import InputError
-from calibrant.pipeline import prepare, run_pipeline
-from samples import loans
+from calibrant.config import EvaluationConfig, config_text, make_config
+from calibrant.evaluation.assessment import assess
+from calibrant.evaluation.predictions import Predictions
+from calibrant.evaluation.verdict import forecasts_of, judge
+from calibrant.evaluation.wording import describe_error
 
 RNG = np.random.default_rng(0)
-MAIN, REST = RNG.normal(size=(2, 5000))
-TRUTH = expit(MAIN + REST)
-OUTCOMES = (RNG.random(5000) < TRUTH).astype(int)
+FRAUD = at_rate(RNG.normal(0, 1.3, 200_000), 0.003)
+FRAUDS = (RNG.random(200_000) < FRAUD).astype(int)
+STORED_BY_THE_RELEASE = {
+    "bins": 10,
+    "binning": "quantile",
+    "tolerance": 0.005,
+    "resamples": 500,
+    "subgroups": [],
+    "costs": None,
+}
 
 
-def compared(frame, settings=None, test=None):
-    config = samples.config_for({"models": "logistic"} | (settings or {}))
-    dataset = make_dataset(Table(frame), config, None if test is None else Table(test))
-    return run_pipeline(prepare(dataset, config))
+def assessed(p, outcomes=FRAUDS, weights=None, groups=None, **settings):
+    predictions = Predictions(outcomes, np.c_[1 - p, p], weights, groups)
+    return assess(predictions, CLASSES, EvaluationConfig(resamples=100, **settings))
 
 
-def test_the_most_informative_of_the_calibrated_wins():
-    forecasts = {
-        "constant": np.full(5000, OUTCOMES.mean()),
-        "bold": expit(1.6 * (MAIN + REST)),
-        "partial": expit(0.83 * MAIN),
-        "true": TRUTH,
-    }
-    found = audit(OUTCOMES, forecasts)
-    assert found.leaderboard["name"].tolist() == ["true", "partial", "constant", "bold"]
-    assert found.tied == [] and "no error was found" in found.reason
+@pytest.mark.parametrize("rate", RATES)
+def test_a_true_forecast_is_calibrated_once_there_are_events_enough(rate):
+    few, many = verdict_shares("true", rate, 15, 60), verdict_shares("true", rate, 1000, 20)
+    assert few["inconclusive"] >= 90 and many["calibrated"] >= 90
+    assert few["calibrated"] == many["miscalibrated"] == 0
 
 
-def test_calibration_comes_before_the_brier_score():
-    found = audit(OUTCOMES, {"bold": expit(1.6 * (MAIN + REST)), "partial": expit(0.83 * MAIN)})
-    assert found.winner == "partial"
-    assert found.leaderboard["brier"].is_monotonic_decreasing
-
-
-def test_forecasts_that_the_rows_cannot_tell_apart_are_tied():
-    jitter = np.random.default_rng(1).normal(0, 0.02, 5000)
-    found = audit(OUTCOMES, {"a": TRUTH, "b": expit(MAIN + REST + jitter)})
-    assert {found.winner, *found.tied} == {"a", "b"}
-    assert "is tied with it" in found.reason
+@pytest.mark.parametrize("rate", RATES)
+@pytest.mark.parametrize("kind", list(DISTORTIONS)[1:])
+def test_a_wrong_level_or_slope_is_caught_and_never_passed(kind, rate):
+    assert verdict_shares(kind, rate, 200, 20)["miscalibrated"] >= 95
+    assert verdict_shares(kind, rate, 15, 20)["calibrated"] == 0
 
 
 @pytest.mark.parametrize(
-    ("p", "words"),
+    ("times", "words"),
     [
-        (expit(2 * (MAIN + REST)), "over-confident (slope 0."),
-        (expit((MAIN + REST) / 2), "under-confident (slope "),
-        (expit(MAIN + REST + 0.5), "too high overall"),
-        (np.full(5000, 0.5), "No candidate is clearly better than the base rate"),
-        (1 - TRUTH, "name it as the positive"),
+        (0.25, "4.1 times too low ("),
+        (0.5, "2.0 times too low ("),
+        (2, "1.97 times too high ("),
     ],
 )
-def test_the_verdict_says_what_is_wrong(p, words):
-    assert words in repr(audit(OUTCOMES, p))
+def test_a_rare_outcomes_error_is_told_as_a_ratio(times, words):
+    p = (FRAUD * times).clip(max=0.99)
+    found = assessed(p)
+    assert found["observed_expected"] == pytest.approx(FRAUDS.sum() / p.sum())
+    assert describe_error(found).startswith(f"miscalibrated: risks are {words}")
+    low, high = found.judgement.error.factors
+    assert 0.8 * high < max(times, 1 / times) < 1.2 * low
 
 
-def test_many_ties_are_counted_and_not_listed():
-    p = expit(MAIN)
-    found = audit(np.random.default_rng(1).random(len(p)) < p, dict.fromkeys("abcdefg", p))
-    assert len(found.tied) == 6 and "b, c and 4 others are tied" in found.reason
+@pytest.mark.parametrize(("slope", "word"), [("0.5", "under"), ("1.6", "over")])
+def test_a_rare_outcomes_wrong_slope_is_named(slope, word):
+    found = assessed(DISTORTIONS[f"logits times {slope}"](FRAUD))
+    assert found.verdict == "miscalibrated" and f"{word}-confident" in describe_error(found)
 
 
-def test_audit_takes_the_order_of_a_models_classes():
-    p = expit(MAIN)
-    outcomes = np.where(np.random.default_rng(1).random(len(p)) < p, "bad", "good")
-    found = audit(outcomes, np.column_stack([1 - p, p]), classes=["good", "bad"])
-    assert found.metrics == audit(outcomes, p, positive="bad").metrics
-    assert audit([0.0, 1.0, 2.0], np.eye(3) / 2 + 1 / 6).metrics["accuracy"] == 1
+def test_an_error_that_level_and_slope_both_miss_is_caught():
+    p = np.random.default_rng(1).uniform(0.1, 0.9, 20_000)
+    rows = drawn(p + 0.06 * np.cos(25 * (p - 0.5)), p, np.random.default_rng(2))
+    assert judge(forecasts_of(rows, CLASSES)).verdict == "miscalibrated"
 
 
-def test_audit_takes_what_predict_proba_gives_and_any_labels():
-    labels, expected = np.array(["bad", "good"])[OUTCOMES], audit(OUTCOMES, TRUTH).metrics
-    assert audit(labels, np.c_[1 - TRUTH, TRUTH]).metrics == expected
-    assert audit(pd.Series(OUTCOMES == 1), pd.Series(TRUTH)).metrics == expected
-    assert audit(labels, 1 - TRUTH, positive="bad").metrics["brier"] == pytest.approx(
-        expected["brier"]
+def test_a_trifle_is_calibrated_however_surely_it_is_shown():
+    p = expit(np.random.default_rng(1).normal(0, 1, 400_000))
+    found = judge(forecasts_of(drawn(expit(logit(p) + 0.05), p, np.random.default_rng(2)), CLASSES))
+    assert found.verdict == "calibrated" and found.error.low > 0
+
+
+def test_the_events_that_are_asked_for_settle_it():
+    found = audit(FRAUDS[:10_000], FRAUD[:10_000])
+    assert found.leaderboard[["verdict", "calibrated"]].to_numpy().tolist() == [
+        ["inconclusive", True]
+    ]
+    needed = assessed(FRAUD[:10_000], FRAUDS[:10_000]).judgement.events_needed
+    assert f"About {needed:,} events would settle it" in found.reason
+    assert verdict_shares("true", 0.03, needed, 40)["calibrated"] >= 80
+    assert verdict_shares("true", 0.03, needed // 3, 40)["calibrated"] <= 20
+
+
+def test_weights_that_restore_the_base_rate_give_the_whole_tables_verdict():
+    kept = (FRAUDS == 1) | (np.random.default_rng(1).random(len(FRAUDS)) < 0.05)
+    outcomes, weights = FRAUDS[kept], np.where(FRAUDS[kept], 1, 20.0)
+    true, low = (assessed(times * FRAUD[kept], outcomes, weights) for times in (1, 0.5))
+    assert true.calibrated and true.judgement.error.factors[1] < 1.35
+    assert low.verdict == "miscalibrated"
+    assert low["observed_expected"] == pytest.approx(2, rel=0.1)
+    assert not assessed(FRAUD[kept], outcomes).calibrated
+
+
+def test_the_unit_of_the_weights_changes_nothing():
+    weights = np.random.default_rng(1).lognormal(size=20_000)
+    rows = FRAUD[:20_000], FRAUDS[:20_000]
+    assert assessed(*rows, 1e6 * weights).metrics() == pytest.approx(
+        assessed(*rows, weights).metrics(), rel=1e-6
     )
 
 
-@pytest.mark.parametrize(
-    ("p", "message"),
-    [
-        ([0.1, 0.2, 70], "row 3.*a probability from 0 to 1"),
-        ([0.1, np.nan, 0.3], "row 2.*a blank"),
-        ([0.1, 0.2], "3 outcomes"),
-    ],
-)
-def test_audit_refuses_what_is_no_probability(p, message):
-    with pytest.raises(InputError, match=message):
-        audit([0, 1, 1], p)
+def test_copies_of_a_row_are_no_further_evidence():
+    rng = np.random.default_rng(1)
+    p, copies = expit(rng.normal(size=200)), np.arange(200).repeat(50)
+    rows = p[copies], (rng.random(200) < p).astype(int)[copies]
+    assert assessed(*rows).verdict == "miscalibrated"
+    assert assessed(*rows, groups=copies).verdict == "inconclusive"
 
 
-def test_the_example_in_audits_docstring_holds():
-    assert doctest.testmod(auditing, optionflags=doctest.ELLIPSIS) == (0, 1)
+def test_a_users_tolerance_keeps_its_meaning():
+    found = assessed(FRAUD / 4)
+    above_the_floor = found["calibration_error"] - found.floor
+    assert not assessed(FRAUD / 4, tolerance=0.9 * above_the_floor).calibrated
+    assert assessed(FRAUD / 4, tolerance=1.1 * above_the_floor).calibrated
+    assert assessed(FRAUD / 4, tolerance=0.005).verdict == "calibrated"
 
 
-def test_the_reason_says_where_calibration_helped():
-    reason = compared(
-        loans(), {"models": ["tree", "logistic"], "calibrators": ["raw", "platt"]}
-    ).reason
-    assert "Calibration helped tree." in reason
-    assert "no clear difference to the Brier score of logistic." in reason
+def test_the_tolerance_that_the_release_stored_as_a_default_is_unset():
+    def tolerance(section, flags=None):
+        Path("config.yaml").write_text(yaml.dump({"evaluation": section}))
+        return make_config("config.yaml", flags).evaluation.tolerance
+
+    assert tolerance(STORED_BY_THE_RELEASE) is None
+    assert tolerance(STORED_BY_THE_RELEASE, {"evaluation.segments": False}) is None
+    assert tolerance(STORED_BY_THE_RELEASE, {"evaluation.tolerance": 0.005}) == 0.005
+    assert tolerance(STORED_BY_THE_RELEASE | {"tolerance": 0.01}) == 0.01
+    assert tolerance({"tolerance": 0.005}) == 0.005
 
 
-def test_a_test_set_that_disagrees_is_reported_and_does_not_choose():
-    found = compared(loans(), test=loans(seed=1, odds=3))
-    assert found.winner.assessment.calibrated
-    assert any("The test set finds an error" in warning for warning in found.warnings)
-
-
-def test_subgroups_need_not_be_features_and_small_ones_are_not_judged():
-    frame = loans(4000)
-    frame.loc[:9, "region"] = "tiny"
-    found = compared(frame, {"evaluation.subgroups": ["region", "age"], "data.drop": "region"})
-    groups = found.subgroups.set_index("group")
-    assert groups["status"][["south", "tiny"]].tolist() == ["too low", "too few rows"]
-    assert groups["gap_low"]["south"] > 0
-    assert groups["status"][groups["column"] == "age"].tolist() == ["inconclusive"] * 4
-    assert any(warning.startswith("Where region is south") for warning in found.warnings)
-
-
-@pytest.mark.parametrize(
-    ("frame", "settings", "words"),
-    [
-        (
-            loans().assign(letter=lambda f: f["default"] == "yes"),
-            {},
-            "'letter' gives the outcome away",
-        ),
-        (loans().assign(branch_id=np.arange(1200) % 300), {}, "'branch_id' looks like an id"),
-        (pd.concat([loans(600)] * 2, ignore_index=True), {}, "duplicates of training rows"),
-        (loans(300), {"calibrators": "isotonic"}, "too few for isotonic"),
-        (loans().assign(default=loans(seed=9)["default"]), {}, "better than the base rate"),
-    ],
-)
-def test_what_would_mislead_is_warned_of(frame, settings, words):
-    assert any(words in warning for warning in compared(frame, settings).warnings)
-
-
-def test_a_sound_table_gets_no_warning():
-    assert compared(loans(2000)).warnings == []
-
-
-def test_where_none_is_calibrated_the_nearest_to_it_wins_with_a_warning():
-    found = audit(OUTCOMES, {"far": expit(MAIN + REST + 1.5), "near": expit(0.83 * MAIN + 0.25)})
-    assert found.winner == "near"
-    assert found.warnings[0].startswith("No candidate is calibrated")
+def test_a_tolerance_that_is_set_today_survives_storing():
+    config = make_config(None, {"evaluation.tolerance": 0.005})
+    Path("config.yaml").write_text(config_text(config, with_defaults=True))
+    assert make_config("config.yaml").evaluation.tolerance == 0.005
+    assert pickle.loads(pickle.dumps(config)).evaluation.tolerance == 0.005

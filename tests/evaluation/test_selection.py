@@ -1,0 +1,61 @@
+import numpy as np
+from scipy.special import expit
+
+from calibrant import audit
+from samples import compared, loans
+
+RNG = np.random.default_rng(0)
+MAIN, REST = RNG.normal(size=(2, 5000))
+TRUTH = expit(MAIN + REST)
+OUTCOMES = (RNG.random(5000) < TRUTH).astype(int)
+
+
+def test_the_order_is_by_brier_score_with_the_miscalibrated_last():
+    forecasts = {
+        "constant": np.full(5000, OUTCOMES.mean()),
+        "bold": expit(1.6 * (MAIN + REST)),
+        "partial": expit(0.83 * MAIN),
+        "true": TRUTH,
+    }
+    found = audit(OUTCOMES, forecasts)
+    assert found.leaderboard["name"].tolist() == ["true", "partial", "constant", "bold"]
+    assert found.tied == [] and "no error was found" in found.reason
+
+
+def test_calibration_comes_before_the_brier_score():
+    found = audit(OUTCOMES, {"bold": expit(1.6 * (MAIN + REST)), "partial": expit(0.83 * MAIN)})
+    assert found.winner == "partial"
+    assert found.leaderboard["brier"].is_monotonic_decreasing
+
+
+def test_forecasts_that_the_rows_cannot_tell_apart_are_tied():
+    jitter = np.random.default_rng(1).normal(0, 0.02, 5000)
+    found = audit(OUTCOMES, {"a": TRUTH, "b": expit(MAIN + REST + jitter)})
+    assert {found.winner, *found.tied} == {"a", "b"}
+    assert "is tied with it" in found.reason
+
+
+def test_many_ties_are_counted_and_not_listed():
+    p = expit(MAIN)
+    found = audit(np.random.default_rng(1).random(len(p)) < p, dict.fromkeys("abcdefg", p))
+    assert len(found.tied) == 6 and "b, c and 4 others are tied" in found.reason
+
+
+def test_where_none_is_calibrated_the_lowest_brier_score_wins_with_a_warning():
+    found = audit(OUTCOMES, {"far": expit(MAIN + REST + 1.5), "near": expit(0.83 * MAIN + 0.25)})
+    assert found.winner == "near"
+    assert found.warnings[0].startswith("No candidate is calibrated")
+
+
+def test_a_constant_does_not_win_for_being_the_only_one_calibrated():
+    found = audit(OUTCOMES, {"constant": np.full(5000, 0.5), "bold": expit(1.6 * (MAIN + REST))})
+    assert found.winner == "bold"
+    assert found.warnings[0].startswith("No candidate that beats the base rate is calibrated")
+
+
+def test_the_simplest_of_the_tied_is_named():
+    found = compared(
+        loans(400), {"models": ["svm", "logistic", "blend"], "calibrators": ["raw", "platt"]}
+    )
+    assert len(found.tied) > 1 and found.simplest == "logistic+raw"
+    assert "The simplest of them all is logistic+raw." in found.reason
