@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import logit, rel_entr
 
 from calibrant.errors import counted
 from calibrant.evaluation.assessment import Assessment
@@ -134,11 +134,12 @@ def _level(assessment: Assessment) -> str:
 
 
 def _example(assessment: Assessment) -> str:
-    """Quote the point of the reliability curve that lies the most widths from its band."""
+    """Quote the point of the reliability curve where the error costs the most log loss."""
     event = assessment.judgement.event
     curve = assessment.curves[event].binned
-    widths = (curve["band_high"] - curve["band_low"]).clip(lower=1 / curve["rows"])
-    worst = curve.iloc[((curve["observed"] - curve["predicted"]).abs() / widths).argmax()]
+    seen, said = curve["observed"], curve["predicted"].clip(0, 1)
+    losses = curve["rows"] * (rel_entr(seen, said) + rel_entr(1 - seen, 1 - said))
+    worst = curve.iloc[losses.argmax()]
     label = "its likeliest class" if event == TOP_LABEL else repr(event)
     of = "" if assessment.predictions.is_binary else f" for {label}"
     return f"where it says {percent(worst['predicted'])}{of}, {percent(worst['observed'])} happens"

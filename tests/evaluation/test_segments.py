@@ -55,7 +55,8 @@ def test_a_run_finds_what_its_model_cannot_express():
     frame = loans(12_000)
     flipped = (frame["region"] == "west") & (frame["owner"] == "yes")
     frame.loc[flipped, "default"] = loans(12_000, odds=12)["default"]
-    assert set(compared(frame).segments[0].columns) == {"region", "owner"}
+    rule = compared(frame).segments[0].rule
+    assert "region is west" in rule and "owner is yes" in rule
 
 
 def test_rows_that_are_off_for_several_classes_are_named_once():

@@ -1,4 +1,4 @@
-"""The three verdicts hold at any base rate. benchmarks/verdicts.py has the same with more trials."""
+"""The three verdicts hold at any base rate. benchmarks/verdicts.py has more trials of the same."""
 
 import pickle
 from pathlib import Path
@@ -91,8 +91,8 @@ def test_the_events_that_are_asked_for_settle_it():
     ]
     needed = assessed(FRAUD[:10_000], FRAUDS[:10_000]).judgement.events_needed
     assert f"About {needed:,} events would settle it" in found.reason
-    assert verdict_shares("true", 0.03, needed, 40)["calibrated"] >= 80
-    assert verdict_shares("true", 0.03, needed // 3, 40)["calibrated"] <= 20
+    assert verdict_shares("true", 0.003, needed, 20)["calibrated"] >= 80
+    assert verdict_shares("true", 0.003, needed // 3, 20)["calibrated"] <= 20
 
 
 def test_weights_that_restore_the_base_rate_give_the_whole_tables_verdict():

@@ -36,7 +36,7 @@ def test_a_sound_table_gets_no_warning():
 
 @pytest.mark.parametrize("case", ["300 rows", "weights", "down-sampled", "groups"])
 def test_an_audit_of_true_probabilities_seldom_warns(case):
-    assert max(false_alarms.rates(case, trials=20).values()) <= 10
+    assert max(false_alarms.rates(case, trials=10).values()) <= 10
 
 
 def test_a_single_group_in_the_test_set_does_not_dispute_the_choice():

@@ -57,9 +57,21 @@ def test_a_model_trained_on_thinned_rows_is_told_from_one_that_knows_nothing():
 def test_what_is_said_of_calibration_agrees_with_the_verdicts_of_four_classes():
     frame = pd.read_csv(public_file("hpc_data.csv")).rename(columns={"class": "default"})
     found = compared(frame, {"data.id": None, "calibrators": ["raw", "platt"]})
-    verdicts = found.leaderboard().set_index("name")["calibrated"]
-    assert verdicts.to_dict() == {"logistic+platt": True, "logistic+raw": False}
-    assert "Calibration helped logistic." in found.reason
+    assert set(found.leaderboard()["verdict"]) == {"miscalibrated"}
+    assert "Calibration did not mend logistic." in found.reason
+    assert "where it says 2.6% for 'L', 0.29% happens" in found.reason
+
+
+@pytest.mark.parametrize(
+    ("penalty", "words"), [(1e4, "mended"), (1, "gave no clear gain in Brier")]
+)
+def test_calibration_is_said_to_mend_only_what_the_table_shows_mended(penalty, words):
+    models = {"mine": {"estimator": "logistic", "C": 1 / penalty}}
+    found = compared(loans(6000), {"models": models, "calibrators": ["raw", "platt"]})
+    verdicts = found.leaderboard().set_index("name")["verdict"]
+    assert verdicts["mine+platt"] == "calibrated"
+    assert (verdicts["mine+raw"] == "miscalibrated") == (words == "mended")
+    assert f"Calibration {words}" in found.reason
 
 
 FORECASTS = st.tuples(
