@@ -18,6 +18,7 @@ import psutil
 from calibrant.config import Config, config_text, make_config
 from calibrant.data.dataset import Dataset, make_dataset
 from calibrant.data.table import Table
+from calibrant.demo import SETTINGS
 from calibrant.evaluation.candidates import Candidate
 from calibrant.models.model import CalibratedModel
 from calibrant.pipeline import calibrate, fit_models, prepare, run_pipeline
@@ -42,6 +43,9 @@ TABLES: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 def config_of(table: str, settings: dict[str, Any] | None = None) -> Config:
+    """Give the config of a public table, or for "credit" that of the demo's."""
+    if table == "credit":
+        return make_config(None, SETTINGS | (settings or {}))
     file, given = TABLES[table]
     return make_config(None, {"data.path": str(DATA / file)} | given | (settings or {}))
 

@@ -5,7 +5,6 @@ python -m benchmarks.what_ifs [TABLE]..., in an environment that also has dice-m
 
 import io
 import sys
-import time
 import warnings
 from contextlib import redirect_stderr, redirect_stdout
 from typing import Any
@@ -14,10 +13,8 @@ import numpy as np
 import pandas as pd
 
 import calibrant
-from benchmarks.harness import TABLES, config_of, show
-from calibrant.config import make_config
+from benchmarks.harness import config_of, cpu_timed, show
 from calibrant.data.dataset import load_dataset
-from calibrant.demo import SETTINGS
 from calibrant.models.model import CalibratedModel
 from calibrant.pipeline import calibrate, fit_models, prepare
 
@@ -37,9 +34,7 @@ def refused_rows(table: str) -> tuple[CalibratedModel, pd.DataFrame, pd.DataFram
         "evaluation.costs": {"false_positive": 1, "false_negative": 3},
         "split.test_size": 0.25,
     }
-    config = (
-        config_of(table, settings) if table in TABLES else make_config(None, SETTINGS | settings)
-    )
+    config = config_of(table, settings)
     setup = prepare(load_dataset(config), config)
     model = calibrate(fit_models(setup)[-1], "platt", setup).model
     train, test = (setup.dataset.values[rows] for rows in (setup.split.train, setup.split.test))
@@ -49,6 +44,7 @@ def refused_rows(table: str) -> tuple[CalibratedModel, pd.DataFrame, pd.DataFram
 
 
 def ours(model: CalibratedModel, rows: pd.DataFrame) -> list[Changes]:
+    """Give each row's answers, as `calibrant.predict` finds them."""
     found = calibrant.predict(calibrant.Model(model), rows, what_if=True)["what_if"]
     return [[answer["changes"] for answer in answers] for answers in found]
 
@@ -70,6 +66,7 @@ class Centred:
 def dices(
     model: CalibratedModel, train: pd.DataFrame, rows: pd.DataFrame, method: str, **options: Any
 ) -> list[Changes]:
+    """Give each row's answers, as one of DiCE's methods finds them."""
     import dice_ml
     from raiutils.exceptions import UserConfigValidationException
 
@@ -118,6 +115,7 @@ def judged(
 
 
 def results_of(table: str) -> list[dict[str, Any]]:
+    """Compare the searches. Columns and distance are of the rows that both have answered."""
     model, train, rows = refused_rows(table)
     ours(model, rows[:2])  # This loads the compiled code.
     np.random.seed(0)
@@ -128,9 +126,7 @@ def results_of(table: str) -> list[dict[str, Any]]:
     }
     answers, seconds = {}, {}
     for name, search in searches.items():
-        start = time.process_time()
-        found = search()
-        seconds[name] = time.process_time() - start
+        seconds[name], found = cpu_timed(search)
         answers[name] = judged(model, train, rows, found)
     best = {
         name: each[each["valid"]].sort_values(["columns", "distance"]).groupby("row").first()
