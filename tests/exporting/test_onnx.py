@@ -15,6 +15,7 @@ import pytest
 
 import own_models
 import samples
+from benchmarks.serving import onnx_inputs
 from calibrant import Model, load
 from calibrant.data.dataset import load_dataset
 from calibrant.data.table import Table
@@ -32,18 +33,8 @@ MODELS = {name: SMALL.get(name, {}) for name in [*RECIPES, "blend"]}
 
 
 def run(path, frame):
-    """Score a frame as the manual tells an engineer to."""
-    session, inputs = onnxruntime.InferenceSession(path), {}
-    for each in session.get_inputs():
-        cells = frame[each.name]
-        if each.type == "tensor(string)":
-            cells = cells.astype(object).where(cells.notna(), "").map(str).astype(object)
-        elif cells.dtype.kind == "M":
-            cells = (cells - pd.Timestamp(0)) / pd.Timedelta(days=1)
-        else:
-            cells = cells.astype(float)
-        inputs[each.name] = cells.to_numpy().reshape(-1, 1)
-    return session.run(["probabilities"], inputs)[0]
+    session = onnxruntime.InferenceSession(path)
+    return session.run(["probabilities"], onnx_inputs(session, frame))[0]
 
 
 def assert_exported(model, frame):

@@ -1,0 +1,168 @@
+"""A model away from home: from its folder, in an environment of its own, and as ONNX.
+
+python -m benchmarks.serving [folder] [environment] [onnx]
+"""
+
+import io
+import os
+import resource
+import subprocess
+import sys
+import tarfile
+import tempfile
+import venv
+from contextlib import chdir
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.accuracy import split_of
+from benchmarks.harness import TABLES, config_of, cpu_timed, show
+from calibrant import Model
+from calibrant.arrays import Floats
+from calibrant.data.reading import read_table
+from calibrant.data.table import Table
+from calibrant.evaluation.comparison import Comparison
+from calibrant.exporting.writing import export_model
+from calibrant.parallel import using_threads
+from calibrant.pipeline import prepare, run_pipeline
+from calibrant.tracking.packaging import save_mlflow_model
+from calibrant.workspace.environment import prepare_environment
+
+ROOT, RELEASE, ROWS = Path(__file__).parents[1], "bef2705", 1000
+FORMAT_1 = ROOT / "tests/fixtures/format-1"
+PREDICT = "-m calibrant predict ten.csv --output out.csv --model"
+LOAD = "import calibrant, pandas; calibrant.load('{}').predict_proba(pandas.read_csv('ten.csv'))"
+SERVE = """
+import importlib.util, mlflow.pyfunc, pandas
+assert not importlib.util.find_spec("calibrant")
+answers = mlflow.pyfunc.load_model("model").predict(pandas.read_csv("rows.csv"))
+answers.iloc[:, :-1].to_parquet("answers.parquet")
+"""
+
+
+def python_seconds(python: Any, *arguments: Any, **variables: str) -> float:
+    """Give the CPU seconds of a new Python process, on one thread."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    environment = os.environ | {"OMP_NUM_THREADS": "1"} | variables
+    subprocess.run([python, *arguments], env=environment, check=True, stdout=subprocess.DEVNULL)
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+
+def folder() -> list[dict]:
+    """Score ten rows in turn with today's code and the release's, from the same folder."""
+    archive = ["git", "-C", ROOT, "archive", RELEASE, "calibrant", "flows", "tasks"]
+    with tarfile.open(fileobj=io.BytesIO(subprocess.check_output(archive))) as files:
+        files.extractall("release", filter="data")
+    pd.read_csv(FORMAT_1 / "rows.csv")[:10].to_csv("ten.csv", index=False)
+    model, found = FORMAT_1 / "models/forest", []
+    for work, arguments in {
+        "calibrant predict": [*PREDICT.split(), model],
+        "calibrant.load": ["-c", LOAD.format(model)],
+        "importing pandas, numba, scipy and pydantic": [
+            "-c",
+            "import pandas, numba, scipy.special, pydantic.main",
+        ],
+    }.items():
+        rounds = [
+            [python_seconds(sys.executable, *arguments, PYTHONPATH=at) for at in ("release", ROOT)]
+            for _ in range(6)
+        ]
+        old, new = np.median(rounds[1:], axis=0)  # The first round compiles.
+        found.append({"work": work, "release, s": old, "today, s": new, "times faster": old / new})
+    return found
+
+
+def trained(table: str) -> tuple[Comparison, pd.DataFrame]:
+    """Train the default candidates on some rows. Give others, with blanks and unknown levels."""
+    config, rng = config_of(table, {"evaluation.resamples": 100}), np.random.default_rng(0)
+    dataset, split = split_of(table, 0, ROWS)
+    with using_threads(1):
+        comparison = run_pipeline(prepare(dataset, config, split))
+    rows = read_table(config.data).frame[dataset.schema.names]
+    rows = rows.sample(ROWS, replace=len(rows) < ROWS, random_state=1, ignore_index=True)
+    for column in dataset.schema.columns:
+        if column.kind == "category":
+            rows[column.name] = rows[column.name].astype("str").mask(rng.random(ROWS) < 0.05, "new")
+    return comparison, rows.mask(rng.random(rows.shape) < 0.05)
+
+
+def environment() -> list[dict]:
+    """Install a blend's requirements and nothing else, and let MLflow load it there."""
+    comparison, rows = trained("telco")
+    model = next(each.model for each in comparison.ranked if each.name == "blend+platt")
+    save_mlflow_model(model, Path("model"))
+    rows.to_csv("rows.csv", index=False)
+    venv.create("env", symlinks=True)
+    python, packages = "env/bin/python", next(Path("env").glob("lib/*/site-packages"))
+    install = ["install", "--quiet", "--no-compile", "--requirement", "model/requirements.txt"]
+    python_seconds(sys.executable, "-m", "pip", "--python", python, *install)
+    size = sum(each.stat().st_size for each in packages.rglob("*") if each.is_file())
+    python_seconds(python, "-I", "-c", SERVE)
+    own = Model(model).predict_proba(pd.read_csv("rows.csv"))
+    difference = np.abs(pd.read_parquet("answers.parquet").to_numpy() - own).max()
+    count = len(list(packages.glob("*.dist-info")))
+    return [{"packages": count, "MB": size / 1e6, "largest difference": difference}]
+
+
+def onnx_inputs(session: Any, frame: pd.DataFrame) -> dict[str, np.ndarray]:
+    """Prepare a frame as the manual tells an engineer to, with none of Calibrant's own reading."""
+    inputs = {}
+    for each in session.get_inputs():
+        cells = frame[each.name]
+        if each.type == "tensor(string)":
+            cells = cells.astype("str").fillna("").astype(object)
+        elif cells.dtype.kind == "M":
+            cells = (cells - pd.Timestamp(0)) / pd.Timedelta(days=1)
+        else:
+            cells = pd.to_numeric(cells, errors="coerce").astype(float)
+        inputs[each.name] = cells.to_numpy().reshape(-1, 1)
+    return inputs
+
+
+def exported(model: Any, rows: pd.DataFrame) -> tuple[Any, Floats]:
+    """Give a session of the model's graph on one thread, and its probabilities."""
+    import onnxruntime  # Only now is its telemetry switched off.
+
+    export_model(model, Path("model.onnx"))
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession("model.onnx", options)
+    return session, session.run(None, onnx_inputs(session, rows))[0]
+
+
+def onnx_of(table: str) -> dict:
+    comparison, rows = trained(table)
+    differences, winner = [], comparison.winner.model
+    for model in [each.model for each in comparison.ranked[::-1]]:
+        session, found = exported(model, rows)
+        own = model.probabilities(model.schema.read(Table(rows)).values)
+        differences.append(np.abs(found - own).max())
+    assert model is winner
+    row = winner.schema.frame_of(winner.reference.values[:1])  # It takes our quickest path.
+    inputs, ours = onnx_inputs(session, row), Model(winner)
+    calls = {"ONNX": lambda: session.run(None, inputs), "ours": lambda: ours.predict_proba(row)}
+    with using_threads(1):
+        ms = {
+            f"{name}, ms": 2 * cpu_timed(lambda call=call: [call() for _ in range(500)])[0]
+            for name, call in calls.items()
+        }
+    found = {"table": table, "candidates": len(differences), "difference": np.max(differences)}
+    found |= {"winner": winner.name, "kB": Path("model.onnx").stat().st_size / 1000} | ms
+    print(found, file=sys.stderr, flush=True)
+    return found
+
+
+def onnx() -> list[dict]:
+    """Set each candidate's graph beside `predict`, and time one row of the winner."""
+    return [onnx_of(table) for table in TABLES]
+
+
+if __name__ == "__main__":
+    prepare_environment()
+    studies = {study.__name__: study for study in (folder, environment, onnx)}
+    for name in sys.argv[1:] or studies:
+        with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+            show(name.capitalize(), pd.DataFrame(studies[name]()))
