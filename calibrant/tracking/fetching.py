@@ -14,7 +14,6 @@ def fetch_model(model: str | Path) -> CalibratedModel:
     from calibrant.tracking.store import open_store
 
     store = open_store(create=False)
-    version = registry.find_version(store, str(model))
-    return (
-        registry.load_version(store, version) if version else registry.download(store, str(model))
-    )
+    if version := registry.find_version(store, str(model)):
+        return registry.load_version(store, version)
+    return registry.download(store, str(model))

@@ -19,6 +19,5 @@ def _load_pyfunc(path: str) -> Any:
     except ImportError:
         newest = 0
     stored = json.loads(Path(path, "model.json").read_bytes())["format"]
-    return import_module(f"{'calibrant' if newest >= stored else __name__}.pyfunc")._load_pyfunc(
-        path
-    )
+    package = "calibrant" if newest >= stored else __name__
+    return import_module(f"{package}.pyfunc")._load_pyfunc(path)

@@ -144,6 +144,17 @@ def test_the_models_tab_lists_ranks_and_registers_the_candidates(project, monkey
         assert np.array_equal(mlflow.pyfunc.load_model(uri).predict(ROWS).iloc[:, :2], expected)
 
 
+def test_a_model_of_format_1_is_stored_anew_without_its_need_of_calibrant(project):
+    stored = samples.ROOT / "tests/fixtures/format-1"
+    old, rows = load(stored / "models/svm"), pd.read_csv(stored / "rows.csv")
+    old.register("old")
+    version = open_store().client.get_model_version("old", "1")
+    for folder in (old.save("new"), Path(version.source.removeprefix("file://"))):
+        assert "calibrant" not in (folder / "requirements.txt").read_text()
+        served = mlflow.pyfunc.load_model(folder).predict(rows)
+        assert np.array_equal(served.iloc[:, :-1], old.predict_proba(rows))
+
+
 def test_a_logged_model_takes_no_space_of_its_own(first_run):
     copies = list(first_run[0].glob("mlruns/**/arrays.npz"))
     assert len({each.stat().st_ino for each in copies}) * 2 == len(copies) > 0
