@@ -1,5 +1,6 @@
 """Reading the rows of a request, whose typed cells can be wrong in ways that a file's cannot."""
 
+import sys
 from difflib import get_close_matches
 from typing import Any
 
@@ -35,11 +36,17 @@ def _refuse_mistyped_cells(frame: pd.DataFrame, columns: dict[str | None, Column
             continue
         column = columns[name]
         for row, cell in enumerate(map(_plain, frame[name].tolist()), 1):
-            if isinstance(cell, list | dict) or (isinstance(cell, bool) and not column.is_discrete):
+            if _is_mistyped(cell, column):
                 raise InputError(
                     f"Row {row}: column {name!r} has {str(cell)[:60]}, "
                     f"which is not a {column.kind}."
                 )
+
+
+def _is_mistyped(cell: Any, column: Column) -> bool:
+    if isinstance(cell, int) and not column.is_discrete:
+        return isinstance(cell, bool) or abs(cell) > sys.float_info.max
+    return isinstance(cell, list | dict)
 
 
 def _plain(cell: Any) -> Any:

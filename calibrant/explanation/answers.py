@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from calibrant.data.schema import Reading
 from calibrant.errors import InputError, suggestion
@@ -84,6 +85,8 @@ class RowAnswer(Result):
     """This is what `calibrant explain` says of one row, beside its SHAP values and LIME's rules."""
 
     prediction: Any
+    adverse: bool = Field(exclude=True)
+    """This says whether the reasons are only those that raised the risk."""
     reasons: list[str]
     reason_codes: list[str] | None = None
     unusual: list[str]
@@ -108,6 +111,7 @@ def answer_row(
     name = f"probability_{found.outputs[found.explained_class[0]]}"
     return RowAnswer(
         **cells,
+        adverse=request.reasons == "adverse",
         reasons=texts[given].tolist(),
         reason_codes=codes[given].tolist() if len(codes) else None,
         interval=(cells[f"{name}_low"], cells[f"{name}_high"]) if request.interval else None,

@@ -35,11 +35,9 @@ class MutableColumn:
     """A mutable column knows its values that are real, round and inside the training range."""
 
     def __init__(self, model: CalibratedModel, position: int, allowed: str | list[str]) -> None:
-        self.position, self._column, self._allowed = (
-            position,
-            model.schema.columns[position],
-            allowed,
-        )
+        self.position, self._column = position, model.schema.columns[position]
+        self.is_directed = allowed in ("increasing", "decreasing")
+        self._rises = allowed == "increasing"
         self._low, self._high = model.ranges[:, position]
         seen = model.background.sample[:, position]
         self._seen = np.sort(seen[np.isfinite(self._column.numbers(seen))])
@@ -55,8 +53,8 @@ class MutableColumn:
     def options(self, own: float) -> Options:
         """List what a row that has this value may have. A blank cannot rise or fall."""
         values = self._values[self._values != own]
-        if self._allowed in ("increasing", "decreasing"):
-            values = values[values > own if self._allowed == "increasing" else values < own]
+        if self.is_directed:
+            values = values[values > own if self._rises else values < own]
         distances = self._distances(own, values)
         order = np.argsort(distances, kind="stable")
         return Options(np.append(own, values[order]), np.append(0, distances[order]))

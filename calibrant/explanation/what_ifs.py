@@ -85,9 +85,14 @@ class WhatIfFinder:
         names = [self._model.schema.names[each.position] for each in self._mutable]
         limit = f", up to {MOST_CHANGES} at once," if len(names) > MOST_CHANGES else ""
         outcome = self._outcome(*self._model.probabilities(np.array([row, nearest])))
+        stuck = [
+            f" {name} is missing, so it cannot rise or fall."
+            for name, each in zip(names, self._mutable, strict=True)
+            if each.is_directed and np.isnan(row[each.position])
+        ]
         return (
             f"No allowed change of {listing(names)}{limit} was found that changes the prediction. "
-            f"At the nearest, {outcome}."
+            f"At the nearest, {outcome}.{''.join(stuck)}"
         )
 
     def _outcome(self, before: Floats, after: Floats) -> str:

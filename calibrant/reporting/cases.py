@@ -31,10 +31,12 @@ def describe_answer(model: CalibratedModel, answer: RowAnswer) -> dict[str, list
         f"{reason.removesuffix('.')}{f' (code {code})' if code else ''}."
         for reason, code in zip(answer.reasons, codes, strict=True)
     ]
+    effect = "raises the risk" if answer.adverse else "moves the probability"
+    no_reason = f"No column {effect} enough to be a reason."
     ways = [each.text for each in answer.what_if or []]
     sections = {
         "This row is unusual, so trust its probability less": answer.unusual,
-        "Why": reasons or ["No column moves the probability enough to be a reason."],
+        "What raises the risk" if answer.adverse else "Why": reasons or [no_reason],
         "What would change the model's prediction": ways or [answer.what_if_text or ""],
         "How sure": [_describe_interval(model, answer), _describe_set(answer)],
     }

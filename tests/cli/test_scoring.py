@@ -108,3 +108,9 @@ def test_predict_writes_what_python_gives_in_every_batch(calibrant, monkeypatch,
     assert list(written) == ["id", *expected]
     for name in ("prediction_set", "unusual", "reason_1", "reason_4", "what_if_text"):
         assert written[name].tolist() == expected[name].tolist()
+
+
+def test_a_row_that_nothing_counts_against_is_told_so(calibrant):
+    ROWS.assign(income=80, age=70, region="north", owner="yes").to_csv("new.csv", index=False)
+    said = calibrant("explain", "new.csv", "--model=loans", "--row=1", "--reasons=adverse").out
+    assert "No column raises the risk enough to be a reason." in said

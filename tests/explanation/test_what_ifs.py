@@ -74,6 +74,10 @@ def test_the_answer_is_a_sentence_and_so_is_the_lack_of_one():
     none = predict(strict(), row, what_if=True, mutable={"income": "decreasing"}).iloc[0]
     assert none["what_if"] == []
     assert none["what_if_text"].startswith("No allowed change of 'income' was found")
+    blank = predict(
+        strict(), row.assign(income=None), what_if=True, mutable={"income": "increasing"}
+    )
+    assert blank["what_if_text"][0].endswith("income is missing, so it cannot rise or fall.")
 
 
 def test_values_that_never_go_together_are_a_last_resort_and_say_so():

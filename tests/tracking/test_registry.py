@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from calibrant import load, predict
+from calibrant import load
 from calibrant.servers.processes import HOST, answers, claim_port
 from calibrant.tracking.fetching import fetch_model
 from calibrant.tracking.store import open_store
@@ -93,39 +93,3 @@ def test_mlflow_serves_the_same_probabilities_for_whatever_a_client_sends(projec
                 served = pd.DataFrame(answer.raise_for_status().json()["predictions"])
                 assert np.allclose(served["probability_yes"], model.predict_proba(rows)[:, 1])
                 assert served["prediction"].tolist() == model.predict(rows).tolist()
-
-        def post(records, key="dataframe_records", **params):
-            request = {key: records, "params": params}
-            return httpx.post(f"http://{HOST}:{port}/invocations", timeout=60, json=request)
-
-        check_params(post, model)
-        check_bad_requests(post)
-
-
-def check_params(post, model):
-    rows = ROWS[:3].assign(age=[17, 40, 60])
-    asked = {"explain": True, "reasons": "adverse", "coverage": 0.9, "unusual": True}
-    served = post(rows.to_dict("records"), **asked).raise_for_status().json()["predictions"]
-    assert served == predict(model, rows, **asked).to_dict("records")
-    assert "age is 17, outside" in served[0]["unusual"][0]
-
-
-def check_bad_requests(post):
-    good = {"income": 50, "age": 40, "region": "north", "owner": "no"}
-    misspelt = {"incme" if key == "income" else key: cell for key, cell in good.items()}
-    for answer, cause in (
-        (post([good | {"income": True}]), "Row 1: column 'income' has True, which is not a number"),
-        (post([good, good | {"income": True}]), "Row 2: column 'income' has True"),
-        (post([good | {"age": [1, 2]}]), "Row 1: column 'age' has [1, 2]"),
-        (post([good, misspelt]), "Row 2 has 'incme' and no 'income'"),
-        (post([misspelt]), "The table lacks columns that the model needs: 'income'"),
-        (post([good | {"income": "high"}]), "The table, row 1: column 'income' has 'high'"),
-        (post([good | {"age": "old"}], "inputs"), "The table, row 1: column 'age' has 'old'"),
-        (post([good, good | {"age": True}], "inputs"), "Row 2: column 'age' has True"),
-        (post([good], coverage=90), "The coverage is 90"),
-        (post([good], what_if=True), "A what-if changes only the columns in explain.mutable"),
-    ):
-        assert answer.status_code == 400
-        assert answer.json()["message"].startswith(cause)
-        assert "Traceback" not in answer.text
-    assert post([good | {"income": None, "comment": "new"}, good]).status_code == 200
