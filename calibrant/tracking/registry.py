@@ -16,8 +16,6 @@ from calibrant.errors import InputError, suggestion
 from calibrant.models.model import CalibratedModel
 from calibrant.models.storage import load_model, model_folder
 from calibrant.results import Result
-from calibrant.tracking.fetching import fetch_model as fetch_model
-from calibrant.tracking.logged_models import log_model as log_model
 from calibrant.tracking.logged_models import show_version
 from calibrant.tracking.runs import DESCRIPTION
 from calibrant.tracking.store import Store, reaching_artifacts

@@ -8,7 +8,7 @@ import pytest
 
 from calibrant.flows.reevaluation import reevaluate
 from calibrant.tracking import registry
-from calibrant.tracking.registry import fetch_model
+from calibrant.tracking.fetching import fetch_model
 from calibrant.tracking.store import open_store
 from samples import loans
 from services import wait_for, webhook_server

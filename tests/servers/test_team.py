@@ -15,7 +15,8 @@ import pytest
 
 import samples
 from calibrant.servers.processes import HOST, answers, claim_port
-from calibrant.tracking.registry import log_model, register
+from calibrant.tracking.logged_models import log_model
+from calibrant.tracking.registry import register
 from calibrant.tracking.runs import open_run
 from calibrant.tracking.store import open_store
 from services import (

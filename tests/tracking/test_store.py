@@ -10,7 +10,7 @@ import pytest
 
 from calibrant.errors import DISK_FULL, InputError
 from calibrant.servers.processes import HOST, claim_port
-from calibrant.tracking.registry import fetch_model
+from calibrant.tracking.fetching import fetch_model
 from calibrant.tracking.runs import open_run
 from calibrant.tracking.store import open_store
 from samples import loans
