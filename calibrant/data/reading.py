@@ -32,26 +32,6 @@ def read_table(options: DataConfig, expected: Sequence[str] = ()) -> Table:
     return source.table(frame, notation)
 
 
-def read_tables(options: DataConfig, expected: Sequence[str], problems: list[str]) -> list[Table]:
-    """Read every table that has rows in a folder, pattern, file or query.
-
-    One bad file among several adds to ``problems``, so that it does not block the others for good.
-    """
-    location = options.path or ""
-    paths = [location] if "://" in location else list(map(str, files.find_files(location)))
-    tables = []
-    for path in paths:
-        try:
-            tables.append(read_table(options.model_copy(update={"path": path}), expected))
-        except NoRows:
-            continue
-        except InputError as error:
-            if path == location:
-                raise
-            problems.append(str(error))
-    return tables
-
-
 def read_batches(options: DataConfig, expected: Sequence[str] = ()) -> Iterator[Table]:
     """Read the table in batches of bounded size, all in one notation."""
     source = _Source(options, expected)

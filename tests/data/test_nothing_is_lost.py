@@ -17,8 +17,9 @@ from hypothesis import strategies as st
 import samples
 from calibrant.config import make_config
 from calibrant.data import delimited, files
+from calibrant.data.files import find_files
 from calibrant.data.profile import survey
-from calibrant.data.reading import NoRows, read_batches, read_table, read_tables
+from calibrant.data.reading import NoRows, read_batches, read_table
 from calibrant.errors import InputError
 
 FRAME = samples.loans(200)
@@ -251,7 +252,7 @@ def test_a_partitioned_folder_has_its_rows_and_its_partition_columns():
     frame = FRAME.assign(region=FRAME["region"].replace({"north": "a/b", "east": None}))
     frame.to_parquet("parts", partition_cols=["region", "owner"])
     Path("parts/_SUCCESS").touch()
-    nightly = pd.concat(table.frame for table in read_tables(options("parts"), [], []))
+    nightly = pd.concat(read_table(options(str(path))).frame for path in find_files("parts"))
     for found in (read_table(options("parts")).frame, nightly):
         found = found.sort_values("id", ignore_index=True)[frame.columns]
         pd.testing.assert_frame_equal(found, frame.fillna({"region": ""}), check_dtype=False)
