@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 
 from calibrant.arrays import Floats, Ints
-from calibrant.config import Config, DataConfig, Policy, SplitConfig
-from calibrant.config.training import GIVEN
+from calibrant.config import Config, Policy
 from calibrant.data.base_rate import at_base_rate
 from calibrant.data.dataset import Dataset
-from calibrant.data.resampling import bootstrap_counts, resampled_split, with_copies_grouped
+from calibrant.data.resampling import resampled_split, with_copies_grouped
 from calibrant.data.splitting import Split, split_rows
 from calibrant.errors import InputError
 from calibrant.evaluation.assessment import Assessment, assess
@@ -26,7 +25,7 @@ from calibrant.evaluation.predictions import Predictions
 from calibrant.evaluation.repeats import with_repeats
 from calibrant.models.background import balanced_background, make_background
 from calibrant.models.blending import fit_blend
-from calibrant.models.calibrators import METHODS, Calibrator, fit_calibrator
+from calibrant.models.calibrators import METHODS, Calibrator
 from calibrant.models.group_terms import add_group_terms, group_columns
 from calibrant.models.held_out import CrossFit, by_repeat, held_out_rows
 from calibrant.models.model import (
@@ -44,7 +43,6 @@ from calibrant.models.model import (
 from calibrant.models.monotone import broken_direction
 from calibrant.models.plans import Plan, make_plans, short_cuts
 from calibrant.models.policy import check_policy
-from calibrant.models.scorers import Scorer
 from calibrant.models.training import (
     BaseFit,
     Part,
@@ -201,6 +199,11 @@ def bootstrap(model: CalibratedModel, number: int, setup: Setup) -> Refit:
     return Refit(None if fit.plan.trained and not made.calibrate_by else fit.scorer, found.fitted)
 
 
+def bootstraps(model: CalibratedModel, count: int, setup: Setup) -> tuple[Refit, ...]:
+    """Make that many bootstrap refits in this process, with a thread for each core."""
+    return tuple(map_each(lambda number: bootstrap(model, number, setup), range(count)))
+
+
 def with_refits(
     comparison: Comparison[Candidate], refits: Sequence[Refit]
 ) -> Comparison[Candidate]:
@@ -214,69 +217,7 @@ def run_pipeline(setup: Setup) -> Comparison[Candidate]:
     """Take every step in this process, with a thread for each core. Any failure is raised."""
     pairs = [(fit, method) for fit in fit_models(setup) for method in fit.plan.calibrators]
     found = compare(map_each(lambda pair: calibrate(*pair, setup), pairs), {}, setup)
-    return with_refits(found, _refits(found.winner.model, setup.config.explain.bootstrap, setup))
-
-
-def retrain(model: CalibratedModel, dataset: Dataset, config: Config) -> CalibratedModel:
-    """Make the same candidate again from other rows, none of which is held out for a test.
-
-    The rows are taken to be the population's own, whatever base rate the first ones needed.
-    """
-    made, method = model.provenance, model.calibrator.method
-    base = made.base_settings.model_copy(update={"members": [*made.members]})
-    models = made.members | {made.base: base}
-    for name, settings in models.items():
-        if settings.came_trained or settings.estimator == GIVEN:
-            came = "trained" if settings.came_trained else "as an object"
-            raise InputError(f"{name} came {came}, so {made.base} can only be recalibrated.")
-    same = Config(
-        seed=config.seed,
-        data=DataConfig(drop=made.unused),
-        split=SplitConfig(test_size=0),
-        models=models,
-        calibrators=[method],
-        calibrate_by=made.calibrate_by,
-        monotone=made.monotone,
-        explain=config.explain.model_copy(update={"ids": [], **dict(model.policy)}),
-    )
-    setup = prepare(dataset, same)
-    again = calibrate(fit_models(setup)[-1], method, setup).model
-    if cause := broken_direction(again):
-        raise InputError(f"{again.name} cannot be trained on these rows, since {cause}.")
-    refits = _refits(again, len(model.refits), setup)
-    return replace(again, threshold=model.threshold, refits=refits)
-
-
-def refit_calibrator(model: CalibratedModel, dataset: Dataset) -> CalibratedModel:
-    """Put Platt's two numbers, for which a few hundred rows are enough, in the calibrator's place.
-
-    The reference keeps the rows of training, so that no later fault can become the baseline.
-    Each bootstrap refit is recalibrated on a bootstrap sample of the rows.
-    """
-
-    def platt(scorer: Scorer, rows: Ints) -> Calibrator:
-        outcomes, _, weights = dataset.labels_of(rows)
-        scores = scorer.scores(dataset.values[rows])
-        return fit_calibrator("platt", scorer.link, scores, outcomes, weights)
-
-    rows, reference, refits = np.arange(len(dataset)), model.reference, []
-    for number, each in enumerate(model.refits):
-        drawn = np.repeat(rows, bootstrap_counts(dataset, [rows], [model.provenance.seed, number]))
-        refits.append(Refit(each.scorer, platt(each.scorer or model.scorer, drawn)))
-    refitted = replace(
-        model,
-        name=f"{model.provenance.base}+platt",
-        calibrator=platt(model.scorer, rows),
-        provenance=model.provenance.model_copy(update={"calibration_rows": len(dataset)}),
-        refits=tuple(refits),
-    )
-    before, after = (each.probabilities(reference.values) for each in (model, refitted))
-    if not np.allclose(before, reference.probabilities, atol=1e-6):
-        # These are out of fold, and the model's own would flatter it. They move as its own did.
-        columns = zip(reference.probabilities.T, np.sort(before.T), np.sort(after.T), strict=True)
-        after = np.column_stack([np.interp(*each) for each in columns])
-    after /= after.sum(axis=1, keepdims=True)
-    return replace(refitted, reference=replace(reference, probabilities=after))
+    return with_refits(found, bootstraps(found.winner.model, setup.config.explain.bootstrap, setup))
 
 
 def _calibrated(fit: BaseFit, method: str, setup: Setup) -> tuple[BaseFit, CrossFit[Calibrator]]:
@@ -289,10 +230,6 @@ def _calibrated(fit: BaseFit, method: str, setup: Setup) -> tuple[BaseFit, Cross
 
 def _grouped_by(method: str, setup: Setup) -> list[int]:
     return setup.grouped_by if METHODS[method].calibrates else []
-
-
-def _refits(model: CalibratedModel, count: int, setup: Setup) -> tuple[Refit, ...]:
-    return tuple(map_each(lambda number: bootstrap(model, number, setup), range(count)))
 
 
 def _held_out(fit: BaseFit, setup: Setup) -> HeldOut:

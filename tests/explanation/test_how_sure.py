@@ -12,7 +12,8 @@ from calibrant.errors import InputError
 from calibrant.evaluation.movement import fold_movement
 from calibrant.models.model import HeldOut
 from calibrant.models.storage import save_model
-from calibrant.pipeline import prepare, refit_calibrator, retrain, run_pipeline
+from calibrant.pipeline import prepare, run_pipeline
+from calibrant.retraining import refit_calibrator, retrain
 from samples import ROOT, graded, loans
 
 ROWS = loans(200, seed=1)

@@ -12,7 +12,7 @@ from calibrant.errors import InputError
 from calibrant.evaluation.auditing import audit_table
 from calibrant.models.calibrators import fit_calibrator
 from calibrant.models.storage import load_model, save_model
-from calibrant.pipeline import retrain
+from calibrant.retraining import retrain
 from samples import graded, loans, trained
 
 

@@ -6,7 +6,8 @@ from sklearn.ensemble import RandomForestClassifier
 import samples
 from calibrant import Model
 from calibrant.errors import InputError
-from calibrant.pipeline import prepare, retrain, run_pipeline
+from calibrant.pipeline import prepare, run_pipeline
+from calibrant.retraining import retrain
 from samples import SMALL, graded, loans
 
 

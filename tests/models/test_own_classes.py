@@ -13,7 +13,8 @@ import samples
 from calibrant import Model
 from calibrant.errors import InputError
 from calibrant.models.scorers import Trees
-from calibrant.pipeline import fit_model, prepare, retrain
+from calibrant.pipeline import fit_model, prepare
+from calibrant.retraining import retrain
 from own_models import table
 from samples import graded, loans
 
