@@ -7,13 +7,14 @@ import signal
 import threading
 import warnings
 from collections.abc import Callable
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from contextlib import suppress
+from functools import cache, partial
 from importlib import import_module
 from typing import ParamSpec, TypeVar
 
 import psutil
-from loky import get_reusable_executor
+from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from calibrant.config import Config
 from calibrant.parallel import cores
@@ -22,23 +23,35 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 _MOST_PROCESSES = 4
 _IDLE_SECONDS = 3600
+_starting = threading.Lock()
 
 
 def draw_in_pool(
     draw: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
 ) -> Result:
     """Call a function that draws in another process, and wait for its result."""
-    return _pool().submit(draw, *args, **kwargs).result()
+    return _submit(partial(draw, *args, **kwargs)).result()
 
 
 def start_figure_pool(config: Config) -> None:
     """Start the processes now, so that their imports are done when the first figure is due."""
     for _ in range(_size()):
-        _pool().submit(_prepare, config.explain.candidates != "none")
+        _submit(partial(_prepare, config.explain.candidates != "none"))
 
 
+def _submit(work: Callable[[], Result]) -> Future[Result]:
+    with _starting:
+        try:
+            return _pool().submit(work)
+        except BrokenProcessPool:  # One of its processes was killed during earlier work.
+            _pool.cache_clear()
+            return _pool().submit(work)
+
+
+@cache
 def _pool() -> Executor:
-    return get_reusable_executor(
+    """Make the one pool of this process. loky's reusable one would be made anew in each thread."""
+    return ProcessPoolExecutor(
         _size(), timeout=_IDLE_SECONDS, initializer=_settle_in, initargs=(os.getpid(),)
     )
 
