@@ -19,7 +19,7 @@ from calibrant.data.table import Table
 from calibrant.evaluation.auditing import audit_table
 from calibrant.pipeline import prepare, run_pipeline
 
-TRIALS = 200
+TRIALS = 100
 WARNINGS = {
     "miscalibrated": "at face value",
     "no better than the base rate": "better than the base rate",

@@ -16,7 +16,7 @@ from calibrant.evaluation.assessment import METRICS, Assessment, assess
 from calibrant.evaluation.predictions import Predictions
 
 SIZES = (500, 2000, 20_000)
-TRIALS = 60
+TRIALS = 25
 
 
 def sampled(p: np.ndarray, truth: np.ndarray, rng: np.random.Generator) -> Assessment:

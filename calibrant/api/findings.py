@@ -91,7 +91,7 @@ class Reported:
         from calibrant.reporting.reliability import curves_figure
 
         found = self._found()
-        return inline_page(found.comparison, curves_figure(found.telling()))
+        return inline_page(found.comparison, curves_figure(found.telling()).png)
 
     def _found(self) -> Findings:
         if (found := getattr(self, "_findings", None)) is None:

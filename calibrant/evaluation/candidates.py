@@ -1,6 +1,8 @@
 """What is compared: any source of probabilities, and a base model with one calibrator."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from calibrant.evaluation.assessment import Assessment
 from calibrant.evaluation.movement import Movement
@@ -79,3 +81,14 @@ class Candidate(Contender):
     def complexity(self) -> tuple[int, bool]:
         """Order candidates from the simplest: by kind of model, and then raw before calibrated."""
         return _SIMPLEST_FIRST.index(self.kind), self.method != "raw"
+
+
+Entry = TypeVar("Entry", bound=Contender, covariant=True)
+
+
+def best_of_each_model(ranked: Sequence[Entry]) -> list[Entry]:
+    """Keep the first candidate of each base model, in order."""
+    best: dict[str, Entry] = {}
+    for each in ranked:
+        best.setdefault(each.base, each)
+    return list(best.values())

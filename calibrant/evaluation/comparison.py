@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
 
 import pandas as pd
 
@@ -12,7 +12,7 @@ from calibrant.data.breakdown import Breakdown
 from calibrant.data.dataset import Dataset
 from calibrant.data.splitting import Split
 from calibrant.data.target import Target
-from calibrant.evaluation.candidates import Candidate, Contender
+from calibrant.evaluation.candidates import Candidate, Contender, Entry
 from calibrant.evaluation.data_warnings import warn_of_data
 from calibrant.evaluation.grades import grade_table
 from calibrant.evaluation.result_warnings import warn_of_parts, warn_of_result
@@ -21,8 +21,6 @@ from calibrant.evaluation.selection import choose
 from calibrant.evaluation.subgroups import subgroup_table
 from calibrant.evaluation.summary import CandidateSummary, Segment, Summary
 from calibrant.evaluation.wording import give_reason
-
-Entry = TypeVar("Entry", bound=Contender, covariant=True)
 
 
 @dataclass(frozen=True, eq=False)

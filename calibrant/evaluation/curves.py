@@ -9,6 +9,8 @@ from calibrant.arrays import Floats
 from calibrant.evaluation.bins import Bins, isotonic_rows
 from calibrant.evaluation.predictions import Forecast
 
+RARE = 0.1
+"""Below this base rate, errors are told as ratios, and scales are stretched at the low end."""
 _HISTOGRAM_BINS = 25
 
 
@@ -27,15 +29,22 @@ def reliability_curves(forecast: Forecast, bins: Bins, calibrated: Floats) -> Cu
     both = np.vstack([bins.frequencies, calibrated])
     binned = _with_band(bins.by_point(bins.probabilities), bins.by_point(both))
     binned["rows"] = np.bincount(bins.points, bins.rows).astype(int)
-    edges = np.linspace(0, 1, _HISTOGRAM_BINS + 1)
-    shares, _ = np.histogram(
-        forecast.probabilities, _HISTOGRAM_BINS, (0, 1), weights=forecast.weights
-    )
+    edges = np.linspace(0, 1, _HISTOGRAM_BINS + 1) ** _stretch(forecast)
+    shares, _ = np.histogram(forecast.probabilities, edges, weights=forecast.weights)
     return Curves(
         binned,
         _with_band(bins.probabilities, isotonic_rows(both, bins.shares)),
         pd.DataFrame({"from": edges[:-1], "to": edges[1:], "share": shares / shares.sum()}),
     )
+
+
+def thresholds_for(forecast: Forecast) -> Floats:
+    """Give 99 thresholds between 0 and 1, which lie closer at the low end for a rare event."""
+    return (np.arange(1, 100) / 100) ** _stretch(forecast)
+
+
+def _stretch(forecast: Forecast) -> int:
+    return 2 if forecast.mean(forecast.outcomes) < RARE else 1
 
 
 def _with_band(predicted: Floats, curves: Floats) -> pd.DataFrame:

@@ -95,5 +95,6 @@ def _scarcity(dataset: Dataset, split: Split, name: str) -> Iterator[str]:
     if sizes.min() < METHODS[name].fewest_positives:
         yield (
             f"Class {rarest!r} has {counted(sizes.min(), 'row')} to calibrate on, too few "
-            f"for {name}, which overfits below {METHODS[name].fewest_positives}."
+            f"for {name}, which overfits below {METHODS[name].fewest_positives}. "
+            "Prefer platt, or add rows."
         )

@@ -8,12 +8,15 @@ import pandas as pd
 
 from calibrant.data.breakdown import CROSSED
 from calibrant.errors import counted
+from calibrant.evaluation.assessment import Assessment
 from calibrant.evaluation.candidates import Candidate, Contender
 from calibrant.evaluation.selection import is_ahead
 from calibrant.evaluation.summary import Segment
 from calibrant.evaluation.verdict import FEWEST_GROUPS, SMALL, TOP_LABEL
 from calibrant.evaluation.wording import describe_error
-from calibrant.formatting import percent
+from calibrant.formatting import factor, percent, points, significant
+
+_NOT_THERE = "Do not rely on it for those rows."
 
 
 def warn_of_result(ranked: Sequence[Contender], classes: Sequence[str]) -> Iterator[str]:
@@ -25,20 +28,33 @@ def warn_of_result(ranked: Sequence[Contender], classes: Sequence[str]) -> Itera
             f"does in a new one: that takes {FEWEST_GROUPS} or more. Look at each group's result."
         )
     elif not winner.assessment.informative:
-        others = any(each.assessment.informative for each in ranked)
+        others, found = any(each.assessment.informative for each in ranked), winner.assessment
         yield (
             f"{f'{winner.name} is not' if others else 'No candidate is'} clearly better than the "
-            "base rate: giving the average may do as well. Do not act on these probabilities."
+            f"base rate: the Brier score of {winner.name} is "
+            f"{significant(found['brier'])}, and giving every row the average scores "
+            f"{significant(found['brier_uncertainty'])}. Do not act on these probabilities."
         )
     if not winner.assessment.calibrated:
         which = " that beats the base rate" * any(each.assessment.calibrated for each in ranked)
         lead = f"No candidate{which} is calibrated. " if ranked[1:] else ""
-        yield f"{lead}Do not take {winner.name}'s probabilities at face value."
+        yield (
+            f"{lead}{winner.name} {_how_far_off(winner.assessment)}. "
+            "Do not take its probabilities at face value."
+        )
     # A raw tree among our own candidates is always so, and is no news unless it wins.
     for each in ranked[:1] if isinstance(winner, Candidate) else ranked:
         yield from _certain_and_wrong(each)
         yield from _inverted(each, classes)
     yield from _disagreements(ranked)
+
+
+def _how_far_off(found: Assessment) -> str:
+    if found.judgement.tolerance is None:
+        return (
+            f"has its odds off by a factor of at least {factor(found.judgement.error.factors[0])}"
+        )
+    return f"is off by {points(found['calibration_error'])}"
 
 
 def warn_of_parts(
@@ -70,11 +86,11 @@ def _sentence(rule: str, part: Any, binary: bool, slope: float | None = None) ->
     event = "" if binary else "its likeliest class" if part.event == TOP_LABEL else repr(part.event)
     rates = f"{percent(part.predicted)}{event and ' for '}{event} and {percent(part.observed)}"
     if slope is None:
-        return f"{where}, it says {rates} happens."
+        return f"{where}, it says {rates} happens. {_NOT_THERE}"
     fault = "too high for some and too low for others"
     if abs(slope - 1) > SMALL:
         fault = f"{'over' if slope < 1 else 'under'}-confident (slope {slope:.2f})"
-    return f"{where}, it is {fault}. On average it says {rates} happens."
+    return f"{where}, it is {fault}. On average it says {rates} happens. {_NOT_THERE}"
 
 
 def _certain_and_wrong(contender: Contender) -> Iterator[str]:
@@ -83,7 +99,7 @@ def _certain_and_wrong(contender: Contender) -> Iterator[str]:
         slope = " and it has no calibration slope" * rows.is_binary
         yield (
             f"{contender.name} is certain and wrong in {wrong:,} of {len(rows):,} rows, "
-            f"so its log loss is infinite{slope}."
+            f"so its log loss is infinite{slope}. A calibrator would keep it from 0 and 1."
         )
 
 
@@ -92,8 +108,9 @@ def _inverted(contender: Contender, classes: Sequence[str]) -> Iterator[str]:
     backwards = found.estimates["roc_auc"].high < 0.5 and not found.calibrated
     if backwards and len(classes) == 2 and not isinstance(contender, Candidate):
         yield (
-            f"{contender.name} is higher where the outcome is {classes[0]!r}. If it is that "
-            f"class's probability, not that of {classes[1]!r}, name it as the positive one."
+            f"{contender.name} is higher where the outcome is {classes[0]!r} (AUC "
+            f"{found['roc_auc']:.2f}). If it is that class's probability, not that of "
+            f"{classes[1]!r}, name it as the positive one."
         )
 
 
@@ -104,18 +121,23 @@ def _disagreements(ranked: Sequence[Contender]) -> Iterator[str]:
     if not test.calibrated:
         stances = {"calibrated": "disagrees", "miscalibrated": "agrees"}
         stance = stances.get(winner.assessment.verdict, "finds an error")
-        yield f"The test set {stance}: there, {winner.name} is {describe_error(test)}."
+        yield (
+            f"The test set {stance}: there, {winner.name} is {describe_error(test)}. If new rows "
+            "will be like the test rows, recalibrate on such rows."
+        )
     if test.judgement.too_few_groups:
         return
     # One of many will be ahead by luck, and a candidate that the gate barred is no choice.
     better = [
-        each.name
+        (each.test["brier"], each.name)
         for each in ranked
         if each.test and each.test.calibrated and each.assessment.calibrated
         if is_ahead(each.test, test, among=len(ranked))
     ]
     if better:
+        brier, name = min(better)
         yield (
-            f"The test set disagrees with the choice: there, {better[0]} has a clearly lower "
-            f"Brier score than {winner.name}."
+            f"The test set disagrees with the choice: there, {name} has a clearly lower Brier "
+            f"score than {winner.name} ({significant(brier)} against "
+            f"{significant(test['brier'])}). Prefer it if new rows will be like the test rows."
         )

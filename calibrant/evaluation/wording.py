@@ -8,13 +8,12 @@ from scipy.special import logit, rel_entr
 from calibrant.errors import counted
 from calibrant.evaluation.assessment import Assessment
 from calibrant.evaluation.candidates import Candidate, Contender
+from calibrant.evaluation.curves import RARE
 from calibrant.evaluation.odds import LARGEST_FACTOR
 from calibrant.evaluation.selection import is_ahead
 from calibrant.evaluation.verdict import MATTERS, SMALL, TOP_LABEL
 from calibrant.formatting import factor, joined, percent, points, significant
 
-RARE = 0.1
-"""Below this base rate, errors are told as ratios and not in points."""
 _MOST_NAMED = 4
 _GOOD_AUC = 0.7
 

@@ -10,7 +10,7 @@ from calibrant.arrays import Floats, Ints, sample_rows
 from calibrant.config import Config, ExplainConfig
 from calibrant.data.dataset import Dataset
 from calibrant.data.splitting import Split
-from calibrant.evaluation.candidates import Candidate
+from calibrant.evaluation.candidates import Candidate, best_of_each_model
 from calibrant.explanation.reasons import largest_reasons, with_reasons
 from calibrant.explanation.shapley import Contributions, contributions
 from calibrant.explanation.surrogate import Lime, LimeExplanation, quality_of
@@ -54,9 +54,8 @@ class Study:
 
 def candidates_to_explain(ranked: Sequence[Candidate], config: ExplainConfig) -> list[Candidate]:
     """Pick the candidates that ``explain.candidates`` asks for, best first."""
-    best = {candidate.base: candidate for candidate in reversed(ranked)}.values()
-    chosen = {"all": ranked, "best": best, "winner": ranked[:1], "none": []}[config.candidates]
-    return [candidate for candidate in ranked if candidate in chosen]
+    chosen = {"all": ranked, "best": best_of_each_model(ranked), "winner": ranked[:1], "none": []}
+    return list(chosen[config.candidates])
 
 
 def explain_case(

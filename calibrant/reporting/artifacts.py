@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import asdict
 
-import numpy as np
 import pandas as pd
 
 from calibrant.data.dataset import Dataset
@@ -11,20 +10,33 @@ from calibrant.data.writing import csv_text
 from calibrant.evaluation.assessment import Assessment
 from calibrant.evaluation.candidates import Contender
 from calibrant.evaluation.comparison import Comparison
+from calibrant.evaluation.curves import thresholds_for
 from calibrant.evaluation.decisions import net_benefit
 from calibrant.evaluation.subgroups import TOO_FEW
 from calibrant.explanation.reasons import with_reasons
 from calibrant.explanation.study import Case, Study
 from calibrant.reporting import explanations, reliability
 from calibrant.reporting.pages import Files, force_page
+from calibrant.reporting.pictures import Picture
 from calibrant.reporting.style import colours_of
 
 
 def csv_files(tables: Mapping[str, pd.DataFrame], folder: str = "") -> Files:
+    """Write each table as CSV, under its name."""
     return {f"{folder}{name}.csv": csv_text(table).encode() for name, table in tables.items()}
 
 
+def picture_files(pictures: Mapping[str, Picture], folder: str = "") -> Files:
+    """Write each picture as PNG and as SVG, under its name."""
+    files: Files = {}
+    for name, picture in pictures.items():
+        files |= picture.files(folder + name)
+    return files
+
+
 def assessment_files(name: str, assessment: Assessment, colour: str, folder: str = "") -> Files:
+    """Draw an assessment's reliability curves and histogram."""
+
     def stacked(part: str) -> pd.DataFrame:
         by_class = {label: getattr(curves, part) for label, curves in assessment.curves.items()}
         return pd.concat(by_class, names=["class", None]).reset_index(level=0)
@@ -40,10 +52,11 @@ def assessment_files(name: str, assessment: Assessment, colour: str, folder: str
     }
     if len(assessment.curves) > 1:
         figures["reliability_by_class"] = reliability.classwise_figure(assessment, colour)
-    return csv_files(tables, folder) | {f"{folder}{key}.png": png for key, png in figures.items()}
+    return csv_files(tables, folder) | picture_files(figures, folder)
 
 
 def contender_files(name: str, colour: str, found: Assessment, test: Assessment | None) -> Files:
+    """Draw a contender's curves, and those of its test set with ``test_`` before them."""
     tested = assessment_files(name, test, colour, "test_") if test else {}
     return assessment_files(name, found, colour) | tested
 
@@ -54,11 +67,11 @@ def comparison_files(comparison: Comparison[Contender]) -> Files:
     bases = {each.base for each in ranked}
     colour = colours_of(bases)[winner.base]
     tables = {"leaderboard": comparison.leaderboard()}
-    files = {}
+    figures = {}
     if len(ranked) > 1:
-        files["reliability_all.png"] = reliability.together_figure(ranked)
+        figures["reliability_all"] = reliability.together_figure(ranked)
     if len(bases) < len(ranked):
-        files["before_and_after.png"] = reliability.before_and_after_figure(ranked)
+        figures["before_and_after"] = reliability.before_and_after_figure(ranked)
     if len(comparison.subgroups):
         tables["subgroups"] = comparison.subgroups
     if len(comparison.grades):
@@ -67,23 +80,21 @@ def comparison_files(comparison: Comparison[Contender]) -> Files:
         segments = [each.model_dump(exclude={"columns"}) for each in comparison.segments]
         tables["segments"] = pd.DataFrame(segments)
     if (comparison.subgroups["status"] != TOO_FEW).any():
-        files["subgroups.png"] = reliability.subgroup_figure(comparison.subgroups, colour)
+        figures["subgroups"] = reliability.subgroup_figure(comparison.subgroups, colour)
     if winner.predictions.is_binary:
-        tables["net_benefit"] = curve = net_benefit(
-            winner.predictions.headline(), np.arange(1, 100) / 100
-        )
-        threshold = winner.assessment.decision.threshold if winner.assessment.decision else None
-        files["net_benefit.png"] = reliability.net_benefit_figure(
-            winner.name, curve, threshold, colour
-        )
-    return files | csv_files(tables)
+        forecast = winner.predictions.headline()
+        tables["net_benefit"] = curve = net_benefit(forecast, thresholds_for(forecast))
+        figures["net_benefit"] = reliability.net_benefit_figure(winner, curve, colour)
+    return picture_files(figures) | csv_files(tables)
 
 
 def data_files(dataset: Dataset) -> Files:
+    """Tabulate how each column was read."""
     return csv_files({"columns": pd.DataFrame(map(asdict, dataset.profile))})
 
 
 def case_files(cases: list[Case], folder: str = "") -> Files:
+    """Draw each explained row's waterfall and LIME rules, and one page of their force plots."""
     files = {
         f"{folder}force.html": force_page(
             [(c.title, explanations.force_data(c)) for c in cases]
@@ -91,8 +102,8 @@ def case_files(cases: list[Case], folder: str = "") -> Files:
     }
     for case in cases:
         prefix = f"{folder}{case.key}_"
-        files[f"{prefix}waterfall.png"] = explanations.waterfall_figure(case)
-        files[f"{prefix}lime.png"] = explanations.lime_figure(case)
+        files |= explanations.waterfall_figure(case).files(f"{prefix}waterfall")
+        files |= explanations.lime_figure(case).files(f"{prefix}lime")
         tables = {
             "shap": with_reasons(case.contributions),
             "lime": case.lime.rules,
@@ -103,6 +114,7 @@ def case_files(cases: list[Case], folder: str = "") -> Files:
 
 
 def study_files(study: Study, colour: str) -> Files:
+    """Draw a candidate's explanations, over many rows and of single ones."""
     figures = {
         "importance": explanations.importance_figure(
             study.candidate, study.tables["importance"], colour
@@ -110,7 +122,6 @@ def study_files(study: Study, colour: str) -> Files:
         "beeswarm": explanations.beeswarm_figure(study.contributions),
         "dependence": explanations.dependence_figure(study.contributions),
     }
-    files = {f"explanations/{name}.png": png for name, png in figures.items()}
-    return (
-        files | csv_files(study.tables, "explanations/") | case_files(study.cases, "explanations/")
-    )
+    folder = "explanations/"
+    files = picture_files(figures, folder) | csv_files(study.tables, folder)
+    return files | case_files(study.cases, folder)

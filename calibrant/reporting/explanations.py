@@ -24,6 +24,7 @@ from calibrant.explanation.study import Case
 from calibrant.explanation.surrogate import quality_of
 from calibrant.formatting import exact_percent
 from calibrant.reporting.cases import describe_lime
+from calibrant.reporting.pictures import WIDTH
 from calibrant.reporting.style import (
     GREY,
     INK,
@@ -36,8 +37,8 @@ from calibrant.reporting.style import (
     shortened,
 )
 
-_WIDTH, _MARGIN, _LINE = 4.5, 0.08, 0.165
-"""These are inches. At this width, the text is 10 px high on a screen of 390 px."""
+_MARGIN, _LINE = 0.08, 0.165
+"""These are inches."""
 _LABEL_LETTERS, _LINE_LETTERS = 23, 56
 _MOST_COLUMNS, _MOST_STEPS, _MOST_LEVELS = 12, 9, 8
 _LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", [LOWERS, "#c9b8c4", RAISES])
@@ -72,11 +73,11 @@ def _frame(
     """Size a figure for one row a label, between a heading and a line that names the axis."""
     top = 0.15 + _LINE * len(heading.splitlines())
     height = top + 0.6 + len(labels) * (0.36 if "\n" in "".join(labels) else 0.27)
-    figure.set_size_inches(_WIDTH, height)
-    left = _room_for(labels) / _WIDTH
-    figure.subplots_adjust(left, 0.6 / height, 1 - right / _WIDTH, 1 - top / height)
-    figure.text(_MARGIN / _WIDTH, 1 - _MARGIN / height, heading, va="top")
-    figure.text(1 - _MARGIN / _WIDTH, _MARGIN / height, footing, ha="right", va="bottom")
+    figure.set_size_inches(WIDTH, height)
+    left = _room_for(labels) / WIDTH
+    figure.subplots_adjust(left, 0.6 / height, 1 - right / WIDTH, 1 - top / height)
+    figure.text(_MARGIN / WIDTH, 1 - _MARGIN / height, heading, va="top")
+    figure.text(1 - _MARGIN / WIDTH, _MARGIN / height, footing, ha="right", va="bottom")
 
 
 def _bars(
@@ -160,7 +161,7 @@ def beeswarm_figure(found: Contributions) -> Figure:
 def dependence_figure(found: Contributions) -> Figure:
     """Draw the SHAP values of the four weightiest columns against the columns' own values."""
     positions, output = found.importance().index[:4], _most_moved(found)
-    figure = Figure((_WIDTH, 0.3 + 2 * len(positions)), layout="constrained")
+    figure = Figure((WIDTH, 0.3 + 2 * len(positions)), layout="constrained")
     figure.suptitle(_effect_on(found.outputs[output]), size="medium")
     panels = figure.subfigures(len(positions), squeeze=False).ravel()
     for panel, position in zip(panels, positions, strict=True):

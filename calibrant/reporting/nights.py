@@ -44,7 +44,7 @@ def night_files(night: Night, timeline: pd.DataFrame) -> Files:
     """Draw a night's figures, and write the tables behind them."""
     model, assessment = night.watch.model, night.assessment
     colour = colours_of([model.provenance.base])[model.provenance.base]
-    files = {"timeline.png": timeline_figure(timeline)} | csv_files({"timeline": timeline})
+    files = timeline_figure(timeline).files("timeline") | csv_files({"timeline": timeline})
     if drift := night.summary.drift:
         files |= csv_files({"drift": pd.DataFrame(map(dict, drift))})
     return files | (assessment_files(model.name, assessment, colour) if assessment else {})

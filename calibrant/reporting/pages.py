@@ -6,21 +6,31 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
+import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from calibrant.config import Config, config_text
 from calibrant.data.dataset import Dataset
 from calibrant.evaluation.assessment import METRICS
-from calibrant.evaluation.candidates import Contender
+from calibrant.evaluation.candidates import Candidate, Contender, best_of_each_model
 from calibrant.evaluation.comparison import Comparison
-from calibrant.evaluation.wording import describe_error, describe_order
+from calibrant.evaluation.wording import describe_margins, describe_order
 from calibrant.explanation.answers import RowAnswer
 from calibrant.explanation.study import Case, Study
+from calibrant.explanation.whitebox import whitebox_tables
 from calibrant.formatting import exact_percent, in_points, number, percent, points, significant
 from calibrant.models.model import CalibratedModel
 from calibrant.reporting.cases import NOT_CAUSAL, describe_answer, describe_prediction
+from calibrant.reporting.overview import Glossary, Overview
+from calibrant.reporting.pictures import panels_of
 from calibrant.reporting.style import colours_of
-from calibrant.reporting.text import grade_rows, leaderboard_key, leaderboard_rows, subgroup_rows
+from calibrant.reporting.text import (
+    grade_rows,
+    leaderboard_key,
+    leaderboard_rows,
+    odds_range,
+    subgroup_rows,
+)
 
 Files = dict[str, bytes]
 """Contents by path."""
@@ -37,12 +47,14 @@ def _templates() -> Environment:
     )
     environment.filters |= {
         "base64": lambda image: base64.b64encode(image).decode(),
-        "describe_error": describe_error,
+        "describe_margins": describe_margins,
         "describe_order": describe_order,
         "in_points": in_points,
         "significant": significant,
         "exact_percent": exact_percent,
         "number": number,
+        "odds_range": odds_range,
+        "panels": panels_of,
         "percent": percent,
         "points": points,
         "thousands": "{:,}".format,
@@ -51,6 +63,7 @@ def _templates() -> Environment:
 
 
 def render(template: str, **context: Any) -> str:
+    """Fill a template. All text is escaped."""
     return _templates().get_template(template).render(context)
 
 
@@ -75,7 +88,9 @@ def comparison_page(
         comparison=comparison,
         colours=colours_of(each.base for each in comparison.ranked),
         meanings=METRICS,
-        tolerance=config.evaluation.tolerance,
+        overview=Overview.of(comparison),
+        glossary=Glossary(comparison.ranked),
+        insides=_insides(comparison.ranked),
         threshold=config.evaluation.costs.threshold if config.evaluation.costs else 0.5,
         target=comparison.target,
         figures=figures,
@@ -85,6 +100,17 @@ def comparison_page(
         dataset=dataset,
         studies=studies,
     )
+
+
+def _insides(ranked: Sequence[Contender]) -> dict[str, dict[str, pd.DataFrame]]:
+    """Give the weights, equation or rules of each model that has such, before calibration."""
+    candidates = [each for each in ranked if isinstance(each, Candidate)]
+    raw = {each.base: each for each in candidates if each.method == "raw"}
+    tables = {
+        each.base: whitebox_tables(raw.get(each.base, each).model)
+        for each in best_of_each_model(candidates)
+    }
+    return {base: found for base, found in tables.items() if found}
 
 
 def inline_page(comparison: Comparison[Contender], figure: bytes) -> str:
@@ -110,5 +136,6 @@ def case_page(model: CalibratedModel, case: Case, answer: RowAnswer, figures: Fi
 
 
 def force_page(plots: Sequence[tuple[str, dict[str, Any]]]) -> str:
+    """Write force plots under their headings, with shap's script to draw them."""
     script = files("shap.plots").joinpath("resources/bundle.js").read_text(encoding="utf-8")
     return render("force.html", title="Force plots", plots=plots, script=script)

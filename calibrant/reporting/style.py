@@ -1,8 +1,7 @@
 """One look for every figure."""
 
-import io
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, wraps
 from itertools import cycle
 from typing import Any, ParamSpec
@@ -14,6 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter
+
+from calibrant.evaluation.curves import RARE
+from calibrant.reporting.pictures import WIDTH, Picture
 
 mpl.use("Agg")  # shap draws through pyplot, which must not open a window.
 
@@ -48,7 +50,12 @@ _WIDE_FONTS = (
     "Microsoft YaHei",
     "Arial Unicode MS",
 )
-_RARE = 0.1
+_RARE_TICKS = (
+    (0, 0.0005, 0.002, 0.005, 0.01),
+    (0, 0.002, 0.01, 0.025, 0.05),
+    (0, 0.01, 0.05, 0.1, 0.25),
+    (0, 0.02, 0.1, 0.25, 0.5, 1),
+)
 _LETTER_INCHES = 0.075
 
 
@@ -68,8 +75,8 @@ def _settings() -> dict[Any, Any]:
         "axes.titley": 1.0,
         "axes.formatter.useoffset": False,
         "legend.frameon": False,
-        "legend.fontsize": 8.5,
         "lines.markersize": 4,
+        "svg.fonttype": "none",
         "xtick.color": GREY,
         "ytick.color": GREY,
         "xtick.labelcolor": INK,
@@ -77,30 +84,38 @@ def _settings() -> dict[Any, Any]:
     }
 
 
-def drawn(draw: Callable[Arguments, Figure]) -> Callable[Arguments, bytes]:
-    """Draw in our style, and give the figure as a PNG."""
+def drawn(draw: Callable[Arguments, Figure | Sequence[Figure]]) -> Callable[Arguments, Picture]:
+    """Draw a panel or several in our style, and give them as one picture."""
 
     @wraps(draw)
-    def png(*args: Arguments.args, **kwargs: Arguments.kwargs) -> bytes:
+    def picture(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Picture:
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         with mpl.rc_context(_settings()):
-            image = io.BytesIO()
-            draw(*args, **kwargs).savefig(
-                image, format="png", dpi=120, pil_kwargs={"compress_level": 4}
-            )
-        return image.getvalue()
+            panels = draw(*args, **kwargs)
+            return Picture.of([panels] if isinstance(panels, Figure) else panels)
 
-    return png
+    return picture
+
+
+def panel(*heights: float, left: float = 0.8, top: float = 0.35) -> tuple[Figure, list[Axes]]:
+    """Stack axes of these heights. All is in inches: a layout engine would double the time."""
+    ends = top + np.cumsum(heights) + 0.15 * np.arange(len(heights))
+    whole = float(ends[-1]) + 0.55
+    figure, width = Figure((WIDTH, whole)), (WIDTH - left - 0.3) / WIDTH
+    return figure, [
+        figure.add_axes((left / WIDTH, 1 - end / whole, width, height / whole))
+        for end, height in zip(ends, heights, strict=True)
+    ]
 
 
 def plain(text: object, most: int = 36) -> str:
-    """A user's text as a label, which matplotlib does not read as mathematics."""
+    """Make a user's text a label, which matplotlib does not read as mathematics."""
     return shortened(text, most).replace("$", r"\$")
 
 
 def shortened(text: object, most: int) -> str:
-    """No wider than ``most`` usual letters. Long names often differ at an end, so both are kept."""
-    label = text = " ".join(str(text).split())
+    """Cut text to the width of ``most`` usual letters, keeping both ends, where names differ."""
+    label = text = "".join(filter(str.isprintable, " ".join(str(text).split())))
     for kept in range(min(len(text) // 2, most), 0, -1):
         if inches_of(label) <= most * _LETTER_INCHES:
             break
@@ -109,12 +124,13 @@ def shortened(text: object, most: int) -> str:
 
 
 def inches_of(label: str) -> float:
+    """Measure the width of a label."""
     return sum(map(_inches_of_letter, label))
 
 
 @cache
 def _inches_of_letter(letter: str) -> float:
-    """Between two others, since a space by itself has no extent."""
+    """Measure a letter between two others, since a space by itself has no extent."""
     font = font_manager.FontProperties(
         family=_settings()["font.family"], size=_settings()["font.size"]
     )
@@ -139,15 +155,18 @@ def line_of(method: str | None) -> dict[str, Any]:
 
 
 def as_percent() -> FuncFormatter:
+    """Write an axis's shares as percentages."""
     return FuncFormatter(lambda share, _: f"{round(100 * share, 6):g}%")
 
 
-def probability_axis(ax: Axes, which: str, base_rate: float) -> None:
-    """From 0 to 100%. For a rare event it has a square-root scale, which spreads the low end."""
-    ticks, limits = [0, 0.25, 0.5, 0.75, 1], (-0.01, 1.01)
-    if base_rate < _RARE:
+def probability_axis(ax: Axes, which: str, base_rate: float, highest: float = 1) -> None:
+    """Run an axis from 0 to 100% or, for a rare event, on a square-root scale to ``highest``."""
+    ticks: Sequence[float] = (0, 0.25, 0.5, 0.75, 1)
+    limits = (-0.01, 1.01)
+    if base_rate < RARE:
         scale = (lambda x: np.sign(x) * np.sqrt(np.abs(x)), lambda x: np.sign(x) * x**2)
         getattr(ax, f"set_{which}scale")("function", functions=scale)
-        ticks, limits = [0, 0.02, 0.1, 0.25, 0.5, 1], (-0.0001, 1.02)
-    ax.set(**{f"{which}lim": limits, f"{which}ticks": ticks})
+        ticks = next((each for each in _RARE_TICKS if each[-1] >= highest), _RARE_TICKS[-1])
+        limits = (-0.0001 * ticks[-1], 1.02 * ticks[-1])
+    ax.set(**{f"{which}ticks": ticks, f"{which}lim": limits})
     getattr(ax, f"{which}axis").set_major_formatter(as_percent())

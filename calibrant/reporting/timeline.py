@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import FuncFormatter
 
 from calibrant.monitoring.history.state import PastNight
 from calibrant.monitoring.summary import TIMELINE_METRICS
-from calibrant.reporting.style import GREY, INK, LOWERS, RAISES, as_percent, drawn
+from calibrant.reporting.style import GREY, INK, LOWERS, RAISES, as_percent, drawn, panel
 
 _PANELS = {
     "Average probability": {"mean_probability": "Predicted", "outcome_rate": "Happened"},
@@ -45,24 +46,11 @@ def timeline_table(nights: Sequence[PastNight]) -> pd.DataFrame:
 
 
 @drawn
-def timeline_figure(table: pd.DataFrame) -> Figure:
+def timeline_figure(table: pd.DataFrame) -> list[Figure]:
     """Draw each measure by night, with the alerts shaded and the promotions marked."""
-    figure = Figure((8.8, 7))
-    margins = {"left": 0.085, "right": 0.82, "top": 0.955, "bottom": 0.06, "hspace": 0.36}
-    axes = figure.subplots(len(_PANELS), sharex=True, gridspec_kw=margins)
     panels = _PANELS | (_OF_SEVERAL_CLASSES if table["mean_probability"].isna().all() else {})
-    for ax, (title, lines) in zip(axes, panels.items(), strict=True):
-        for (metric, label), (colour, style) in zip(lines.items(), _LINES, strict=False):
-            if len(known := table.dropna(subset=metric)):
-                look = {"color": colour, "marker": "o" * (len(known) <= _MOST_MARKED), "ms": 3}
-                ax.plot(known["night"], known[metric], linestyle=style, label=label, **look)
-        if not ax.lines:
-            ax.text(0.5, 0.5, "Nothing yet", transform=ax.transAxes, ha="center", color=GREY)
-            ax.tick_params(left=False, labelleft=False)
-        _mark(ax, table, labelled=ax is axes[0])
-        if ax.get_legend_handles_labels()[0]:
-            ax.legend(loc="upper left", bbox_to_anchor=(1, 1.05))
-        ax.set_title(title)
+    figures = [_panel(table, title, lines) for title, lines in panels.items()]
+    axes = [figure.axes[0] for figure in figures]
     if table["calibration_evidence"].max() > 3 * table["calibration_evidence_limit"].max():
         axes[1].set_yscale("symlog", linthresh=10)
         axes[1].yaxis.set_major_formatter("{x:,.0f}")
@@ -70,14 +58,30 @@ def timeline_figure(table: pd.DataFrame) -> Figure:
         ax.set_ylim(0, ax.get_ylim()[1] * 1.1)
     for ax in axes[:3:2]:
         ax.yaxis.set_major_formatter(as_percent())
+    return figures
+
+
+def _panel(table: pd.DataFrame, title: str, lines: dict[str, str]) -> Figure:
+    figure, (ax,) = panel(1.5, left=0.65, top=0.75)
+    for (metric, label), (colour, style) in zip(lines.items(), _LINES, strict=False):
+        if len(known := table.dropna(subset=metric)):
+            look = {"color": colour, "marker": "o" * (len(known) <= _MOST_MARKED), "ms": 3}
+            ax.plot(known["night"], known[metric], linestyle=style, label=label, **look)
+    if not ax.lines:
+        ax.text(0.5, 0.5, "Nothing yet", transform=ax.transAxes, ha="center", color=GREY)
+        ax.tick_params(left=False, labelleft=False)
+    _mark(ax, table)
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderpad=0, labelspacing=0.2)
+    ax.set_title(title, pad=36)
     dates = dict(zip(table["night"], table["date"], strict=True))
-    axes[-1].set_xlim(0.5, len(table) + 0.5)
-    axes[-1].xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-    axes[-1].xaxis.set_major_formatter(FuncFormatter(lambda night, _: dates.get(night, "")))
+    ax.set_xlim(0.5, len(table) + 0.5)
+    ax.set_xticks(np.unique((len(table) * np.array([0.1, 0.5, 0.9])).astype(int) + 1))
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda night, _: dates.get(night, "")))
     return figure
 
 
-def _mark(ax: Axes, table: pd.DataFrame, labelled: bool) -> None:
+def _mark(ax: Axes, table: pd.DataFrame) -> None:
     """Shade the nights with an open alert, and draw a line after each champion's last night."""
     whole, nights, version = ax.get_xaxis_transform(), table["night"], table["version"]
     if alerts := [(night - 0.5, 1) for night in nights[table["alerts"] != ""]]:
@@ -87,8 +91,8 @@ def _mark(ax: Axes, table: pd.DataFrame, labelled: bool) -> None:
             "linewidth": 0,
             "antialiased": False,
         }
-        ax.broken_barh(alerts, (0, 1), transform=whole, label="Alert open" * labelled, **look)
+        ax.broken_barh(alerts, (0, 1), transform=whole, label="Alert open", **look)
     following = version.shift(-1).fillna(table["promoted"])
     if len(last := nights[(following != "") & (following != version)]):
-        label = "Promotion" * labelled
-        ax.vlines(last + 0.47, 0, 1, transform=whole, color="#009E73", linewidth=1.4, label=label)
+        look = {"color": "#009E73", "linewidth": 1.4}
+        ax.vlines(last + 0.47, 0, 1, transform=whole, label="Promotion", **look)

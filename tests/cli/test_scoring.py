@@ -58,7 +58,7 @@ def test_one_row_is_explained_both_ways_with_plots(calibrant):
     shap = found["shap"]
     assert shap["base"] + sum(shap["values"].values()) == pytest.approx(found["probability"])
     assert len(found["lime"]["rules"]) == 4
-    assert Path(found["report"]).read_text().count("<img") == 2
+    assert Path(found["report"]).read_text().count("<figure>") == 2
     assert "LIME is reliable" in calibrant(*explain, 3).out
     assert "no row 51" in calibrant(*explain, 51).refusal
 

@@ -51,7 +51,8 @@ def test_a_model_trained_on_thinned_rows_is_told_from_one_that_knows_nothing():
     promised = float(re.search(r"to about ([\d.]+),", found.reason)[1])
     assert promised == pytest.approx(np.mean((frame["y"] - truth) ** 2), rel=0.01)
     assert set(found.subgroups["status"]) == {"too high"}
-    assert found.warnings == ["Do not take p's probabilities at face value."]
+    (warning,) = found.warnings
+    assert re.fullmatch(r"p has its odds off by a factor of at least 11\.\d\. Do not .*", warning)
 
 
 def test_what_is_said_of_calibration_agrees_with_the_verdicts_of_four_classes():

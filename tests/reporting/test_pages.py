@@ -1,4 +1,6 @@
+import re
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
@@ -18,24 +20,77 @@ def odd(frame):
     return frame.replace(VALUES).assign(default=outcomes).rename(columns=NAMES)
 
 
-def text_of(browser, report, showing="body"):
-    """A page's text, once it has proved to load whole, with no error and no request."""
+SMALLEST_TEXT = """Math.min(...[...document.querySelectorAll("svg text")].map(
+    text => parseFloat(getComputedStyle(text).fontSize) * Math.hypot(
+        text.getScreenCTM().a, text.getScreenCTM().b)))"""
+SCROLLING = """[document.documentElement, ...document.querySelectorAll(".wide")].filter(
+    box => box.scrollWidth > box.clientWidth + 1).map(box => box.innerText.slice(0, 60))"""
+
+
+def opened(browser, report, showing="body"):
+    """A page that has proved to load whole, with no error and no request."""
     page, errors, requests = watched_page(browser)
     page.goto(address := Path(report).resolve().as_uri())
     page.wait_for_selector(showing)
+    page.wait_for_load_state("networkidle")
     assert (errors, [url for url in requests if not url.startswith("data:")]) == ([], [address])
-    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth && !window.ran")
+    assert page.evaluate("!window.ran")
+    return page
+
+
+def text_of(browser, report, showing="body"):
+    """A page's whole text, once it has proved legible on a phone, in MLflow and on a desk."""
+    page = opened(browser, report, showing)
+    page.evaluate("unfoldAll()")
+    for width in (390, 514, 1280):
+        page.set_viewport_size({"width": width, "height": 844})
+        page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
+        assert page.evaluate(SCROLLING) == [], width
+        assert 10 <= page.evaluate(SMALLEST_TEXT) < 20, width
     return page.inner_text("body")
 
 
-def test_the_report_opens_with_the_verdict_and_explains_each_figure(project, browser):
+def test_the_first_screen_of_a_phone_says_which_model_how_far_and_what_to_do(project, browser):
+    page = opened(browser, project["report"])
+    page.set_viewport_size({"width": 390, "height": 844})
+    answers = page.locator(".answers")
+    assert project["winner"] in page.inner_text("h1")
+    assert answers.locator("h2").all_inner_texts() == [
+        "Which model",
+        "How far to trust it",
+        "What to do",
+    ]
+    assert answers.bounding_box()["y"] + answers.bounding_box()["height"] < 844
+    assert set(project["winner"].split("+")) <= set(answers.locator("dfn").all_inner_texts())
+    terms = page.locator("dfn").all_text_contents()
+    assert sorted(terms) == ["Log odds", "logistic", "platt", "raw", "tree"]
+
+
+def test_the_contents_unfold_their_sections(project, browser):
+    page = opened(browser, project["report"])
+    assert page.locator("nav a").all_inner_texts() == page.locator("summary h2").all_inner_texts()
+    assert "on average." not in page.locator("details", has_text="Single rows").inner_text()
+    page.click("nav >> text=Single rows explained")
+    rows = page.locator("details", has_text="Single rows")
+    assert 0 <= rows.bounding_box()["y"] + 1 < 100
+    assert re.search(r"Its probability of “yes” is [\d.]+%, against", rows.inner_text())
+    assert "income" in rows.locator("li").first.inner_text()
+
+
+def test_the_report_is_legible_at_any_width_and_explains_each_figure(project, browser):
     text = text_of(browser, project["report"])
-    assert text.index(f"Use {project['winner']}") < text.index("What to watch") < 1200
     sections = ["Leaderboard", "Before and after", "Subgroups", "Decisions", "Why", "The data"]
-    assert sorted(sections, key=lambda heading: text.index(f"\n{heading}")) == sections
+    assert sorted(sections, key=lambda heading: text.rindex(f"\n{heading}")) == sections
     page = Path(project["report"]).read_text()
-    assert page.count("<img") == page.count("<figcaption>") > 12
+    assert page.count("<figure>") == page.count("<figcaption>") > 12
+
+
+def test_every_figure_is_also_stored_as_svg(project):
+    pictures = list(Path("mlruns/artifacts").glob("**/*.png"))
+    assert len(pictures) > 12
+    for png in pictures:
+        drawing = ElementTree.parse(png.with_suffix(".svg"))
+        assert drawing.findall(".//{http://www.w3.org/2000/svg}text"), png
 
 
 @pytest.mark.xdist_group("text")
@@ -47,7 +102,7 @@ def test_users_text_stays_text_everywhere(calibrant, project, write_config, brow
     text = text_of(browser, summary["report"])
     assert all(each in text for each in (*NAMES.values(), *VALUES.values(), "<b>$_$"))
     force = next(Path("mlruns/artifacts").glob("Vay*/**/force.html"))
-    assert shortened(SCRIPT, 28) in text_of(browser, force, showing="svg >> text=script")
+    assert shortened(SCRIPT, 28) in opened(browser, force, "svg >> text=script").inner_text("body")
 
     rows, model = loans(600, seed=1), ["--model", "Vay 贷款"]
     odd(rows.assign(income=rows["income"] - 20)).to_csv("new.csv", index=False)
