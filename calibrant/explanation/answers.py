@@ -75,8 +75,7 @@ def answer(
         parts += [found.table()] if request.explain else []
         parts.append(reasons_of(found, model, request.reasons))
     if request.what_if:
-        finder = WhatIfFinder(model)
-        rows = [finder.find(row).document() for row in values]
+        rows = [each.document() for each in WhatIfFinder(model).find(values)]
         parts.append(pd.DataFrame(rows, columns=["what_if", "what_if_text"]))
     return pd.concat(parts, axis=1) if parts[1:] else table
 

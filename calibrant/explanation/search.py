@@ -6,6 +6,7 @@ of those is then drawn back towards the row for as long as it still crosses.
 """
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -30,13 +31,18 @@ class Search:
         self,
         model: CalibratedModel,
         row: Floats,
+        own_class: int,
         mutable: Sequence[MutableColumn],
         plausibility: Plausibility | None,
     ) -> None:
         self._model, self._row, self._plausibility = model, row, plausibility
         self._positions = [each.position for each in mutable]
         self._options = [each.options(row[each.position]) for each in mutable]
-        self._own_class = int(model.predicted_classes(model.probabilities(row[None]))[0])
+        # With all columns' options in one sequence, a point's are found in one step.
+        self._starts = np.cumsum([0, *(len(each.values) for each in self._options[:-1])])
+        self._values = np.concatenate([each.values for each in self._options])
+        self._distances = np.concatenate([each.distances for each in self._options])
+        self._own_class = own_class
         self._origin = np.zeros(len(mutable), int)
         self._nearest = self._origin, -np.inf
 
@@ -47,7 +53,8 @@ class Search:
 
     def run(self) -> Floats:
         """Give up to three ``(answers, columns)`` rows that cross, the fewest changes first."""
-        points = self._drawn_back(self._on_grids(self._crossing_points()))
+        if len(points := self._crossing_points()):
+            points = self._drawn_back(self._on_grids(points))
         kept: list[Ints] = []
         for point in self._in_order(points):
             if not any(point[other > 0].all() for other in kept):
@@ -64,7 +71,8 @@ class Search:
         for depth in range(min(MOST_CHANGES, len(moves) + 1)):
             had_one = len(found) > 0
             points = _not_beyond(_moved(beam, moves), found)
-            points, leads, crossed = self._scored(points)
+            points = points[self._plausible(points)]
+            leads, crossed = self._scored(points)
             found = np.vstack([found, _first_of_each_set(self._in_order(points[crossed]))])
             if had_one or len(found) >= _ANSWERS:
                 break
@@ -83,7 +91,7 @@ class Search:
         by_value = np.argsort(self._options[at].values[1:]) + 1
         if len(by_value) <= count or self._model.schema.columns[self._positions[at]].is_discrete:
             return by_value if count == _FIRST_VALUES else by_value[:count]
-        return by_value[np.linspace(0, len(by_value) - 1, count).round().astype(int)]
+        return by_value[_evenly(len(by_value), count)]
 
     def _on_grids(self, points: Ints) -> Ints:
         """Try other shares of the work among each point's columns, which the beam did not weigh."""
@@ -91,8 +99,7 @@ class Search:
         for point in points:
             count = int(_GRID_POINTS ** (1 / np.count_nonzero(point)))
             axes = [
-                np.union1d(np.linspace(1, index, count).astype(int), index) if index else [0]
-                for index in point
+                np.union1d(_evenly(index, count) + 1, index) if index else [0] for index in point
             ]
             grids.append(self._stacked(list(product(*axes))))
         return self._best_of(points, grids)
@@ -109,40 +116,39 @@ class Search:
 
     def _best_of(self, points: Ints, rivals: Sequence[Ints]) -> Ints:
         """Replace each point with the nearest of its rivals that crosses, all scored at once."""
-        tried, _, crossed = self._scored(np.vstack([points, *rivals]))
-        crossing = {each.tobytes() for each in tried[crossed]}
+        tried = np.vstack(rivals)
+        owners = np.repeat(np.arange(len(points)), [len(each) for each in rivals])
+        kept = np.flatnonzero(self._plausible(tried))
+        kept = kept[self._scored(tried[kept])[1]]
         best = [
-            self._in_order(self._stacked([point, *(x for x in own if x.tobytes() in crossing)]))[0]
-            for point, own in zip(points, rivals, strict=True)
+            self._in_order(np.vstack([point, tried[kept[owners[kept] == at]]]))[0]
+            for at, point in enumerate(points)
         ]
         return self._stacked(best)
 
-    def _scored(self, points: Ints) -> tuple[Ints, Floats, Flags]:
-        """Give the plausible points, how far another class leads at each, and which cross."""
-        rows = self._rows(points)
-        if self._plausibility:
-            plausible = self._plausibility.holds(rows, self._row)
-            points, rows = points[plausible], rows[plausible]
-        model, scores = self._model, self._model.scorer.scores(rows)
+    def _plausible(self, points: Ints) -> Flags:
+        if not self._plausibility:
+            return np.ones(len(points), bool)
+        return self._plausibility.holds(self._rows(points), self._row)
+
+    def _scored(self, points: Ints) -> tuple[Floats, Flags]:
+        """Give how far another class leads at each point, and which points cross."""
+        model, scores = self._model, self._model.scorer.scores(self._rows(points))
         untied = model.untied(scores)
         leads = np.delete(untied, self._own_class, axis=1).max(axis=1) - untied[:, self._own_class]
         if len(leads) and leads.max() > self._nearest[1]:
             self._nearest = points[leads.argmax()], leads.max()
         predicted = model.predicted_classes(model.calibrator.probabilities(scores))
-        return points, leads, predicted != self._own_class
+        return leads, predicted != self._own_class
 
     def _in_order(self, points: Ints) -> Ints:
         """Sort points by their number of changes, and then by their distance from the row."""
-        pairs = zip(self._options, points.T, strict=True)
-        distances = sum(options.distances[indices] for options, indices in pairs)
+        distances = self._distances[points + self._starts].sum(axis=1)
         return points[np.lexsort((distances, np.count_nonzero(points, axis=1)))]
 
     def _rows(self, points: Ints) -> Floats:
-        rows = np.tile(self._row, (len(points), 1))
-        for position, options, indices in zip(
-            self._positions, self._options, points.T, strict=True
-        ):
-            rows[:, position] = options.values[indices]
+        rows = self._row[None].repeat(len(points), axis=0)
+        rows[:, self._positions] = self._values[points + self._starts]
         return rows
 
     def _stacked(self, points: Sequence[Sequence[int] | Ints]) -> Ints:
@@ -157,6 +163,13 @@ def _moved(points: Ints, moves: Sequence[Ints]) -> Ints:
     return moved.reshape(-1, len(moves))
 
 
+@cache
+def _evenly(size: int, count: int) -> Ints:
+    """Pick evenly spaced indices below ``size``."""
+    return np.linspace(0, size - 1, count).round().astype(int)
+
+
+@cache
 def _below(index: int) -> Ints:
     """Pick options that are nearer to the row than this one, most of them just below it."""
     steps = np.ceil(index ** np.linspace(0, 1, _STEPS_BACK if index else 0))

@@ -50,22 +50,33 @@ class WhatIfFinder:
         self._mutable = [MutableColumn(model, *each) for each in allowed.items()]
         self._plausibility = Plausibility(model, np.array(list(allowed)))
 
-    def find(self, row: Floats) -> WhatIfs:
-        """Search the plausible changes of a ``(columns,)`` row and, if none crosses, the others."""
+    def find(self, rows: Floats) -> list[WhatIfs]:
+        """Give the what-ifs of each of the ``(rows, columns)`` values."""
+        predicted = self._model.predicted_classes(self._model.probabilities(rows))
+        return [*map(self._of_row, rows, predicted)]
+
+    def _of_row(self, row: Floats, own_class: int) -> WhatIfs:
+        """Search a row's plausible changes and, if none crosses, the others."""
         for plausibility in (self._plausibility, None):
-            search = Search(self._model, row, self._mutable, plausibility)
-            found = [self._checked(row, each, plausibility is not None) for each in search.run()]
-            if answers := [each for each in found if each]:
+            search = Search(self._model, row, own_class, self._mutable, plausibility)
+            if answers := self._checked(row, search.run(), plausibility is not None):
                 return WhatIfs(what_if=answers, what_if_text=answers[0].text)
         return WhatIfs(what_if=[], what_if_text=self._why_none(row, search.nearest))
 
-    def _checked(self, row: Floats, changed: Floats, plausible: bool) -> WhatIf | None:
-        """Score a changed row as it would be served, and describe it if it does cross."""
+    def _checked(self, row: Floats, changed: Floats, plausible: bool) -> list[WhatIf]:
+        """Score changed rows as they would be served, and describe those that do cross."""
+        probabilities = self._model.probabilities(np.vstack([row, changed]))
+        predicted = self._model.predicted_classes(probabilities)
+        return [
+            self._described(row, changed[at - 1], probabilities[[0, at]], plausible)
+            for at in np.flatnonzero(predicted != predicted[0])
+        ]
+
+    def _described(
+        self, row: Floats, changed: Floats, probabilities: Floats, plausible: bool
+    ) -> WhatIf:
+        """Word a change, given the ``(2, classes)`` probabilities before and after it."""
         model = self._model
-        probabilities = model.probabilities(np.array([row, changed]))
-        before, after = model.decisions(probabilities).tolist()
-        if before == after:
-            return None
         moved = ~((changed == row) | np.isnan(changed))
         changes = [(model.schema.columns[at], row[at], changed[at]) for at in np.flatnonzero(moved)]
         phrases = [
@@ -76,7 +87,7 @@ class WhatIfFinder:
         return WhatIf(
             changes={column.name: cell_of(column, new) for column, _, new in changes},
             probability=probabilities[1, _explained_class(probabilities[0])],
-            prediction=after,
+            prediction=model.decisions(probabilities).tolist()[1],
             plausible=plausible,
             text=f"With {joined(phrases)}, {self._outcome(*probabilities)}.{caution}",
         )
