@@ -97,7 +97,7 @@ def chromium():
 
 
 @contextmanager
-def webhook_server(*statuses):
+def webhook_server(*statuses, retry_after=0):
     """Its address, and the bodies that came. It answers with each status in turn, None never."""
     received, over = [], threading.Event()
 
@@ -108,6 +108,7 @@ def webhook_server(*statuses):
                 over.wait()
             else:
                 self.send_response_only(status)
+                self.send_header("Retry-After", retry_after)
                 self.end_headers()
 
     with ThreadingHTTPServer((HOST, 0), Handler) as server:

@@ -20,7 +20,7 @@ class Ranking:
     notes: Sequence[str] = ()
 
 
-def assessed(predictions: Predictions, watch: Watch) -> Assessment:
+def _assessed(predictions: Predictions, watch: Watch) -> Assessment:
     """Assess predictions as a run or an audit does."""
     config = watch.config
     return assess(predictions, watch.model.target.classes, config.evaluation, config.seed)
@@ -28,7 +28,7 @@ def assessed(predictions: Predictions, watch: Watch) -> Assessment:
 
 def assess_champion(watch: Watch, labelled: Labelled) -> Assessment | None:
     """Assess what the champion said of the rows whose outcomes are new, if there are enough."""
-    return None if labelled.records is None else assessed(labelled.predictions(watch), watch)
+    return None if labelled.records is None else _assessed(labelled.predictions(watch), watch)
 
 
 def rank_candidates(
@@ -43,7 +43,7 @@ def rank_candidates(
         return Ranking()
     for name in (name for name in rivals if name != champion):
         try:
-            found[name] = assessed(rescored(records, rivals[name]()), watch)
+            found[name] = _assessed(rescored(records, rivals[name]()), watch)
         except Exception as error:  # The champion's night matters more than any rival.
             notes.append(f"The candidate {name} could not be scored again. {error}")
     if not found:

@@ -12,15 +12,24 @@ from calibrant.monitoring.challengers.judging import judge_challenger
 from calibrant.monitoring.checks.inputs import check_inputs
 from calibrant.monitoring.checks.labelled import gather_outcomes
 from calibrant.monitoring.checks.outcomes import check_outcomes
-from calibrant.monitoring.checks.review import review_findings
+from calibrant.monitoring.checks.review import Review, review_findings
 from calibrant.monitoring.checks.tallies import tally_outcomes
 from calibrant.monitoring.history.log import History
 from calibrant.monitoring.history.storage import Storage
+from calibrant.monitoring.intake.account import Intake
 from calibrant.monitoring.intake.arrivals import arrival_of, find_arrivals
 from calibrant.monitoring.intake.joining import join_outcomes
 from calibrant.monitoring.intake.scoring import score_new_rows
 from calibrant.monitoring.night import Night
 from calibrant.monitoring.watch import Version, Watch
+
+
+def run_checks(watch: Watch, intake: Intake) -> Review:
+    """Run one after another the checks that the nightly flow runs side by side."""
+    inputs = check_inputs(watch)
+    tally_outcomes(watch)
+    labelled = gather_outcomes(watch)
+    return review_findings(watch, intake, inputs, labelled, check_outcomes(watch, labelled))
 
 
 @dataclass(eq=False)
@@ -53,12 +62,9 @@ class Simulation:
         intake.arrivals += [arrival_of(watch, "outcomes", e.origin, [e].copy) for e in outcomes]
         join_outcomes(watch, score_new_rows(watch, intake, all_new))
 
-        inputs = check_inputs(watch)
-        tally_outcomes(watch)
-        labelled = gather_outcomes(watch)
-        review = review_findings(watch, intake, inputs, labelled, check_outcomes(watch, labelled))
+        review = run_checks(watch, intake)
         challenge = build_challenger(watch, review, judge_challenger(watch, review))
-        assessment = assess_champion(watch, labelled) if self.assesses else None
+        assessment = assess_champion(watch, review.labelled) if self.assesses else None
         return self._act(Night(watch, review, challenge, assessment))
 
     def _act(self, night: Night) -> Night:

@@ -88,12 +88,13 @@ class Watch:
     def roles(self) -> Roles:
         """Name the columns that are no features."""
         schema, made, data = self.model.schema, self.model.provenance, self.config.data
+        named = self.config.evaluation.subgroups or made.subgroups
         return Roles(
             schema.id or data.id,
             schema.time or data.time,
             made.group or data.group,
             made.weight or data.weight,
-            self.config.evaluation.subgroups or made.subgroups,
+            [*named, *(name for name in made.calibrate_by if name not in named)],
             self.config.evaluation.grades,
         )
 

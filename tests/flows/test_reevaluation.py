@@ -1,3 +1,4 @@
+import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -7,6 +8,7 @@ import pandas as pd
 import pytest
 
 from calibrant.flows.reevaluation import reevaluate
+from calibrant.monitoring import messages, webhook
 from calibrant.tracking import registry
 from calibrant.tracking.fetching import fetch_model
 from calibrant.tracking.store import open_store
@@ -24,6 +26,12 @@ def monitor(calibrant, project):
         return calibrant("monitor", source, "--model", "loans", *flags, "--json")
 
     return run
+
+
+def purge(store, run_id):
+    """Do to a run what `mlflow gc` does."""
+    store.client.delete_run(run_id)
+    store.client._tracking_client.store._hard_delete_run(run_id)
 
 
 def test_missed_nights_are_caught_up_and_nothing_counts_twice(monitor, runs):
@@ -95,3 +103,67 @@ def test_the_nightly_run_with_nothing_to_watch_is_no_failure(prefect):
 def test_a_night_by_hand_has_the_settings_of_the_config_that_watches_its_model(monitor):
     Path("calibrant.yaml").write_text("name: loans\nmonitor: {min_rows: 500, min_outcomes: 500}")
     assert monitor(monday=loans(300, seed=1)).json["status"] == "not_enough_data"
+
+
+def test_a_message_outlives_a_night_that_is_killed_while_it_posts(monitor, runs, monkeypatch):
+    monkeypatch.setattr(webhook, "_PAUSES", (0,))
+    with webhook_server(503, 200) as (address, received):
+        monkeypatch.setenv("CALIBRANT_WEBHOOK_URL", address)
+        with monkeypatch.context() as dying:
+            dying.setattr(messages, "post_alert", None)
+            dying.setattr("calibrant.tasks.acting.tell_of_failure", lambda *_: None)
+            with pytest.raises(TypeError):
+                monitor(monday=loans(100, seed=1).assign(owner=None))
+        assert "The next run tries again" in monitor().json["notes"][-1]
+        assert monitor().json["open_alerts"][0]["name"] == "new_blanks"
+    assert len(received) == 2 and "New, new_blanks" in received[1]["text"]
+    assert runs("night")[0].data.tags["webhook"].startswith("delivered")
+
+
+def test_people_hear_of_a_source_that_cannot_be_read(monitor, monkeypatch):
+    Path("export.csv").write_text('income,age,region\n1,2,"east')
+    with webhook_server(200, 200) as (address, received):
+        monkeypatch.setenv("CALIBRANT_WEBHOOK_URL", address)
+        assert "export.csv" in monitor(source="export.csv").refusal
+    assert len(received) == 1 and "export.csv" in received[0]["text"]
+
+
+def test_the_history_follows_the_model_and_what_is_lost_is_named(
+    monitor, project, runs, monkeypatch
+):
+    store = open_store()
+    client, first = store.client, monitor(monday=loans(300, seed=1)).json
+    (history,) = runs("history")
+    client.rename_experiment(history.info.experiment_id, "renamed")
+    purge(store, first["run_id"])
+    purge(store, project["run_id"])
+    assert monitor(tuesday=loans(200, seed=2)).json["metrics"]["rows"] == 200
+
+    purge(store, history.info.run_id)
+    with webhook_server(200) as (address, received):
+        monkeypatch.setenv("CALIBRANT_WEBHOOK_URL", address)
+        assert "`calibrant monitor --restart`" in monitor().refusal
+    assert "The night failed" in received[0]["text"]
+    monkeypatch.delenv("CALIBRANT_WEBHOOK_URL")
+    assert monitor("--restart").json["metrics"]["rows"] == 500
+
+
+def test_a_new_model_of_an_old_name_has_a_new_history_and_needs_no_run(monitor):
+    monitor(monday=loans(100, seed=1))
+    client = open_store().client
+    source = client.get_model_version_download_uri("loans", "1")
+    client.delete_registered_model("loans")
+    client.create_registered_model("loans")
+    client.set_registered_model_alias(
+        "loans", "champion", client.create_model_version("loans", source).version
+    )
+    assert monitor().json["metrics"]["rows"] == 100
+
+
+def test_a_lost_candidate_is_named_and_the_rest_are_ranked(monitor, project):
+    loser = project["candidates"][-1]
+    for folder in list(Path("mlruns").glob(f"**/{loser['run_id']}")):
+        shutil.rmtree(folder)
+    night = monitor(monday=loans(300, seed=1)).json
+    assert (night["status"], len(night["candidates"])) == ("ok", 3)
+    assert any(f"{loser['name']} could not be scored" in note for note in night["notes"])

@@ -37,7 +37,7 @@ def test_people_hear_when_an_alert_opens_changes_and_closes_and_are_seldom_remin
     labels = ["New", "Open since 2025-03-03", "Changed", "Closed"]
     for (_, text), label in zip(told, labels, strict=True):
         assert f"{label}, new_blanks" in text
-    assert "'owner' (0.0% to 100.0% of rows)" in told[0][1] and "`calibrant " in told[0][1]
+    assert "'owner' (0% to 100% of rows)" in told[0][1] and "`calibrant " in told[0][1]
 
 
 def test_a_message_that_was_not_delivered_is_sent_by_a_later_run(nights, monkeypatch):

@@ -142,3 +142,18 @@ def test_what_calibration_implies_is_what_happens():
     for name, value in measured.items():
         _, low, high = implied[f"estimated_{name}"]
         assert low < value < high < low + 0.02
+
+
+def test_a_change_in_many_columns_at_once_is_the_world_and_no_fault(nights):
+    rows = loans(2000, seed=1)
+    night = nights(rows.assign(income=rows["income"] - 10, age=rows["age"] - 10, owner="no"))
+    assert (night.advice[0].split(":")[0], night.challenger.built) == ("Recalibrate", True)
+
+
+def test_a_column_that_wanders_from_night_to_night_is_no_fault(nights):
+    def night(seed, shift):
+        rows = loans(1000, seed)
+        return nights(rows.assign(income=rows["income"] - shift), challenger="none")
+
+    advice = [night(*each).advice[0] for each in enumerate([15, 25, 12, 20, 30, 14], 1)]
+    assert [each.split(":")[0] for each in advice[-2:]] == ["Fix the data", "Recalibrate"]

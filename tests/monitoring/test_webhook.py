@@ -34,3 +34,10 @@ def test_a_server_that_never_answers_times_out(monkeypatch):
 
 def test_a_wrong_address_is_not_repeated():
     assert post_alert("secret", "text") == "its address is not an http or https URL"
+
+
+def test_a_request_to_wait_is_obeyed(monkeypatch):
+    monkeypatch.setattr(webhook.time, "sleep", (pauses := []).append)
+    with webhook_server(429, 200, retry_after=6) as (address, _):
+        assert post_alert(address, "text") is None
+    assert pauses == [0, 6]

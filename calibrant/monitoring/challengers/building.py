@@ -22,7 +22,7 @@ from calibrant.monitoring.history.records import groups_of, values_of, weights_o
 from calibrant.monitoring.watch import Watch
 from calibrant.retraining import refit_calibrator, retrain
 
-_USUAL_ROWS = {"recalibrate": 500, "retrain": 50_000}
+_FEWEST_ROWS = 500
 _HELD_OUT_SHARE = 0.3
 _PROMISING = 1.0
 """A challenger that leads by this many standard errors is given more nights."""
@@ -48,7 +48,9 @@ def _refuse_to_build(watch: Watch, review: Review, standing: Challenge, failing:
         "the model is not watched as a champion, which one could replace.": not watch.follows_alias,
         "the data look broken, and it would learn their fault.": review.looks_broken,
         "too few outcomes are new.": review.labelled.records is None,
-        "a calibrator cannot mend one group.": failing == {"subgroups"} and method != "retrain",
+        f"a calibrator cannot mend {' or '.join(sorted(failing))}.": (
+            "calibration" not in failing and method != "retrain"
+        ),
         "the last one has not been judged yet.": standing.is_waiting,
         "the last one is ahead, and needs more outcomes.": result and result.lead > _PROMISING,
     }
@@ -63,7 +65,11 @@ def _build(watch: Watch, review: Review) -> ChallengerResult:
     fresh = min(len(review.labelled.records), MOST_LABELLED_ROWS)
     held_out = round(_HELD_OUT_SHARE * fresh)
     since = min(max(fresh, off.rows if off else 0), MOST_LABELLED_ROWS) - held_out
-    count = settings.challenger_rows or max(_USUAL_ROWS[settings.challenger], since)
+    # Rows from before the error dilute it, so a new model takes no more than the old one had.
+    trained_on = watch.model.provenance.training_rows if settings.challenger == "retrain" else 0
+    count = settings.challenger_rows or max(
+        _FEWEST_ROWS, since, min(trained_on, MOST_LABELLED_ROWS)
+    )
     if not (found := sound_rows(watch, review, count + held_out)):
         raise InputError("no sound rows have outcomes.")
     cohorts, parts = zip(*found, strict=True)

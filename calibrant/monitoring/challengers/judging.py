@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from calibrant.errors import counted, listing
+from calibrant.evaluation.bins import Bins
 from calibrant.evaluation.bootstrap import design_effect
 from calibrant.evaluation.predictions import Predictions
 from calibrant.evaluation.scores import squared_errors
 from calibrant.formatting import points
 from calibrant.models.model import CalibratedModel
-from calibrant.monitoring.candidates import assessed
 from calibrant.monitoring.checks.discrimination import Fall
 from calibrant.monitoring.checks.labelled import is_partial, labelled_rows
 from calibrant.monitoring.checks.review import Review
@@ -33,7 +33,7 @@ class ChallengerResult:
 
     model: CalibratedModel
     lead: float
-    """Its lead in Brier score, in standard errors."""
+    """Its lead in Brier score, in standard errors. It has none while the latest rows deny it."""
     clearly_better: bool
     detail: str
     held: str | None
@@ -116,8 +116,9 @@ def compare_with_champion(
     lead = float(gain / (np.sqrt(variance / len(gains)) + 1e-12))
     # A lead from the past is no reason to change, if the latest rows speak against it.
     lately = slice(-max(watch.settings.min_outcomes, len(gains) // 5), None)
-    errors = [assessed(each, watch)["calibration_error"] for each in (new, old)]
-    better = bool(lead > _CLEAR and weights[lately] @ gains[lately] > 0 and errors[0] <= errors[1])
+    lead = lead if weights[lately] @ gains[lately] > 0 else min(lead, 0)
+    errors = [_calibration_error(each, watch) for each in (new, old)]
+    better = bool(lead > _CLEAR and errors[0] <= errors[1])
     detail = (
         f"On {counted(len(gains), 'row')} that neither has seen, the challenger {model.name} is "
         f"{'' if better else 'not '}clearly better: Brier {rows.mean(squared_errors(new)):.4f} "
@@ -125,6 +126,14 @@ def compare_with_champion(
         f"calibration error {points(errors[0])} against {points(errors[1])}."
     )
     return ChallengerResult(model, lead, better, detail, _why_hold(old, cohorts, watch, review))
+
+
+def _calibration_error(predictions: Predictions, watch: Watch) -> float:
+    """Give an assessment's figure, without the simulations behind its interval."""
+    bins = (
+        Bins.of(predictions.of_class(at), watch.config.evaluation) for at in predictions.outputs
+    )
+    return float(np.mean([each.smooth_error(each.frequencies[None]) for each in bins]))
 
 
 def _why_hold(

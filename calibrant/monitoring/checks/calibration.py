@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import islice, takewhile
 
 import numpy as np
 from scipy.special import logit
@@ -18,6 +19,7 @@ from calibrant.monitoring.history.state import Cohort, OutcomeTally
 from calibrant.monitoring.watch import Watch
 
 _MOST_GROUPS_NAMED = 4
+_FEWEST_TO_WANDER, _MOST_TO_WANDER = 6, 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +87,7 @@ def check_calibration(worst: Stream, tonight: Forecast, watch: Watch) -> CheckRe
 def _blamed_on_inputs(off: Stream, watch: Watch) -> str | None:
     """Name the drift that moved the predictions while the outcomes stayed as they were."""
     pairs = [(c, tally) for c, tally in zip(off.cohorts, off.tallies, strict=True) if c.drifted]
-    if sum(tally.rows for _, tally in pairs) <= off.rows / 2:
+    if sum(tally.rows for _, tally in pairs) <= off.rows / 2 or _wanders(watch):
         return None
     said, seen, _ = rates_of([tally for _, tally in pairs])
     position = watch.model.target.classes.index(off.tallies[0].label)
@@ -94,8 +96,19 @@ def _blamed_on_inputs(off: Stream, watch: Watch) -> str | None:
         return None
     return (
         f"The rate has stayed near its usual {percent(usual)}, so it is the inputs that changed. "
-        f"{pairs[-1][0].drifted}"
+        f"{pairs[-1][0].drifted} If that change is real, list the column in monitor.ignore."
     )
+
+
+def _wanders(watch: Watch) -> bool:
+    """Tell whether a drift differs from night to night, as a market does and a fault does not."""
+    drifted = takewhile(lambda c: c.drifted, (c for c in watch.state.cohorts[::-1] if c.tallies))
+    tallies = [cohort.tallies[0] for cohort in islice(drifted, _MOST_TO_WANDER)]
+    if len(tallies) < _FEWEST_TO_WANDER:
+        return False
+    said, worth = np.array([(each.predicted, each.worth) for each in tallies]).T
+    errors = np.sqrt(said * (1 - said) / worth)
+    return bool(np.median(np.abs(np.diff(said)) - 1.5 * np.hypot(errors[1:], errors[:-1])) > 0)
 
 
 def check_subgroups(streams: list[Stream], all_are_off: bool) -> CheckResult:

@@ -22,6 +22,8 @@ from calibrant.monitoring.checks.results import (
 )
 from calibrant.monitoring.watch import Watch
 
+_FEW_EVENTS = 50
+
 
 @dataclass(frozen=True)
 class Fall:
@@ -39,6 +41,14 @@ class Fall:
         """Measure it, unless the outcomes are all of one class."""
         then = Predictions(model.reference.outcomes, model.reference.probabilities)
         pairs = [(then.of_class(at), now.of_class(at)) for at in now.outputs]
+        if (
+            model.held_out
+            and now.is_binary
+            and np.bincount(then.outcomes, None, 2).min() < _FEW_EVENTS
+        ):
+            # AUC does not depend on the rate, so all of a rare class's held-out rows can count.
+            said = model.calibrator.probabilities(model.held_out.scores)
+            pairs = [(Predictions(model.held_out.outcomes, said).of_class(1), pairs[0][1])]
         pairs = [pair for pair in pairs if all(0 < each.outcomes.mean() < 1 for each in pair)]
         if not pairs:
             return None
@@ -46,10 +56,11 @@ class Fall:
         def mean(measure: Callable[[Forecast], float]) -> Floats:
             return np.mean([[measure(each) for each in pair] for pair in pairs], axis=0)
 
-        aucs, implied, size = mean(_auc), mean(_implied_auc), group_size(now.groups)
+        implied = [[_implied_auc(e.of_class(at)) for at in now.outputs] for e in (then, now)]
+        aucs, size = mean(_auc), group_size(now.groups)
         sizes = np.array([model.provenance.group_size or size, size])
         error = np.sqrt(mean(partial(_variance, auc=aucs.min())) @ sizes + 1e-12)
-        return cls(aucs[0], aucs[1], error, max(0, implied[0] - implied[1]))
+        return cls(aucs[0], aucs[1], error, max(0, float(np.subtract(*implied).mean())))
 
     def strength(self, settings: MonitorConfig) -> Strength:
         """Grade the part of the fall that is not explained."""

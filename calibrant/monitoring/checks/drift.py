@@ -42,6 +42,11 @@ def is_calendar(column: Column, reference: Floats) -> bool:
     return is_counted and _CALENDAR_NAME.fullmatch(words) is not None
 
 
+def logged_scores(model: CalibratedModel) -> set[str]:
+    """Name the columns that hold another system's scores, if the model only recalibrates those."""
+    return {column.name for column in model.schema.columns if column.is_probability}
+
+
 def same_days(column: Column, reference: Floats, batch: Floats) -> Flags:
     """Flag the reference's rows of the batch's days of the week, or all if the column has none."""
     if column.kind == "date":
@@ -93,6 +98,9 @@ def factor_of(reference: Floats, batch: Floats, worth: Worth) -> float | None:
     """Give the factor that alone turns the reference into the batch, as a change of unit does."""
     reference, batch = (each[np.abs(each) > 0] for each in (reference, batch))
     if min(len(reference), len(batch)) < 20:
+        return None
+    # Any two values are a factor apart, so a column that hardly varies proves nothing.
+    if np.ptp(np.quantile(reference, [0.1, 0.9])) < 0.1 * np.median(np.abs(reference)):
         return None
     factor = float(np.median(np.abs(batch)) / np.median(np.abs(reference)))
     factor *= -1 if np.median(batch) * np.median(reference) < 0 < reference.min() else 1

@@ -11,7 +11,7 @@ from calibrant.arrays import Floats
 from calibrant.errors import listing
 from calibrant.models.model import group_size, representative_rows
 from calibrant.monitoring.checks import shifts
-from calibrant.monitoring.checks.drift import Worth
+from calibrant.monitoring.checks.drift import Worth, logged_scores
 from calibrant.monitoring.checks.implied import CAVEAT, implied_performance
 from calibrant.monitoring.checks.results import (
     CheckResult,
@@ -31,6 +31,7 @@ from calibrant.monitoring.watch import Watch, days
 MOST_ROWS = 100_000
 """A larger night is checked on a random sample of this size."""
 _WEEK, _WEEKEND = 7, 2
+_MOST_COLUMNS_OF_AN_ACCIDENT = 2
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,10 @@ def check_inputs(watch: Watch) -> InputFindings:
         if slight := [
             e.column for e in found.drift if e.drifted and e.column not in drift.subjects
         ]:
-            found.notes.append(f"Drift in {listing(slight, 5)} hardly moves the predictions.")
+            effect = "hardly moves the predictions"
+            if logged_scores(watch.model):
+                effect = "has an unknown effect, since another system makes the scores"
+            found.notes.append(f"Drift in {listing(slight, 5)} {effect}.")
     _remember(found, cohorts, watch)
     return found
 
@@ -98,7 +102,10 @@ def _metrics(probabilities: Floats) -> dict[str, float]:
 def _remember(found: InputFindings, cohorts: list[Cohort], watch: Watch) -> None:
     """Mark the cohorts in the history. After an error they stay due for the next night."""
     state, drift = watch.state, found.findings.get("column_drift")
-    drifted = drift.detail if drift and drift.strength is Strength.FOUND else ""
+    # An accident strikes a column or two. Where more move together, the world has changed.
+    moved = {each.column for each in found.drift if each.drifted} - logged_scores(watch.model)
+    is_confined = len(moved) <= _MOST_COLUMNS_OF_AN_ACCIDENT
+    drifted = drift.detail if drift and drift.strength is Strength.FOUND and is_confined else ""
     # Once outcomes have shown that a drift is a fault, it stays one for as long as it lasts.
     is_blamed = "calibration" in state.incidents and state.incidents["calibration"].remedy == "fix"
     breaks = any(e.status == "alert" and INPUT_CHECKS[e.name].breaks for e in found.checks)

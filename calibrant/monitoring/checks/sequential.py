@@ -22,6 +22,8 @@ _STEPS = np.array([0.15, 0.35, 0.8])
 """The alternatives lie this far beyond the band, in log odds or in the log of the slope."""
 ALTERNATIVES = np.repeat(["too low", "too high", "too timid", "too extreme"], len(_STEPS))
 _SPREAD_AT_30_PERCENT = 0.21
+_MOST_LEVEL_ERROR = 0.3
+"""However few rows a model had, a larger error than this is not excused."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Band:
         information = fitted_rows * np.array(
             [spread.mean(), (spread * (logit(p) - centre) ** 2).mean()]
         )
-        errors = np.maximum(information, 1) ** -0.5
+        errors = np.maximum(information, [_MOST_LEVEL_ERROR**-2, 1]) ** -0.5
         tolerance = settings.min_loss / _SPREAD_AT_30_PERCENT
         return cls(tolerance, float(errors[0]), float(errors[1]), float(centre), float(least))
 

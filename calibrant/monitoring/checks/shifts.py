@@ -20,6 +20,7 @@ from calibrant.monitoring.checks.drift import (
     factor_of,
     impact_of,
     is_calendar,
+    logged_scores,
     rise_of,
     same_days,
     shift_of,
@@ -32,7 +33,7 @@ _LOG_ODDS_PER_LOSS = 10
 """At the default `min_loss`, drift matters once it moves the odds by about a fifth."""
 _FAR = 5
 """A number this many times beyond all that the reference holds is implausible."""
-_MANY_VALUES = 50
+_SOME_VALUES, _MANY_VALUES = 10, 50
 _FEWEST_OF_A_DAY = 50
 
 
@@ -92,10 +93,12 @@ class Sample:
     def drift(self) -> list[ColumnDrift]:
         """Measure each column's drift, the one that moves the predictions most first."""
         columns, floor, found = list(self.columns()), self.settings.min_shift, []
+        scores = logged_scores(self.model)
         for at, column, then, now in columns:
             shift, p_value = shift_of(then, now, self.worth, column.is_discrete)
             strength = strength_of(shift / floor, p_value * len(columns), self.settings)
-            matters = shift >= floor / 2 and p_value < 0.05
+            is_known = not scores or column.name in scores
+            matters = is_known and shift >= floor / 2 and p_value < 0.05
             before, after = then_and_now(column, then, now)
             found.append(
                 ColumnDrift(
@@ -156,15 +159,19 @@ def implausible_values(sample: Sample) -> Finding:
 
     def far_out(column: Column, reference: Floats, values: Floats) -> Flags:
         low, high = np.nanmin(reference, initial=np.inf), np.nanmax(reference, initial=-np.inf)
-        below = (values < low / _FAR) if low > 0 else (values < -_FAR * max(-low, high))
+        is_amount = low > 0 and len(np.unique(reference)) >= _SOME_VALUES
+        below = values < (low / _FAR if is_amount else -_FAR * max(-low, high))
         return (below | (values > _FAR * max(-low, high))) & (not column.is_discrete and low < high)
 
     far, drift, found = _risen(sample, far_out), {each.column: each for each in sample.drift}, {}
     for _, column, then, now in sample.columns():
         moved = drift[column.name]
-        if column.is_discrete or (moved.impact or 0) < sample.least_impact / 2:
+        # What a column does to another system's scores is unknown, so there every one matters.
+        matters = logged_scores(sample.model) or (moved.impact or 0) >= sample.least_impact / 2
+        if column.is_discrete or not matters:
             continue
-        if moved.drifted and (factor := factor_of(then, now, sample.worth)):
+        has_unit = moved.drifted and not column.is_probability
+        if has_unit and (factor := factor_of(then, now, sample.worth)):
             found[column.name] = f"is about {float(f'{factor:.2g}'):g} times what it was"
         elif column.name in far and far[column.name][0] is Strength.FOUND:
             found[column.name] = f"is far out of its range in more rows ({far[column.name][1]})"

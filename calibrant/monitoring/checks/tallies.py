@@ -48,6 +48,10 @@ def _bands_of(watch: Watch) -> dict[int, Band]:
     """Give the band of each modelled class of the champion."""
     model, made = watch.model, watch.model.provenance
     fitted = made.calibration_rows or max(made.training_rows, len(model.reference.outcomes))
+    if model.held_out and not made.calibration_rows:
+        # A table that was thinned to data.base_rate is worth half the rows behind its events.
+        events = np.bincount(model.held_out.outcomes).min()
+        fitted = max(fitted, round(events / watch.rarest_rate / 2))
     rows = round(fitted / (made.group_size or 1))
     reference = Predictions(model.reference.outcomes, model.reference.probabilities)
     return {

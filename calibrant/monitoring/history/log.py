@@ -8,6 +8,7 @@ that lists it, so a night that dies leaves the history as it was.
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -36,7 +37,7 @@ ENTRY = pa.schema(
     }
 )
 _MERGED_SEGMENTS, _MOST_ENTRIES = 8, 1_000_000
-_ROWS_AT_ONCE = 300_000
+_ROWS_AT_ONCE = 100_000
 
 
 class History:
@@ -48,6 +49,8 @@ class History:
         self._entries: list[pa.Table] = []
         self._records: list[pd.DataFrame] = []
         self._outdated: list[str] = []
+        # Several checks read tonight's cohorts, one after the other.
+        self._read_spans = lru_cache(1)(self._records_of_spans)
         self.misread = False
         """Whether any record of the open cohort was misread."""
 
@@ -62,6 +65,7 @@ class History:
         """Add entries to the log and, if their cells are new, their records to the open cohort."""
         if not len(entries):
             return
+        self._read_spans.cache_clear()
         if records is not None:
             entries = entries.assign(cohort=len(self.state.cohorts))
             self._records.append(records)
@@ -168,8 +172,8 @@ class History:
             stored = (
                 self._frame(self.state.cohorts[number].file) if closed else self._open_records()
             )
-            parts.append(stored[stored["row"].isin(rows)].drop_duplicates("row", keep="last"))
-        records = pd.concat(parts).set_index("row").loc[entries["row"]].reset_index()
+            parts.append(_rows_of(stored, rows))
+        records = parts[0] if len(parts) == 1 else _rows_of(pd.concat(parts), entries["row"])
         return records.assign(outcome=entries["outcome"].array)
 
     def read(self, cohorts: Iterable[Cohort]) -> Iterator[tuple[Cohort, pd.DataFrame]]:
@@ -178,11 +182,17 @@ class History:
         while waiting:
             count = 1 + np.searchsorted(np.cumsum([each.rows for each in waiting]), _ROWS_AT_ONCE)
             batch, waiting = waiting[:count], waiting[count:]
-            rows = [np.arange(each.first_row, each.first_row + each.rows) for each in batch]
-            entries = latest(self.revisions(np.concatenate(rows)))
-            for cohort in batch:
-                start = entries["row"].searchsorted(cohort.first_row)
-                yield cohort, self.records(entries[start : start + cohort.rows])
+            spans = tuple((each.first_row, each.rows) for each in batch)
+            yield from zip(batch, self._read_spans(spans), strict=True)
+
+    def _records_of_spans(self, spans: tuple[tuple[int, int], ...]) -> list[pd.DataFrame]:
+        rows = np.concatenate([np.arange(first, first + count) for first, count in spans])
+        entries = latest(self.revisions(rows))
+        starts = entries["row"].searchsorted([first for first, _ in spans])
+        return [
+            self.records(entries[start : start + count])
+            for start, (_, count) in zip(starts, spans, strict=True)
+        ]
 
     def waiting(self) -> pd.DataFrame | None:
         """Give the outcomes that have no row yet, if there are any."""
@@ -205,6 +215,15 @@ class History:
 def latest(revisions: pd.DataFrame) -> pd.DataFrame:
     """Keep the revision of each row that counts, in the order of the rows."""
     return revisions.drop_duplicates("row", keep="last").sort_values("row", ignore_index=True)
+
+
+def _rows_of(records: pd.DataFrame, rows: pd.Series) -> pd.DataFrame:
+    """Pick the last record of each of these rows, in their order."""
+    numbers = records["row"]
+    if not np.array_equal(numbers, rows):
+        last = np.flatnonzero(~numbers.duplicated(keep="last"))
+        records = records.iloc[last[pd.Index(numbers.iloc[last]).get_indexer(rows)]]
+    return records.reset_index(drop=True)
 
 
 def _arrow(frame: pd.DataFrame) -> pa.Table:

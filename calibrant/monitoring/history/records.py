@@ -4,11 +4,13 @@ Its fields are ``row``, ``id``, ``time``, ``date`` (its time if that is a date, 
 its arrival), ``group``, ``weight``, ``version``, ``cell:<column>`` and ``probability:<class>``.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from calibrant.arrays import Floats, Ints
 from calibrant.data.cells import BLANK_WORDS, as_text, distinct, value_key
@@ -21,6 +23,7 @@ from calibrant.models.model import CalibratedModel
 CELL, PROBABILITY = "cell:", "probability:"
 PLAIN = Notation(".", missing=())
 """This is the notation of stored cells."""
+_ODD = np.uint64(1_000_003)
 
 
 def cells_of(table: Table, columns: Sequence[Column], reading: Reading) -> pd.DataFrame:
@@ -97,27 +100,36 @@ def layout_of(columns: Sequence[Column]) -> tuple[Column, ...]:
     return tuple(replace(each, levels=()) if each.kind == "category" else each for each in columns)
 
 
-def comparable(cells: pd.Series) -> pd.Series:
+def comparable(cells: pd.Series) -> NDArray[Any]:
     """Give cells in a form that is equal for equal values, however they were written."""
     if cells.dtype.kind == "f":
-        return cells.astype(np.float32) + 0  # Adding 0 turns -0 into 0.
+        return cells.to_numpy(np.float32) + 0  # Adding 0 turns -0 into 0.
     codes, texts = distinct(cells)
     keys = ["" if key in BLANK_WORDS else key for key in map(value_key, texts)]
-    return pd.Series(pd.array(keys, dtype="str").take(codes), cells.index)
+    return np.array(keys, object)[codes]
 
 
 def content_of(cells: pd.DataFrame, layout: Sequence[Column]) -> Ints:
     """Fingerprint each row by its cells in the layout's columns."""
-    alike = pd.DataFrame({each.name: comparable(cells[CELL + each.name]) for each in layout})
-    return hashes(alike)
+    return _mixed(comparable(cells[CELL + each.name]) for each in layout)
 
 
 def hashes(rows: pd.DataFrame | pd.Series) -> Ints:
     """Hash each row to 64 bits."""
-    floats = pd.DataFrame(rows).select_dtypes("floating").columns
-    # Not every NaN has the same bits.
-    rows = pd.DataFrame(rows).fillna(dict.fromkeys(floats, -1e38))
-    return pd.util.hash_pandas_object(rows, index=False).to_numpy()
+    columns = [rows] if isinstance(rows, pd.Series) else (cells for _, cells in rows.items())
+    return _mixed(cells.to_numpy() for cells in columns)
+
+
+def _mixed(columns: Iterable[NDArray[Any]]) -> Ints:
+    hashed: Any = np.uint64(0)
+    for values in columns:
+        if values.dtype.kind == "f":  # Not every NaN has the same bits.
+            values = np.where(np.isnan(values), np.nan, values)
+        if values.dtype == object:  # pandas' own way to hash each text once takes milliseconds.
+            codes, texts = pd.factorize(values, use_na_sentinel=False)
+            values = pd.util.hash_array(texts, categorize=False)[codes]
+        hashed = pd.util.hash_array(hashed * _ODD + pd.util.hash_array(values))
+    return hashed
 
 
 def key_of(ids: pd.Series) -> Ints:

@@ -69,7 +69,7 @@ class Cohort(BaseModel):
     broken: bool = False
     """Whether they hold a fault of the data, so that nothing may be learned from them."""
     drifted: str = ""
-    """How the column that moved the predictions most had changed, if any had."""
+    """How a column had changed, if it moved the predictions while most others stayed."""
     tallied: bool = False
     """Whether the fields below are up to date."""
     assessed: bool = False

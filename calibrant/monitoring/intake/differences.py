@@ -23,7 +23,7 @@ def compare_cells(
     for position, column in enumerate(columns):
         if (name := CELL + column.name) not in old:
             continue
-        then, now = (comparable(each[name]).to_numpy() for each in (old, new))
+        then, now = (comparable(each[name]) for each in (old, new))
         if then.dtype != now.dtype:  # The column has changed its kind, with the champion.
             continue
         blank = [pd.isna(each) | (each == "") for each in (then, now)]
