@@ -1,0 +1,1 @@
+"""False alarms, power, repair, safety and cost of the nightly run."""

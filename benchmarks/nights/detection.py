@@ -1,0 +1,140 @@
+"""False alarms where nothing changes, and the nights that it takes to see a change."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.harness import show
+from benchmarks.nights import peer
+from benchmarks.nights.streams import Stream
+
+YEAR, PEERS_NIGHTS, REFERENCE_NIGHTS = 365, 91, 28
+CHAMPIONS, TRIALS = 5, 20
+_BAD_AFTER, _GOOD_AFTER = 5, 30
+_MATURING = {"monitor.outcome_delay": f"{_GOOD_AFTER}d"}
+QUIET = {
+    "Bank, 0.5%": Stream("bank", 1000, rate=0.005, training_rows=15_000),
+    "Adult, 1%": Stream("adult", 1000, rate=0.01, training_rows=10_000),
+    "Mammography, 2%": Stream("mammography", 500),
+    "Bank, 11%": Stream("bank", 2000),
+    "Taiwan, 22%": Stream("taiwan", 200),
+    "Adult, 24%, with subgroups": Stream(
+        "adult", 500, settings={"evaluation.subgroups": "column_10"}
+    ),
+    "Telco, 27%": Stream("telco", 200, training_rows=3000),
+    "Elec2, 30%": Stream("elec", 5000, rate=0.3),
+    "Adult, younger at weekends": Stream("adult", 500, weekend="column_1"),
+    "Telco, newer at weekends, with the weekday": Stream(
+        "telco", 500, training_rows=2500, weekend="tenure", names_the_day=True
+    ),
+    "Telco, five rows a customer": Stream("telco", 500, repeats=True),
+    "Elec2, five rows a customer": Stream("elec", 1000, rate=0.1, repeats=True),
+    "Elec2, late, with outcome_delay": Stream("elec", 300, rate=0.2, settings=_MATURING),
+    "Mammography, late, with no setting": Stream("mammography", 1000),
+}
+"""Where outcomes are late, events are known after 5 days and the others after 30."""
+
+
+def _with_late_outcomes(nights: list[pd.DataFrame]) -> Iterator[tuple[pd.DataFrame, Any]]:
+    for day, rows in enumerate(nights):
+        due = [
+            nights[day - delay].query(f"y == {outcome}")[["id", "y"]]
+            for outcome, delay in ((1, _BAD_AFTER), (0, _GOOD_AFTER))
+            if day >= delay
+        ]
+        yield rows.drop(columns="y"), pd.concat(due, ignore_index=True) if due else None
+
+
+def _peers_alerts(stream: Stream, nights: list[pd.DataFrame]) -> pd.DataFrame:
+    """Give NannyML four quiet weeks as its reference, and every outcome at once."""
+
+    def scored(days: list[pd.DataFrame]) -> pd.DataFrame:
+        rows, model = pd.concat(days, ignore_index=True), stream.champion
+        p = model.probabilities(model.schema.values_of(rows))[:, 1]
+        return rows[[*model.schema.names, "y"]].assign(p=p)
+
+    reference = [stream.night(day) for day in range(REFERENCE_NIGHTS)]
+    return peer.nannyml_alerts(scored(reference), scored(nights), stream.rows)
+
+
+def _quiet_year(name: str) -> dict[str, Any]:
+    stream = QUIET[name]
+    nights = [stream.night(day) for day in range(YEAR)]
+    arrivals = _with_late_outcomes(nights) if "late" in name else ((n, None) for n in nights)
+    opened, alerting = [], 0
+    for night in stream.watch(arrivals):
+        opened += ["+".join(new)] if (new := night.review.changes.opened) else []
+        alerting += night.status == "alert"
+    found = {"case": name, "rows a night": stream.rows, "new alerts": len(opened)}
+    found["nights in alert"] = alerting
+    if peer.PYTHON:
+        alerts = _peers_alerts(stream, nights[:PEERS_NIGHTS])["any"].astype(int)
+        found[f"NannyML's new alerts in {PEERS_NIGHTS}"] = (np.diff(alerts, prepend=0) > 0).sum()
+        found["its nights in alert"] = alerts.sum()
+    print(found, opened, file=sys.stderr, flush=True)
+    return found
+
+
+def quiet() -> None:
+    """Show the alerts in a year of each case, in which nothing changes."""
+    table = pd.DataFrame(map(_quiet_year, QUIET))
+    table.loc[len(table)] = ["All", "", *table.iloc[:, 2:].sum()]
+    show(f"No drift, {YEAR} nights of each case", table)
+
+
+def _first_alert(stream: Stream, nights: list[pd.DataFrame], check: str) -> float:
+    found = enumerate(stream.watch((rows, None) for rows in nights), 1)
+    return next((number for number, night in found if check in night.summary.alerts), np.inf)
+
+
+def _power(name: str, factor: float, within: int, **case: Any) -> dict[str, Any]:
+    ours, theirs = [], []
+    for seed in range(CHAMPIONS):
+        stream = Stream(**case, seed=seed)
+        tilt = stream.odds_times(factor)
+        trials = [[stream.night(day, tilt) for day in range(within)] for _ in range(TRIALS)]
+        ours += [_first_alert(stream, nights, "calibration") for nights in trials]
+        if peer.PYTHON:
+            alerts = _peers_alerts(stream, [rows for nights in trials for rows in nights])
+            theirs += list(alerts["outcomes"].to_numpy().reshape(TRIALS, within).any(axis=1))
+    found = {"case": name, "within nights": within, "caught, %": 100 * np.isfinite(ours).mean()}
+    found |= {"median nights": np.median(ours)}
+    return found | ({"NannyML, %": 100 * np.mean(theirs)} if theirs else {})
+
+
+def power() -> None:
+    """Show how soon a small change in the odds is found, as its evidence adds up."""
+    rare = {"table": "adult", "rows": 1000, "rate": 0.01, "training_rows": 10_000}
+    rows = [
+        _power("A 1% outcome doubles, 1,000 a night", 0.02 / 0.98 * 99, 10, **rare),
+        _power("Odds up by half at 25%, 200 a night", 1.5, 15, table="adult", rows=200, rate=0.25),
+    ]
+    show(f"{CHAMPIONS} champions on Adult, {TRIALS} trials each", pd.DataFrame(rows))
+
+
+def _sudden(table: str, trials: int) -> dict[str, Any]:
+    stream = Stream(table, 1000)
+    model, doubled = stream.champion, stream.odds_times(2)
+    nearer = (1.5 - model.probabilities(model.schema.values_of(stream.pool)).max(axis=1)) ** 2
+
+    def caught(check: str, tilt: np.ndarray, within: int, dropped: list[str]) -> int:
+        trial = (
+            [stream.night(d, tilt).drop(columns=dropped) for d in range(within)]
+            for _ in range(trials)
+        )
+        return sum(_first_alert(stream, nights, check) <= within for nights in trial)
+
+    return {
+        "table": table,
+        "odds doubled, within two nights": caught("calibration", doubled, 2, []),
+        "nearer the boundary, in one night": caught("confidence", nearer, 1, ["y"]),
+    }
+
+
+def sudden(trials: int = 100) -> None:
+    """Show how often a large change is found at once."""
+    rows = [_sudden(table, trials) for table in ("adult", "bank", "taiwan", "elec")]
+    show(f"Caught in {trials} trials of 1,000 rows a night", pd.DataFrame(rows))
