@@ -23,6 +23,7 @@ _WHY_UNFIT = {
 }
 UNVARYING = (_WHY_UNFIT["empty"], _WHY_UNFIT["constant"])
 """A column that is left out for one of these reasons can still be read."""
+LIKE_AN_ID = _WHY_UNFIT["id"]
 _SHOWN_AS_GIVEN = ("id", "text", "nested", "complex")
 
 

@@ -14,6 +14,8 @@ RELATIVE_ERROR = 0.027
 """By default a row's errors are at most this share of its values, both as root mean squares."""
 ROUNDING = 1e-3
 """The most that the end of a path may be off. An SVM's paths are in single precision."""
+_FEWEST_ORDERS = 20
+"""With a small background, two rounds may agree by chance, and would then claim no error."""
 _STEPS_AT_ONCE = 500_000
 _GLOBAL_RANDOM_STATE = threading.Lock()
 
@@ -97,7 +99,8 @@ def path_sampler(model: CalibratedModel, background: Floats, weights: Floats, se
         return sum(np.split(gains, 2, axis=2)) * weights[:, None, None, None] / 2
 
     steps_a_row = 4 * count * columns * starts.shape[1]
-    return Sampler(draw, 2, 19, 2, int(np.clip(_STEPS_AT_ONCE // steps_a_row, 1, 25)))
+    rows_at_once = int(np.clip(_STEPS_AT_ONCE // steps_a_row, 1, 25))
+    return Sampler(draw, max(2, _FEWEST_ORDERS // count), 19, 2, rows_at_once)
 
 
 def _check_ends(totals: Floats, origins: Floats, ends: Floats) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 from calibrant.arrays import Floats
 
 BOOSTERS = ("lightgbm", "xgboost", "catboost")
+_COMMITTEES = tuple(f"sklearn.{kind}Classifier" for kind in ("Voting", "Stacking", "OneVsRest"))
 
 
 def is_a(thing: Any, *classes: str) -> bool:
@@ -28,11 +29,20 @@ def steps_of(estimator: Any) -> list[Any]:
         return steps_of(estimator.estimator)
     if is_a(estimator, "sklearn.BaseSearchCV") and hasattr(estimator, "best_estimator_"):
         return steps_of(estimator.best_estimator_)
+    if is_a(estimator, "sklearn.BaseThresholdClassifier") and hasattr(estimator, "estimator_"):
+        return steps_of(estimator.estimator_)
     if is_a(estimator, "sklearn.Pipeline"):
         return [inner for _, step in estimator.steps for inner in steps_of(step)]
     passes = is_a(estimator, "sklearn.FunctionTransformer") and estimator.func is None
     idle = estimator is None or estimator == "passthrough" or hasattr(estimator, "fit_resample")
     return [] if passes or idle else [estimator]
+
+
+def members_of(estimator: Any) -> list[Any]:
+    """List the fitted estimators to which a calibrator, a vote or a stack hands all its columns."""
+    if is_a(estimator, "sklearn.CalibratedClassifierCV"):
+        return [each.estimator for each in estimator.calibrated_classifiers_]
+    return estimator.estimators_ if is_a(estimator, *_COMMITTEES) else []
 
 
 def weight_argument(estimator: Any) -> str | None:

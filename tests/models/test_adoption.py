@@ -11,9 +11,11 @@ import pandas as pd
 import pytest
 import xgboost
 from catboost import CatBoostClassifier
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier, VotingClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
@@ -135,6 +137,55 @@ def test_lightgbms_other_ways_are_converted(settings, fit):
     model = adopted(old.fit(past[columns], past["default"], **fit), new)
     assert model._model.scorer.has_paths
     assert_same(model, new, old.predict_proba(new[columns]))
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_lightgbms_lists_of_categories_go_to_the_columns_that_they_came_from(ordered):
+    """Zeros and ones could be the no and yes of a later column, and a count its 1, 2 and 3."""
+    past, new = (
+        table(900, seed).assign(
+            senior=lambda rows: (rows["age"] > 60) * 1,
+            children=lambda rows: rows["age"] % 3,
+            grade=lambda rows: rows["grade"] // 10,
+        )
+        for seed in (1, 0)
+    )
+    types = {"owner": "category", "grade": pd.CategoricalDtype([1, 2, 3], ordered)}
+    rows = [each[["senior", "children", "owner", "grade"]].astype(types) for each in (past, new)]
+    old = own_models.untrained("lightgbm").fit(rows[0], past["default"])
+    assert_same(adopted(old, new), new, old.predict_proba(rows[1]))
+
+
+@pytest.mark.parametrize(
+    ("wrap", "converted"),
+    [
+        (lambda booster: CalibratedClassifierCV(booster, cv=2), False),
+        (
+            lambda booster: VotingClassifier(
+                [("a", own_models.encoded(LogisticRegression())), ("b", booster)], voting="soft"
+            ),
+            False,
+        ),
+        (lambda booster: FixedThresholdClassifier(booster, threshold=0.3), True),
+    ],
+)
+def test_a_booster_inside_another_estimator_gets_its_categories(wrap, converted):
+    past, new = table(900, 1), table(400)
+    old = wrap(own_models.untrained("lightgbm", 5)).fit(features(past, "lightgbm"), past["default"])
+    comparison = compared(old, new)
+    assert ("its trees are inside a" in " ".join(comparison.warnings)) != converted
+    assert_same(Model(comparison.winner.model), new, old.predict_proba(features(new, "lightgbm")))
+
+
+@pytest.mark.parametrize("rows", [60, 2400], ids=["like an id", "over 1,000 levels"])
+def test_a_category_with_many_levels_reaches_the_model_whole(rows):
+    past = table(2400, 1).sort_values("default")
+    past = past.assign(shop=[f"s{row // 2}" for row in range(2400)]).sample(frac=1, random_state=0)
+    old = CatBoostClassifier(5, depth=3, cat_features=["shop"], **own_models.QUIET)
+    old.fit(past[["shop", "age"]], past["default"])
+    comparison = compared(old, new := past[:rows])
+    assert "'shop'" not in " ".join(comparison.notes)
+    assert_same(Model(comparison.winner.model), new, old.predict_proba(new[["shop", "age"]]))
 
 
 def test_a_booster_stops_at_its_best_iteration():

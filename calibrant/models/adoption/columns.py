@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from calibrant.config import DataConfig
-from calibrant.data.cells import Levels, cell_text, name_key, tidy, value_key
+from calibrant.data.cells import Levels, cell_text, distinct, name_key, tidy, value_key
 from calibrant.data.dataset import Dataset
 from calibrant.data.kinds import examine
-from calibrant.data.profile import UNVARYING
+from calibrant.data.profile import LIKE_AN_ID, UNVARYING
 from calibrant.data.schema import Column
 from calibrant.data.table import Table
 from calibrant.errors import InputError, listing
@@ -25,10 +25,10 @@ def table_of(dataset: Dataset) -> Table:
     return dataset.tables[0] if dataset.tables else Table(dataset.schema.frame_of(dataset.values))
 
 
-def usable_columns(dataset: Dataset) -> list[str]:
-    """List the features, and the columns that are only left out since they never vary."""
-    unvarying = {each.name for each in dataset.profile if each.reason in UNVARYING}
-    usable = unvarying | set(dataset.schema.names)
+def usable_columns(dataset: Dataset, reasons: tuple[str, ...] = UNVARYING) -> list[str]:
+    """List the features, and the columns that are only left out for one of these reasons."""
+    left_out = {each.name for each in dataset.profile if each.reason in reasons}
+    usable = left_out | set(dataset.schema.names)
     return [name for name in table_of(dataset).frame.columns if name in usable]
 
 
@@ -40,12 +40,12 @@ def find_columns(names: Iterable[str], dataset: Dataset, origin: str) -> list[st
         raise InputError(
             f"{origin} needs the columns {listing(absent)}, which {table.origin} lacks."
         )
-    usable = usable_columns(dataset)
+    usable = usable_columns(dataset, (*UNVARYING, LIKE_AN_ID))
     if unfit := [ours for ours in found.values() if ours not in usable]:
         raise InputError(
             f"{origin} needs the columns {listing(unfit)}, which are no features here. "
-            "Give them no other role and do not drop them. "
-            "If they look like ids or free text, name their kinds in data.kinds."
+            "Give them no other role and do not drop them. If one is taken for free text, name its "
+            "kind in data.kinds. If it is free text, log the model's scores and use --probability."
         )
     return [str(ours) for ours in found.values()]
 
@@ -53,7 +53,22 @@ def find_columns(names: Iterable[str], dataset: Dataset, origin: str) -> list[st
 def column_of(name: str, dataset: Dataset) -> Column:
     """Give a column as the schema has it, or as it would if it were not left out."""
     known = {column.name: column for column in dataset.schema.columns}
-    return known.get(name) or examine(table_of(dataset), name).column
+    if name in known:
+        return known[name]
+    found = examine(table_of(dataset), name)
+    if found.unfit == "id":
+        found = examine(table_of(dataset), name, found.column.kind)
+    return found.column
+
+
+def with_every_level(column: Column, dataset: Dataset) -> Column:
+    """Give a category the rare levels too that Calibrant's own models would take as one."""
+    table = table_of(dataset)
+    if column.kind != "category":
+        return column
+    cells = table.frame[column.name]
+    rare = cells[column.read(cells, table.notation)[1]]
+    return as_categories(column, distinct(rare)[1], dataset)
 
 
 def as_categories(column: Column, categories: Iterable[object], dataset: Dataset) -> Column:
@@ -97,8 +112,12 @@ def with_columns(dataset: Dataset, columns: Iterable[Column], options: DataConfi
     values = dict(zip(current, dataset.values.T, strict=True))
     values |= zip(changed, np.vstack([each.values for each in readings]).T, strict=True)
     names = [name for name in table_of(dataset).frame.columns if name in values]
-    left_out = tuple(f"Column {name!r} is left out" for name in changed)
-    notes = [note for note in dataset.notes if not note.startswith(left_out)]
+    untrue = tuple(
+        f"Column {name!r} {words}"
+        for name, column in changed.items()
+        for words in ("is left out", f"has {len(column.levels):,} values;")
+    )
+    notes = [note for note in dataset.notes if not note.startswith(untrue)]
     notes += [
         f"Column {name!r} is read as a category, as a model takes it."
         for name, column in changed.items()

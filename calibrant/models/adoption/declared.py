@@ -1,13 +1,16 @@
 """This module reads what a fitted estimator records of the columns that it was fitted on."""
 
 import re
+from itertools import chain
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from calibrant.data.cells import Levels, cell_text, is_text
+from calibrant.arrays import Floats
+from calibrant.data.cells import cell_text, distinct, is_text
 from calibrant.errors import InputError, listing
-from calibrant.models.libraries import booster_of, is_a, steps_of
+from calibrant.models.libraries import booster_of, is_a, members_of, steps_of
 
 
 class Categorical(NamedTuple):
@@ -21,6 +24,9 @@ class Categorical(NamedTuple):
 def column_names(estimator: Any) -> list[str] | None:
     """List the columns that an estimator needs, in its order, or None if it had an array."""
     first = steps_of(estimator)[0]
+    if members := members_of(first):
+        each = [column_names(member) or [] for member in members]
+        return list(dict.fromkeys(chain(*sorted(each, key=len, reverse=True)))) or None
     if is_a(first, "lightgbm.Booster"):
         names = first.feature_name()
     elif booster_of(first) == "catboost":
@@ -52,6 +58,9 @@ def column_count(estimator: Any) -> int | None:
 def categorical_columns(estimator: Any, rows: pd.DataFrame, origin: str) -> dict[int, Categorical]:
     """Say which of the ``rows``' columns an estimator takes as categories, by their positions."""
     first, *later = steps_of(estimator)
+    if members := members_of(first):
+        pairs = chain(*(categorical_columns(each, rows, origin).items() for each in members))
+        return dict(sorted(pairs, key=lambda pair: (bool(pair[1].categories), pair[1].coded)))
     if booster_of(first) == "lightgbm":
         return _of_lightgbm(getattr(first, "booster_", first), rows, origin)
     if booster_of(first) == "xgboost":
@@ -93,33 +102,50 @@ def _branches(transformer: Any) -> list[tuple[Any, list[int]]]:
 
 
 def _of_lightgbm(booster: Any, rows: pd.DataFrame, origin: str) -> dict[int, Categorical]:
-    """LightGBM lists the levels of each ``category`` column in order, but not whose they are."""
+    """LightGBM lists the levels of each ``category`` column in order, but not whose they are.
+
+    They go to the columns that suit them best together, by aligning the two sequences.
+    """
     text = booster.model_to_string(num_iteration=1)
     (ranges,) = (line.split() for line in re.findall(r"\nfeature_infos=(.*)", text))
-    waiting, found = list(booster.pandas_categorical or []), {}
-    worded = [cells.dtype == "category" or is_text(cells) for _, cells in rows.items()]
-    for at, (_, cells) in enumerate(rows.items()):
-        spare = len(waiting) > sum(worded[at:])
-        if waiting and (worded[at] or (spare and _may_be_coded(cells, waiting[0], ranges[at]))):
-            found[at] = Categorical(tuple(waiting.pop(0)), coded=True)
-        elif ranges[at] != "none" and not ranges[at].startswith("["):
-            codes = sorted(map(int, ranges[at].split(":")))
-            found[at] = Categorical(tuple(code for code in codes if code >= 0))
-    if waiting:
-        raise InputError(
-            f"{origin} was trained on a category with the values {listing(waiting[0])}, "
-            "and none of its columns has those here."
-        )
+    found = {
+        at: Categorical(tuple(sorted(int(code) for code in seen.split(":") if int(code) >= 0)))
+        for at, seen in enumerate(ranges)
+        if _is_categorical(seen)
+    }
+    if not (lists := booster.pandas_categorical):
+        return found
+    end = len(ranges)
+    suits = [_suits(rows.iloc[:, at], seen, lists) for at, seen in enumerate(ranges)]
+    totals, before = [], np.zeros(end)
+    for categories, suit in zip(lists, np.transpose(suits), strict=True):
+        totals.append(before + suit)
+        if totals[-1].max() == -np.inf:
+            raise InputError(
+                f"{origin} was trained on a category with the values {listing(categories)}, "
+                "and none of its columns has those here."
+            )
+        before = np.append(-np.inf, np.maximum.accumulate(totals[-1])[:-1])
+    for categories, total in zip(lists[::-1], totals[::-1], strict=True):
+        end = int(total[:end].argmax())
+        found[end] = Categorical(tuple(categories), coded=True)
     return found
 
 
-def _may_be_coded(cells: pd.Series, categories: list[Any], seen: str) -> bool:
-    """Tell whether numbers are these categories, whose codes are then what LightGBM has seen."""
-    if seen != "none" and max(map(float, seen.strip("[]").split(":"))) >= len(categories):
-        return False
-    levels = Levels([(cell_text(each), 0) for each in categories])
-    known = [levels.find(cell_text(cell)) is not None for cell in cells.dropna().unique()]
-    return not known or 2 * sum(known) >= len(known)
+def _is_categorical(seen: str) -> bool:
+    """Tell this from what LightGBM has seen of a column: codes, ``[low:high]`` or ``none``."""
+    return seen != "none" and not seen.startswith("[")
+
+
+def _suits(cells: pd.Series, seen: str, lists: list[list[Any]]) -> Floats:
+    """Score how well each list of categories suits a column, or give -inf where it cannot."""
+    values = set(distinct(cells.dropna())[1])
+    shared = np.array([len(values & set(map(cell_text, each))) for each in lists])
+    shared = shared / len(values) if values else shared + 0.5
+    signs = (cells.dtype == "category" or is_text(cells)) + _is_categorical(seen)
+    codes = np.array([0] if seen == "none" else seen.strip("[]").split(":"), float)
+    possible = (codes.max() < np.array(list(map(len, lists)))) & (codes % 1 == 0).all()
+    return np.where(possible & (shared + signs >= 0.5), shared + signs, -np.inf)
 
 
 def _of_xgboost(booster: Any, rows: pd.DataFrame, origin: str) -> dict[int, Categorical]:

@@ -20,6 +20,7 @@ from calibrant.models.adoption.columns import (
     find_columns,
     table_of,
     usable_columns,
+    with_every_level,
 )
 from calibrant.models.conversion import Inexact, convert_columns, is_tree_ensemble
 from calibrant.models.scorers import PrefitScorer, Scorer
@@ -36,12 +37,10 @@ class Match:
 
     def wanted_columns(self) -> list[Column]:
         """Give the estimator's columns as the schema should have them."""
-        return [
-            as_categories(column, self._known[at].categories, self.dataset)
-            if at in self._known
-            else column
-            for at, column in enumerate(self._columns)
-        ]
+        columns = list(self._columns)
+        for at, known in self._known.items():
+            columns[at] = as_categories(columns[at], known.categories, self.dataset)
+        return [with_every_level(column, self.dataset) for column in columns]
 
     def scorer(self, labels: list[str], setting: str) -> tuple[Scorer, list[str]]:
         """Make the checked scorer, and notes on it. ``labels`` are those that ``setting`` names."""

@@ -16,7 +16,7 @@ from calibrant.models.conversion.columns import trees_on_columns
 from calibrant.models.conversion.ensemble import Ensemble, Inexact
 from calibrant.models.conversion.preprocessing import Preprocessing
 from calibrant.models.encoding import Encoder
-from calibrant.models.libraries import is_a, steps_of
+from calibrant.models.libraries import is_a, members_of, steps_of
 from calibrant.models.scorers import PrefitScorer, Scorer, Trees, Wrapped
 
 __all__ = ["Inexact", "convert_columns", "convert_features", "is_tree_ensemble"]
@@ -42,8 +42,10 @@ _READERS: dict[str, tuple[str, Reader]] = {
 
 
 def is_tree_ensemble(estimator: Any) -> bool:
-    """Tell whether an estimator, or the last step of a pipeline, has trees that can be read."""
-    return is_a(steps_of(estimator)[-1], *_READERS)
+    """Tell whether an estimator, or the last step of a pipeline, is made of trees."""
+    last = steps_of(estimator)[-1]
+    members = members_of(last) or getattr(last, "estimators_", [])
+    return is_a(last, *_READERS) or any(map(is_tree_ensemble, members))
 
 
 def convert_features(estimator: Any, encoder: Encoder, features: Floats) -> Trees:
@@ -75,6 +77,8 @@ def convert_columns(scorer: PrefitScorer, values: Floats) -> Scorer:
 
 def _read(estimator: Any, rows: pd.DataFrame) -> tuple[list[Any], Ensemble, str]:
     *before, last = steps_of(estimator)
+    if not is_a(last, *_READERS):
+        raise Inexact(f"its trees are inside a {type(last).__name__}")
     library, read = next(found for kind, found in _READERS.items() if is_a(last, kind))
     scoring = getattr(type(last), "predict_proba", type(last).predict)
     if scoring.__module__.partition(".")[0] not in {kind.partition(".")[0] for kind in _READERS}:
