@@ -1,16 +1,18 @@
-"""The main job takes a table to the best-calibrated model in MLflow."""
+"""The main job takes a table to the best-calibrated model in MLflow.
 
+Each stage is a task that submits smaller ones, so Prefect's graph shows the stages, which unfold.
+"""
+
+from copy import copy
 from typing import Any
 
 from prefect import flow
-from prefect.futures import PrefectFuture
 
 from calibrant.config import Config, make_config
 from calibrant.evaluation.candidates import Candidate
 from calibrant.evaluation.comparison import Comparison
-from calibrant.evaluation.summary import LoggedSummary
-from calibrant.explanation.study import Study
 from calibrant.flows.recovery import sign_run
+from calibrant.models.training import BaseFit
 from calibrant.pipeline import Setup, with_refits
 from calibrant.tasks.modelling import (
     blend,
@@ -24,18 +26,14 @@ from calibrant.tasks.modelling import (
 )
 from calibrant.tasks.preparing import load_dataset, prepare
 from calibrant.tasks.recording import (
+    Explained,
     comparison_run,
-    draw_candidate,
-    draw_comparison,
     draw_study,
-    log_candidate,
-    log_inputs,
-    log_study,
+    log_candidates,
     publish,
     register_winner,
 )
-from calibrant.tasks.running import Pool, survivors, workers
-from calibrant.tracking.runs import Run
+from calibrant.tasks.running import Pool, Survivors, step, survivors, workers
 from calibrant.workspace.folders import DEFAULT_CONFIG
 
 
@@ -47,61 +45,71 @@ def calibrate(config: str | Config = DEFAULT_CONFIG.name) -> dict[str, Any]:
         config: The path of a YAML config, or the settings themselves.
     """
     config = make_config(config)
-    with comparison_run(config) as run, workers(config.compute) as (submit, submit_here):
+    with comparison_run(config) as run, workers(config.compute) as (pool, here):
         setup = prepare(load_dataset(config), config)
+        fits = here.run(train_models, setup, pool)
+        setup = copy(setup)  # Or the graph would have an edge from the split to every later stage.
+        candidates = here.run(calibrate_models, fits, setup, pool)
+        comparison = here.run(choose_winner, candidates, setup)
+        if config.explain.bootstrap:
+            comparison = here.run(refit_winner, comparison, setup, pool)
 
-        training = {
-            plan: [submit(train, plan, part, setup) for part in setup.parts] for plan in setup.plans
-        }
-        trained, untrained = survivors(training)
-        fits = {plan: submit(gather_fits, plan, parts, setup) for plan, parts in trained.items()}
-
-        blending = {plan: [submit(blend, plan, [*fits.values()], setup)] for plan in setup.blends}
-        blended, unblended = survivors(blending)
-        fits |= {plan: fit for plan, (fit,) in blended.items()}
-
-        calibrating = {
-            plan: [submit(calibrate_model, fit, method, setup) for method in plan.calibrators]
-            for plan, fit in fits.items()
-        }
-        calibrated, uncalibrated = survivors(calibrating)
-        failures = untrained | unblended | uncalibrated
-        comparison = submit_here(choose_winner, [*calibrated.values()], failures, setup).result()
-
-        samples = range(config.explain.bootstrap)
-        refits = [submit(bootstrap, comparison.winner.model, number, setup) for number in samples]
-        comparison = with_refits(comparison, [each.result() for each in refits])
-
-        chosen = pick_for_explaining(comparison, config)
-        studies = {candidate: submit(explain, candidate, setup) for candidate in chosen}
-
-        log_inputs(run, setup, failures)
-        summary = _record(run, comparison, studies, setup, submit_here)
-        return register_winner(run, summary, failures, config).document()
+        explaining = here(explain_models, comparison, setup, pool, here)
+        logged = here.run(log_candidates, run, comparison, candidates.failures, setup, here)
+        summary = here.run(publish, run, comparison, logged, explaining.result(), setup, here)
+        return here.run(register_winner, run, summary, candidates.failures, config).document()
 
 
-def _record(
-    run: Run,
-    comparison: Comparison[Candidate],
-    studies: dict[Candidate, PrefectFuture[Study]],
-    setup: Setup,
-    submit: Pool,
-) -> LoggedSummary:
-    """Draw and log each candidate and its explanations as they finish, and write the report."""
-    worst_first = comparison.ranked[::-1]  # MLflow lists the newest run first.
-    curves = {each: submit(draw_candidate, each, comparison) for each in worst_first}
-    overview = submit(draw_comparison, comparison, setup)
-    explaining: dict[Candidate, list[PrefectFuture[Any]]] = {
-        each: [study, submit(draw_study, study, each, comparison)]
-        for each, study in studies.items()
+@step("train")
+def train_models(setup: Setup, submit: Pool) -> Survivors[BaseFit]:
+    """Fit each model on each fold and on all training rows, and then blend them."""
+    parts = {
+        plan: [submit(train, plan, part, setup) for part in setup.parts] for plan in setup.plans
     }
-    records = {
-        each: submit(log_candidate, run, each, comparison, files).result()
-        for each, files in curves.items()
+    trained, untrained = survivors(parts)
+    fits = [submit(gather_fits, plan, own, setup) for plan, own in trained.items()]
+    blends, unblended = survivors(
+        {plan: [submit(blend, plan, fits, setup)] for plan in setup.blends}
+    )
+    fits += [fit for (fit,) in blends.values()]
+    return Survivors([fit.result() for fit in fits], untrained | unblended)
+
+
+@step("calibrate")
+def calibrate_models(fits: Survivors[BaseFit], setup: Setup, submit: Pool) -> Survivors[Candidate]:
+    """Calibrate each model in each way, and assess each of these candidates."""
+    by_model = {
+        fit.plan: [submit(calibrate_model, fit, method, setup) for method in fit.plan.calibrators]
+        for fit in fits.results
     }
-    explained, unexplained = survivors(explaining)
-    for each, (study, files) in explained.items():
-        records[each] = submit(log_study, records[each], study, files).result()
-    return submit(
-        publish, run, comparison, overview, [*records.values()], unexplained, setup
-    ).result()
+    calibrated, failures = survivors(by_model)
+    candidates = [each.result() for own in calibrated.values() for each in own]
+    return Survivors(candidates, fits.failures | failures)
+
+
+@step("refit the winner")
+def refit_winner(
+    comparison: Comparison[Candidate], setup: Setup, submit: Pool
+) -> Comparison[Candidate]:
+    """Give the winner its bootstrap refits, from which each row gets an interval."""
+    samples = range(setup.config.explain.bootstrap)
+    refits = [submit(bootstrap, comparison.winner.model, number, setup) for number in samples]
+    return with_refits(comparison, [each.result() for each in refits])
+
+
+@step("explain")
+def explain_models(
+    comparison: Comparison[Candidate], setup: Setup, submit: Pool, here: Pool
+) -> Survivors[Explained]:
+    """Explain the candidates that the config asks for, and draw each as soon as it is explained."""
+    explained, failures = survivors(
+        {
+            each: [study := submit(explain, each, setup), here(draw_study, study, each, comparison)]
+            for each in pick_for_explaining(comparison, setup.config)
+        }
+    )
+    found = [
+        Explained(each.name, study.result(), files.result())
+        for each, (study, files) in explained.items()
+    ]
+    return Survivors(found, failures)

@@ -5,10 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
-from prefect import get_client
 from prefect.artifacts import create_markdown_artifact
 from prefect.events import emit_event
-from prefect.runtime import flow_run
 
 from calibrant.config import Config
 from calibrant.monitoring.history.log import History
@@ -20,7 +18,7 @@ from calibrant.monitoring.summary import LoggedNight, NightSummary
 from calibrant.monitoring.watch import Watch
 from calibrant.reporting.nights import night_files, night_markdown, night_page, run_name
 from calibrant.reporting.timeline import timeline_table
-from calibrant.tasks.running import say, step
+from calibrant.tasks.running import name_flow_run, say, step
 from calibrant.tracking import nights, registry
 from calibrant.tracking.history import open_history
 from calibrant.tracking.runs import Run, open_run
@@ -166,9 +164,8 @@ def _publish(
     page = night_page(logged, timeline, files)
     write_report(report, page)
     run.log_files(files | {"report.html": page.encode()})
-    description = night_markdown(logged, run.page(f"/{run.id}/artifacts/report.html"))
+    description = night_markdown(logged, run.report_link)
     nights.log_summary(run, logged, description)
     create_markdown_artifact(description, "night", "The night's checks")
-    with get_client(sync_client=True) as client:
-        client.update_flow_run(flow_run.id, name=run_name(logged))
+    name_flow_run(run_name(logged))
     return logged

@@ -25,7 +25,8 @@ def cached_fit(plan: Plan, part: Part, setup: pipeline.Setup) -> tuple[PartFit, 
     work = partial(pipeline.train, plan, part, setup)
     if plan.trained or not config.compute.cache_mb:
         return work(), False
-    model = plan.recipe.estimator, plan.settings.model_dump_json(), plan.fingerprint, config.seed
+    # Without its name, the spline model would pass for logistic regression.
+    model = plan.name, plan.settings.model_dump_json(), plan.fingerprint, config.seed
     rows = part.name, config.split, dataset.digest, dataset.test_rows
     key = repr((model, plan.directions, plan.unused, rows, _code_version()))
     fetch = _memory().cache(_call, ignore=["work"])

@@ -1,6 +1,5 @@
 """These tasks train, calibrate, choose and explain. They need no files, so they run anywhere."""
 
-from collections.abc import Mapping
 from timeit import timeit
 
 from calibrant import pipeline
@@ -16,7 +15,7 @@ from calibrant.models.training import BaseFit, Part, PartFit
 from calibrant.parallel import using_threads
 from calibrant.pipeline import Setup
 from calibrant.tasks.cache import cached_fit, trim_cache
-from calibrant.tasks.running import say, step
+from calibrant.tasks.running import Survivors, say, step
 
 
 @step("train {plan.name}, {part.name}")
@@ -51,11 +50,9 @@ def calibrate_model(fit: BaseFit, method: str, setup: Setup) -> Candidate:
 
 
 @step("choose the winner")
-def choose_winner(
-    by_model: list[list[Candidate]], failures: Mapping[str, str], setup: Setup
-) -> Comparison[Candidate]:
+def choose_winner(candidates: Survivors[Candidate], setup: Setup) -> Comparison[Candidate]:
     """Rank the candidates of all models."""
-    comparison = pipeline.compare([each for own in by_model for each in own], failures, setup)
+    comparison = pipeline.compare(candidates.results, candidates.failures, setup)
     say(f"Compared {len(comparison.ranked)} candidates: {comparison.winner.name} wins")
     return comparison
 

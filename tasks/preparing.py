@@ -40,7 +40,7 @@ def load_dataset(config: Config) -> Dataset:
     return dataset
 
 
-@step("split the rows and check the models")
+@step("split the rows")
 def prepare(dataset: Dataset, config: Config) -> Setup:
     """Settle all that comes before the first fit."""
     return pipeline.prepare(dataset, config, given=fetched_models(config))

@@ -1,8 +1,9 @@
-"""Drawing a comparison's results, and putting them where people look. These run on this machine."""
+"""These tasks draw a comparison's results and put them where people look, on this machine."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from datetime import date
 
 from prefect import get_run_logger
 from prefect.artifacts import create_link_artifact, create_markdown_artifact
@@ -20,15 +21,33 @@ from calibrant.reporting.figure_pool import draw_in_pool, start_figure_pool
 from calibrant.reporting.pages import Files
 from calibrant.reporting.style import colours_of
 from calibrant.reporting.text import comparison_markdown
-from calibrant.tasks.running import say, step
+from calibrant.tasks.running import Pool, Survivors, name_flow_run, say, step
 from calibrant.tracking import comparisons, registry
 from calibrant.tracking.runs import Run
 from calibrant.workspace.folders import report_path
 
 
+@dataclass(frozen=True, eq=False)
+class Explained:
+    """This holds a candidate's explanations and their figures."""
+
+    name: str
+    study: Study
+    files: Files
+
+
+@dataclass(frozen=True, eq=False)
+class Logged:
+    """This holds each candidate's record by its name, and the figures that compare them."""
+
+    records: dict[str, Record]
+    files: Files
+
+
 @contextmanager
 def comparison_run(config: Config) -> Iterator[Run]:
     """Open the parent run in MLflow, and start the processes that will draw."""
+    name_flow_run(f"{config.experiment} {date.today()}")
     with comparisons.comparison_run(config, "comparison") as run:
         start_figure_pool(config)
         yield run
@@ -57,13 +76,27 @@ def draw_comparison(comparison: Comparison[Candidate], setup: Setup) -> Files:
     return artifacts.comparison_files(comparison) | artifacts.data_files(setup.dataset)
 
 
-@step("log the table")
-def log_inputs(run: Run, setup: Setup, failures: Mapping[str, str]) -> None:
-    """Log the table's digest, and a failed run for each model that could not be fitted to it."""
+@step("draw and log")
+def log_candidates(
+    run: Run,
+    comparison: Comparison[Candidate],
+    failures: Mapping[str, str],
+    setup: Setup,
+    submit: Pool,
+) -> Logged:
+    """Log the table's digest, and a child run for each candidate and each model that failed."""
     say("Logging each candidate's metrics, curves and model to MLflow")
+    worst_first = comparison.ranked[::-1]  # MLflow lists the newest run first.
+    curves = {each: submit(draw_candidate, each, comparison) for each in worst_first}
+    overview = submit(draw_comparison, comparison, setup)
     comparisons.log_dataset(run, setup.dataset, setup.config)
     for name, cause in failures.items():
         run.log_failed_child(name, cause)
+    records = {
+        each.name: submit.run(log_candidate, run, each, comparison, files.result())
+        for each, files in curves.items()
+    }
+    return Logged(records, overview.result())
 
 
 @step("log {candidate.name}")
@@ -80,24 +113,28 @@ def log_study(record: Record, study: Study, files: Files) -> Record:
     return publishing.record_study(record, study, files)
 
 
-@step("write the report")
+@step("report")
 def publish(
     run: Run,
     comparison: Comparison[Candidate],
-    files: Files,
-    records: list[Record],
-    unexplained: Mapping[str, str],
+    logged: Logged,
+    explained: Survivors[Explained],
     setup: Setup,
+    submit: Pool,
 ) -> LoggedSummary:
-    """Write the report and describe the parent run."""
+    """Log the explanations, write the report and describe the parent run."""
     say("Writing the report")
     config = setup.config
-    problems = [f"{name} was not explained. {cause}" for name, cause in unexplained.items()]
+    records = logged.records | {
+        each.name: submit.run(log_study, logged.records[each.name], each.study, each.files)
+        for each in explained.results
+    }
+    problems = [f"{name} was not explained. {cause}" for name, cause in explained.failures.items()]
     summary = publishing.publish(
         config.experiment,
         replace(comparison, warnings=[*comparison.warnings, *problems]),
-        files,
-        records,
+        logged.files,
+        [*records.values()],
         config,
         report=report_path(f"{config.experiment}-{run.id[:8]}"),
         run=run,
@@ -107,7 +144,7 @@ def publish(
     return summary
 
 
-@step("register the winner")
+@step("register")
 def register_winner(
     run: Run, summary: LoggedSummary, failures: dict[str, str], config: Config
 ) -> RunSummary:
@@ -116,7 +153,9 @@ def register_winner(
     version = registry.register(run.store, name, str(summary.candidates[0].run_id))
     is_champion = registry.aliases(run.store, name)[registry.CHAMPION] == version
     get_run_logger().info(f"{summary.reason} See {link}")
-    create_markdown_artifact(comparison_markdown(summary, link), "leaderboard", "The leaderboard")
+    name_flow_run(f"{name} {date.today()} {summary.winner} wins")
+    description = comparison_markdown(summary, link, run.report_link)
+    create_markdown_artifact(description, "leaderboard", "The leaderboard")
     create_link_artifact(link, "The candidates in MLflow", "mlflow", "The candidates, best first")
     alias = registry.CHAMPION if is_champion else registry.CHALLENGER
     return RunSummary(

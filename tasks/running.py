@@ -3,15 +3,18 @@
 import asyncio
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
+from contextvars import Context, copy_context
+from dataclasses import dataclass
 from importlib import import_module
 from inspect import signature
-from typing import Any, ParamSpec, Protocol, TypeVar
+from typing import Any, Generic, ParamSpec, Protocol, TypeVar
 
-from prefect import Task, get_run_logger, task
+from prefect import Task, get_client, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.futures import PrefectConcurrentFuture, PrefectFuture
+from prefect.runtime import flow_run
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 from prefect.utilities.annotations import opaque
 
@@ -25,7 +28,8 @@ class Named(Protocol):
     """This is anything with a name, such as a plan or a candidate."""
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """Give the name that a failure is told by."""
 
 
 Arguments = ParamSpec("Arguments")
@@ -44,24 +48,40 @@ def say(message: str) -> None:
     progress.info(message)
 
 
+def name_flow_run(name: str) -> None:
+    """Rename the flow's run, so that Prefect's list of runs tells what each one found."""
+    with get_client(sync_client=True) as client:
+        client.update_flow_run(flow_run.id, name=name)
+
+
 class Pool:
     """A pool has a task runner of its own, since a flow's is set before its config is read."""
 
-    def __init__(self, runner: TaskRunner[Any]) -> None:
-        self._runner = runner
+    def __init__(self, runner: TaskRunner[Any], context: Context | None = None) -> None:
+        self._runner, self._context = runner, context
         self._on_threads: list[Future[Any]] = []
+        self._cancelled = False
 
     def __call__(self, task: Task[..., Result], *args: Any) -> PrefectFuture[Result]:
         """Submit a task. An argument may be another task's future, or a list of them."""
+        if self._cancelled:
+            raise CancelledError
         # Prefect would search every field of every other argument for more futures.
         wrapped = [each if isinstance(each, list) else opaque(each) for each in args]
-        future = self._runner.submit(task, dict(signature(task.fn).bind(*wrapped).arguments))
+        parameters = dict(signature(task.fn).bind(*wrapped).arguments)
+        context = copy_context() if self._context is None else self._context.copy()
+        future: PrefectFuture[Result] = context.run(self._runner.submit, task, parameters)
         if isinstance(future, PrefectConcurrentFuture):
             self._on_threads.append(future.wrapped_future)
         return future
 
+    def run(self, task: Task[..., Result], *args: Any) -> Result:
+        """Submit a task, and wait for its result."""
+        return self(task, *args).result()
+
     def cancel(self) -> None:
-        """Drop the tasks that still wait for a thread."""
+        """Drop the tasks that still wait for a thread, and take no more."""
+        self._cancelled = True
         for future in self._on_threads:
             future.cancel()
 
@@ -72,7 +92,7 @@ def workers(config: ComputeConfig) -> Iterator[tuple[Pool, Pool]]:
     # Short numpy calls would each wait 5 ms to get the GIL back from a thread that logs.
     sys.setswitchinterval(1e-4)
     computing = _cluster(config.dask) if config.dask else _threads(config.threads or cores())
-    with computing as anywhere, _threads(None) as here:
+    with _threads(None) as here, computing as anywhere:  # Stages here wait for those there.
         yield anywhere, here
 
 
@@ -110,7 +130,16 @@ def _cluster(address: str) -> Iterator[Pool]:
                 everywhere(asyncio.to_thread, import_module, "calibrant.flows.calibration")
             except ImportError as error:
                 raise InputError(f"Install Calibrant on the whole cluster: {error}.") from None
-        yield Pool(cluster)
+        # Submitted as a stage's child, each task would be sent with all of the stage's arguments.
+        yield Pool(cluster, copy_context())
+
+
+@dataclass(frozen=True, eq=False)
+class Survivors(Generic[Result]):
+    """A stage gives the results that it has, and by name the cause of each that failed."""
+
+    results: list[Result]
+    failures: dict[str, str]
 
 
 def survivors(

@@ -1,4 +1,4 @@
-"""What commands print: results on standard output, and all else on standard error."""
+"""This module prints results on standard output, and all else on standard error."""
 
 import io
 import json
@@ -23,6 +23,7 @@ _WIDEST = 100
 
 
 def prepare_terminal() -> None:
+    """Let any text be printed, and keep the libraries' warnings and log errors out of sight."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace", line_buffering=True)
@@ -51,11 +52,12 @@ def _text(text: object, style: str = "") -> Text:
 
 
 def show(text: str = "", style: str = "", wrap: bool = True) -> None:
-    """``wrap=False`` keeps a path, link or command on one line."""
+    """Print a paragraph. ``wrap=False`` keeps a path, link or command on one line."""
     _console().print(_text(text, style), soft_wrap=not wrap)
 
 
 def show_list(items: Iterable[str], mark: str = "-", style: str = "") -> None:
+    """Print each item after a mark, with a hanging indent."""
     grid = Table.grid(padding=(0, 1))
     grid.add_column()
     grid.add_column(overflow="fold")
@@ -68,6 +70,7 @@ def show_list(items: Iterable[str], mark: str = "-", style: str = "") -> None:
 def show_table(
     rows: Sequence[Sequence[object]], numeric: Iterable[int] = (), styles: Sequence[str] = ()
 ) -> None:
+    """Print rows under the first as a heading. The ``numeric`` columns align to the right."""
     table, right = Table(box=None, pad_edge=False, header_style="bold"), set(numeric)
     for position, heading in enumerate(rows[0]):
         table.add_column(
@@ -82,20 +85,24 @@ def show_table(
 
 
 def show_links(links: dict[str, str]) -> None:
+    """Print each link whole on one line, after its label."""
     width = max(map(len, links))
     for label, link in links.items():
         show(f"{label:{width}}  {link}", wrap=False)
 
 
 def show_json(document: Any) -> None:
+    """Print a result as strict JSON."""
     print(json.dumps(document, indent=2, allow_nan=False))
 
 
 def tell(message: str) -> None:
+    """Print a message that is no result, on standard error."""
     _console(stderr=True).print(_text(message), soft_wrap=True)
 
 
 def complain(message: str) -> None:
+    """Print an error on standard error."""
     _console(stderr=True).print(_text("Error: ", "bold red") + _text(message), soft_wrap=True)
 
 

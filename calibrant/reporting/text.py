@@ -97,10 +97,11 @@ def paragraphs(*parts: str) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def comparison_markdown(summary: Summary, link: str) -> str:
-    """Describe a comparison. Tables come last, since MLflow folds all but the first lines away."""
+def comparison_markdown(summary: Summary, candidates: str, report: str) -> str:
+    """Describe a comparison. The two links come first, since MLflow folds later lines away."""
     return paragraphs(
-        f"{escaped(summary.reason)} [Compare the candidates in MLflow]({link})",
+        f"[Candidates, best first]({candidates}) · [Report]({report})",
+        escaped(summary.reason),
         bullets(summary.warnings),
         markdown_table(leaderboard_rows(summary)),
         escaped(leaderboard_key(summary)),

@@ -1,9 +1,10 @@
-"""A comparison in MLflow: a parent run, a child for each candidate, and a view that ranks them."""
+"""This module logs a comparison as a parent run, with a child for each candidate."""
 
 import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any
 
 from mlflow.entities import Dataset as DatasetEntity
@@ -15,22 +16,14 @@ from calibrant.evaluation.candidates import Candidate, Contender
 from calibrant.evaluation.comparison import Comparison
 from calibrant.evaluation.summary import LoggedSummary, Summary
 from calibrant.reporting.style import colours_of
-from calibrant.reporting.text import comparison_markdown, model_card
+from calibrant.reporting.text import comparison_markdown, escaped, model_card
 from calibrant.tracking.logged_models import log_model
-from calibrant.tracking.runs import DESCRIPTION, PARENT, Run, open_run
+from calibrant.tracking.runs import DESCRIPTION, KIND, Run, open_run
 from calibrant.tracking.store import open_store
+from calibrant.tracking.views import describe_latest, on_any_host, save_ranking
 
-# The UI pins these two, and on a first visit gives a quarter of the window to a side panel.
-_PINNED = {"attributes.`Run Name`": 170, "runDateAndNestInfo": 45}
-# With their widths. The three to choose by come first, so that a small window shows them.
-_COLUMNS = {
-    "metrics.`brier`": 90,
-    "metrics.`calibration_error`": 135,
-    "metrics.`observed_expected`": 150,
-    "metrics.`roc_auc`": 90,
-    "metrics.`rank`": 90,
-    "tags.`verdict`": 120,
-}
+# The keys of these settings are the user's columns or classes, which MLflow could refuse.
+_KEYED_BY_USERS = ("kinds", "mutable", "reason_codes", "monotone", "base_rate", "class_weight")
 
 
 @contextmanager
@@ -46,10 +39,7 @@ def comparison_run(config: Config, kind: str) -> Iterator[Run]:
 def _flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in settings.items():
-        # The keys of these are the user's column names, which MLflow would refuse.
-        nested = (
-            isinstance(value, dict) and value and key not in ("kinds", "mutable", "reason_codes")
-        )
+        nested = isinstance(value, dict) and value and key not in _KEYED_BY_USERS
         flat |= _flattened(value, f"{prefix}{key}.") if nested else {prefix + key: value}
     return flat
 
@@ -98,29 +88,26 @@ def log_contender(
 
 
 def log_summary(run: Run, summary: Summary, children: Mapping[str, str]) -> LoggedSummary:
-    """Describe the parent run. ``children`` gives the id of each contender's run."""
-    link = save_view(run)
-    description = comparison_markdown(summary, link[link.index("#") :])  # On any host and port.
-    run.log(tags={"winner": summary.winner, "reason": summary.reason, DESCRIPTION: description})
+    """Show the winner on the parent run and the experiment. ``children`` holds the runs' ids."""
+    winner, started = summary.candidates[0], run.store.client.get_run(run.id)
+    kind = started.data.tags[KIND]
+    when = f"{datetime.fromtimestamp(started.info.start_time / 1000):%Y-%m-%d %H:%M}"
+    result = f"{winner.name} wins" if kind == "comparison" else f"{kind} of {winner.name}"
+    link = save_ranking(run, f"{when} {result}", run.id)
+    ranking, report = on_any_host(link), on_any_host(run.report_link)
+    tags = {
+        "mlflow.runName": f"{result} {when}",
+        "winner": winner.name,
+        "verdict": winner.verdict,
+        "reason": summary.reason,
+        DESCRIPTION: comparison_markdown(summary, ranking, report),
+    }
+    run.log(winner.metrics, tags=tags)
+    links = f"[Candidates, best first]({ranking}) · [Report]({report})"
+    describe_latest(run, kind, f"{escaped(result)} ({winner.verdict}). {links} · {when}")
     candidates = [
         each.model_copy(update={"run_id": children[each.name]}) for each in summary.candidates
     ]
     return LoggedSummary(
         **dict(summary) | {"candidates": candidates}, run_id=run.id, mlflow_url=link
     )
-
-
-def save_view(parent: Run) -> str:
-    """Give a link to the run's children, best first. Without a saved view, the UI hides metrics."""
-    view = {
-        "searchFilter": f"tags.`{PARENT}` = '{parent.id}'",
-        "orderByKey": "metrics.`rank`",
-        "orderByAsc": True,
-        "selectedColumns": list(_COLUMNS),
-        "columnOrder": [*_PINNED, *_COLUMNS],
-        "columnWidths": _PINNED | _COLUMNS,
-    }
-    parent.store.client.set_experiment_tag(
-        parent.experiment, f"mlflow.sharedViewState.{parent.id}", json.dumps(view)
-    )
-    return f"{parent.page()}&viewStateShareKey={parent.id}"

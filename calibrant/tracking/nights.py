@@ -9,11 +9,11 @@ from calibrant.reporting.nights import run_name
 from calibrant.reporting.style import GREY, RAISES
 from calibrant.reporting.text import escaped
 from calibrant.tracking import registry
-from calibrant.tracking.comparisons import save_view
 from calibrant.tracking.logged_models import log_model
 from calibrant.tracking.runs import DESCRIPTION, Run
 from calibrant.tracking.searching import find_run
 from calibrant.tracking.store import Store
+from calibrant.tracking.views import describe_latest, on_any_host, save_nights, save_ranking
 from calibrant.tracking.watched import COMPARISON, Watched
 
 _COLOURS = {"alert": RAISES, "ok": "#009E73"}
@@ -28,15 +28,20 @@ def log_summary(run: Run, summary: LoggedNight, description: str) -> None:
         DESCRIPTION: description,
     }
     run.log(summary.metrics, {"model_version": summary.model_version}, tags)
+    if not summary.batches:
+        report, nights = on_any_host(run.report_link), on_any_host(save_nights(run))
+        links = f"[Report]({report}) · [All nights]({nights})"
+        describe_latest(run, "night", f"{escaped(run_name(summary))}. {links}")
 
 
 def log_rivals(run: Run, candidates: Sequence[CandidateSummary]) -> None:
     """Log each candidate's metrics on tonight's outcomes."""
     for each in candidates:
         with run.child(each.name, "rescored") as child:
-            child.log({"rank": each.rank} | each.metrics, tags={"calibrated": each.calibrated})
+            tags = {"verdict": each.verdict, "calibrated": each.calibrated}
+            child.log({"rank": each.rank} | each.metrics, tags=tags)
     if candidates:
-        save_view(run)
+        save_ranking(run, "Candidates on the latest outcomes", "rescored")
 
 
 def log_challenger(run: Run, watched: Watched, challenger: ChallengerResult) -> str:

@@ -36,6 +36,11 @@ class Run:
         """Give the address of the run's page in the UI."""
         return self.page(f"/{self.id}")
 
+    @property
+    def report_link(self) -> str:
+        """Give the address at which the UI shows the run's report."""
+        return self.page(f"/{self.id}/artifacts/report.html")
+
     def page(self, below: str = "") -> str:
         """Give an address under the experiment's runs, which must not open as the GenAI view."""
         runs = f"{self.store.address}/#/experiments/{self.experiment}/runs"

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 from itertools import pairwise
@@ -29,6 +30,8 @@ def test_the_job_logs_every_candidate_and_registers_the_winner(project, runs):
     (parent,), children = runs("comparison"), {run.info.run_id: run for run in runs("candidate")}
     assert (parent.info.status, parent.data.tags["winner"]) == ("FINISHED", project["winner"])
     assert project["reason"] in parent.data.tags["mlflow.note.content"]
+    assert parent.info.run_name.startswith(f"{project['winner']} wins")
+    assert parent.data.metrics["brier"] == project["candidates"][0]["metrics"]["brier"]
     assert parent.inputs.dataset_inputs[0].dataset.digest == parent.data.params["data_digest"]
     assert {"report.html", "config.yaml", "leaderboard.csv"} <= artifacts_of(project["run_id"])
 
@@ -58,33 +61,28 @@ def test_prefect_shows_the_method_and_the_leaderboard(project, prefect):
     )
     tasks = {task["name"]: task for task in ask_prefect(prefect, "task_runs", flow)}
     names = {task["id"]: name for name, task in tasks.items()}
-    edges = {
-        (names[source["id"]], name)
-        for name, task in tasks.items()
-        for sources in task["task_inputs"].values()
-        for source in sources
-    }
+    edges, stage_of = set(), {}
+    for name, task in tasks.items():
+        for argument, sources in task["task_inputs"].items():
+            if argument == "__parents__":
+                stage_of[name] = names[sources[0]["id"]]
+            else:
+                edges |= {(names[source["id"]], name) for source in sources}
     winner = project["winner"]
-    method = [
-        "read the table",
-        "split the rows and check the models",
-        "train tree, fold 5",
-        "gather the fits of tree",
-        "calibrate and evaluate tree+platt",
-        "choose the winner",
-        f"draw {winner}",
-        f"log {winner}",
-        f"log the explanations of {winner}",
-        "write the report",
-        "register the winner",
+    method = ["read the table", "split the rows", "train", "calibrate", "choose the winner"]
+    ways = [
+        [*method, "explain", "report", "register"],
+        ["choose the winner", "draw and log", "report"],
+        ["train tree, fold 5", "gather the fits of tree", "calibrate and evaluate tree+platt"],
+        [f"calibrate and evaluate {winner}", f"explain {winner}"],
+        [f"explain {winner}", f"draw the explanations of {winner}"],
+        [f"draw {winner}", f"log {winner}", f"log the explanations of {winner}"],
     ]
-    explaining = [
-        f"calibrate and evaluate {winner}",
-        f"explain {winner}",
-        f"draw the explanations of {winner}",
-        f"log the explanations of {winner}",
-    ]
-    assert {*pairwise(method), *pairwise(explaining)} - edges == set()
+    assert {edge for way in ways for edge in pairwise(way)} - edges == set()
+    assert tasks.keys() - stage_of.keys() == {*ways[0], *ways[1]}, "only the stages show at first"
+    assert stage_of["train tree, fold 5"] == "train"
+    (run,) = ask_prefect(prefect, "flow_runs", flow)
+    assert re.fullmatch(rf"loans [\d-]{{10}} {re.escape(winner)} wins", run["name"])
 
 
 def test_a_rerun_reuses_fits_only_for_the_same_data_and_settings(calibrant, project, write_config):
@@ -100,6 +98,13 @@ def test_a_rerun_reuses_fits_only_for_the_same_data_and_settings(calibrant, proj
     write_config(frame=loans().assign(age=lambda rows: rows["age"].mask(rows.index == 0, 99)))
     assert not rerun()[0]
     assert rerun("--set", "compute={cache_mb: 0, threads: 1}")[1] == rerun()[1]
+
+
+def test_models_that_share_an_estimator_do_not_share_a_fit(calibrant, project, write_config):
+    write_config({"models": ["logistic", "spline"], "calibrators": "raw", "compute.threads": 1})
+    done = calibrant("run", "--json")
+    assert "Reused" not in done.err
+    assert len({each["metrics"]["brier"] for each in done.json["candidates"]}) == 2
 
 
 def test_the_cache_keeps_within_its_limit(calibrant, project, write_config):
