@@ -22,7 +22,6 @@ from calibrant.models.model import CalibratedModel
 from calibrant.models.storage import FOLDER, save_model
 
 LIBRARIES = (
-    "cronsim",
     "joblib",
     "mlflow-skinny",
     "narwhals",
