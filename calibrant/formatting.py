@@ -42,6 +42,11 @@ def number(value: float | None, digits: int = 4) -> str:
     return "n/a" if value is None or value != value else f"{value:.{digits}f}"
 
 
+def p_value(p: float) -> str:
+    """Write a p value with four decimals, and never as 0: ``0.0200``, ``<0.0001``."""
+    return "<0.0001" if p < 0.00005 else number(p)
+
+
 def joined(names: Sequence[str]) -> str:
     """Write a list as in a sentence: ``a, b and c``."""
     return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"

@@ -12,8 +12,8 @@ from calibrant.evaluation.assessment import Assessment
 from calibrant.evaluation.candidates import Candidate, Contender
 from calibrant.evaluation.selection import is_ahead
 from calibrant.evaluation.summary import Segment
-from calibrant.evaluation.verdict import FEWEST_GROUPS, SMALL, TOP_LABEL
-from calibrant.evaluation.wording import describe_error
+from calibrant.evaluation.verdict import FEWEST_GROUPS, SMALL
+from calibrant.evaluation.wording import describe_error, name_event
 from calibrant.formatting import factor, percent, points, significant
 
 _NOT_THERE = "Do not rely on it for those rows."
@@ -24,7 +24,7 @@ def warn_of_result(ranked: Sequence[Contender], classes: Sequence[str]) -> Itera
     winner = ranked[0]
     if groups := winner.assessment.judgement.too_few_groups:
         yield (
-            f"The rows come from {counted(groups, 'group')}, too few to show how {winner.name} "
+            f"{winner.name} was judged on {counted(groups, 'group')}, too few to show how it "
             f"does in a new one: that takes {FEWEST_GROUPS} or more. Look at each group's result."
         )
     elif not winner.assessment.informative:
@@ -83,7 +83,7 @@ def _rule(column: str, group: str) -> str:
 def _sentence(rule: str, part: Any, binary: bool, slope: float | None = None) -> str:
     """Tell of a part's rates. ``slope`` is given where they do not show what is wrong."""
     where = f"Where {rule} ({counted(part.rows, 'row')})"
-    event = "" if binary else "its likeliest class" if part.event == TOP_LABEL else repr(part.event)
+    event = "" if binary else name_event(part.event)
     rates = f"{percent(part.predicted)}{event and ' for '}{event} and {percent(part.observed)}"
     if slope is None:
         return f"{where}, it says {rates} happens. {_NOT_THERE}"

@@ -83,6 +83,9 @@ def _judged(
     found = by_tolerance(found, config.tolerance, error, error + floor, floor)
     gap = forecast.mean(forecast.outcomes - forecast.probabilities)
     margin = ndtri(1 - level / 2) * _standard_error(forecast)
+    # Taking out the overall error overshoots in a group that is less off than the others.
+    left = mended[event].mean(mended[event].outcomes - mended[event].probabilities)
+    worse = found.verdict == "miscalibrated" and (abs(gap) < margin or gap * left > 0)
     return _rates(event, forecast) | {
         "gap": gap,
         "gap_low": gap - margin,
@@ -93,7 +96,7 @@ def _judged(
         "verdict": found.verdict,
         "status": _status(found, gap, margin),
         "events_needed": found.events_needed,
-        "beyond_overall": found.verdict == "miscalibrated" and judge(mended, among).error.low > 0,
+        "beyond_overall": worse and judge(mended, among).error.low > 0,
     }
 
 

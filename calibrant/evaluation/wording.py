@@ -11,7 +11,7 @@ from calibrant.evaluation.candidates import Candidate, Contender
 from calibrant.evaluation.curves import RARE
 from calibrant.evaluation.odds import LARGEST_FACTOR
 from calibrant.evaluation.selection import is_ahead
-from calibrant.evaluation.verdict import MATTERS, SMALL, TOP_LABEL
+from calibrant.evaluation.verdict import MATTERS, SMALL, TOP_LABEL, Judgement
 from calibrant.formatting import factor, joined, percent, points, significant
 
 _MOST_NAMED = 4
@@ -51,7 +51,15 @@ def describe_error(assessment: Assessment) -> str:
     seen = "no error was found, but " if clean else ""
     signs = f". In these rows, {'; '.join(faults)}" if faults else ""
     needed = _events_needed(assessment)
-    return f"inconclusive: {seen}it may be off by {_bound(assessment)}{signs}{needed}"
+    most = _bound(assessment)
+    if not assessment.predictions.is_binary and found.tolerance is None:
+        most += f", and by {_as_factor(found)} on the odds of {name_event(found.event)}"
+    return f"inconclusive: {seen}it may be off by up to {most}{signs}{needed}"
+
+
+def name_event(event: str) -> str:
+    """Name a class, or the top label, inside a sentence."""
+    return "its likeliest class" if event == TOP_LABEL else repr(event)
 
 
 def describe_order(passes: Sequence[bool]) -> str:
@@ -75,6 +83,10 @@ def _bound(assessment: Assessment) -> str:
     found = assessment.judgement
     if not _is_rare(assessment) or found.tolerance is not None:
         return f"{points(assessment.estimates['calibration_error'].high)} on average"
+    return _as_factor(found)
+
+
+def _as_factor(found: Judgement) -> str:
     most = found.error.factors[1]
     return f"a factor of {factor(most)}{' or more' * (most >= LARGEST_FACTOR)}"
 
@@ -108,14 +120,16 @@ def _faults(assessment: Assessment) -> Iterator[str]:
     ratio, slope = (
         assessment.estimates[name] for name in ("observed_expected", "calibration_slope")
     )
-    if assessment.predictions.is_binary and (ratio.low > 1 or ratio.high < 1):
-        rates = np.clip([assessment.base_rate, assessment.predicted_rate], 1e-12, 1 - 1e-12)
-        if np.ptp(logit(rates)) > MATTERS / 2:
-            yield _level(assessment)
+    rates = np.clip([assessment.base_rate, assessment.predicted_rate], 1e-12, 1 - 1e-12)
+    shown = assessment.predictions.is_binary and (ratio.low > 1 or ratio.high < 1)
+    if off_in_level := shown and np.ptp(logit(rates)) > MATTERS / 2:
+        yield _level(assessment)
+    # Beside an error of level, a point of the curve would show that and not the slope.
+    example = "" if off_in_level else f": {_example(assessment)}"
     if slope.high < 1 and slope.value < np.exp(-MATTERS / 2):
-        yield f"it is over-confident (slope {slope.value:.2f}): {_example(assessment)}"
+        yield f"it is over-confident (slope {slope.value:.2f}){example}"
     elif slope.low > 1 and slope.value > np.exp(MATTERS / 2):
-        yield f"it is under-confident (slope {slope.value:.2f}): {_example(assessment)}"
+        yield f"it is under-confident (slope {slope.value:.2f}){example}"
     elif np.isinf(assessment["log_loss"]):
         yield "it is over-confident, and rules out what then happens"
 
@@ -139,8 +153,7 @@ def _example(assessment: Assessment) -> str:
     seen, said = curve["observed"], curve["predicted"].clip(0, 1)
     losses = curve["rows"] * (rel_entr(seen, said) + rel_entr(1 - seen, 1 - said))
     worst = curve.iloc[losses.argmax()]
-    label = "its likeliest class" if event == TOP_LABEL else repr(event)
-    of = "" if assessment.predictions.is_binary else f" for {label}"
+    of = "" if assessment.predictions.is_binary else f" for {name_event(event)}"
     return f"where it says {percent(worst['predicted'])}{of}, {percent(worst['observed'])} happens"
 
 

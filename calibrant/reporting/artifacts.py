@@ -80,7 +80,7 @@ def comparison_files(comparison: Comparison[Contender]) -> Files:
         segments = [each.model_dump(exclude={"columns"}) for each in comparison.segments]
         tables["segments"] = pd.DataFrame(segments)
     if (comparison.subgroups["status"] != TOO_FEW).any():
-        figures["subgroups"] = reliability.subgroup_figure(comparison.subgroups, colour)
+        figures["subgroups"] = reliability.subgroup_figure(comparison.subgroups)
     if winner.predictions.is_binary:
         forecast = winner.predictions.headline()
         tables["net_benefit"] = curve = net_benefit(forecast, thresholds_for(forecast))

@@ -28,7 +28,7 @@ _TERMS = {
     "matrix": "each class's probability corrected with the help of the others'",
 }
 _TRUST = {
-    "calibrated": "{}hings happen about as often as it says.",
+    "calibrated": "Things happen about as often as it says.",
     "inconclusive": "These rows cannot tell whether things happen as often as it says.",
     "miscalibrated": "Things do not happen as often as it says.",
 }
@@ -45,14 +45,14 @@ class Overview:
 
     headline: str
     which: str
-    trust: str
+    trust: list[str]
     action: str
 
     @classmethod
     def of(cls, comparison: Comparison[Contender]) -> "Overview":
         """Word a comparison for a reader with no statistics."""
         headline, action = _conclusion(comparison)
-        return cls(headline, _which(comparison), " ".join(_trust(comparison)), action)
+        return cls(headline, _which(comparison), list(_trust(comparison)), action)
 
 
 class Glossary:
@@ -63,12 +63,13 @@ class Glossary:
         self._explained: set[str] = set()
 
     def new_in(self, *texts: str) -> dict[str, str]:
-        """Explain the models and calibrators of those candidates that the texts name."""
-        terms = {}
+        """Explain the models, calibrators and members of blends that the texts name."""
+        text, terms = " ".join(texts), {}
         for each in self._candidates:
-            if any(each.name in text for text in texts):
+            terms |= {m: _TERMS.get(m) for m in each.model.provenance.shares if f"% {m}" in text}
+            if each.name in text:
                 terms |= {each.base: _TERMS.get(each.kind), each.method: _TERMS.get(each.method)}
-        new = {term: text for term, text in terms.items() if text and term not in self._explained}
+        new = {term: said for term, said in terms.items() if said and term not in self._explained}
         self._explained |= new.keys()
         return new
 
@@ -81,17 +82,17 @@ def _which(comparison: Comparison[Contender]) -> str:
     if not tied:
         return opening
     simplest = comparison.simplest
-    which = (
-        "It is the simplest of them" if simplest == winner.name else f"The simplest is {simplest}"
-    )
+    which = "None is simpler" if simplest == winner.name else f"The simplest of them is {simplest}"
     ties = f"As far as these rows can tell, {counted(tied, 'other')} {'do' if tied > 1 else 'does'}"
     return f"{opening} {ties} as well.{f' {which}.' if simplest else ''}"
 
 
 def _trust(comparison: Comparison[Contender]) -> Iterator[str]:
     found, test = comparison.winner.assessment, comparison.winner.test
-    yield _TRUST[found.verdict].format("Overall, t" if _is_off_in_parts(comparison) else "T")
-    yield f"It is {describe_error(found)}."
+    overall = "Overall, " * (found.verdict == "calibrated" and _is_off_in_parts(comparison))
+    yield f"{(overall + _TRUST[found.verdict]).capitalize()} It is {describe_error(found)}."
+    if found.judgement.too_few_groups:
+        return
     if test and not test.judgement.too_few_groups:
         yield f"A last check, on {test.rows:,} rows kept apart, {_LAST_CHECK[test.verdict]}."
     if found.predictions.is_binary:

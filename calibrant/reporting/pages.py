@@ -18,7 +18,7 @@ from calibrant.evaluation.wording import describe_margins, describe_order
 from calibrant.explanation.answers import RowAnswer
 from calibrant.explanation.study import Case, Study
 from calibrant.explanation.whitebox import whitebox_tables
-from calibrant.formatting import exact_percent, in_points, number, percent, points, significant
+from calibrant.formatting import exact_percent, number, p_value, percent, points, significant
 from calibrant.models.model import CalibratedModel
 from calibrant.reporting.cases import NOT_CAUSAL, describe_answer, describe_prediction
 from calibrant.reporting.overview import Glossary, Overview
@@ -29,6 +29,7 @@ from calibrant.reporting.text import (
     leaderboard_key,
     leaderboard_rows,
     odds_range,
+    points_range,
     subgroup_rows,
 )
 
@@ -49,14 +50,15 @@ def _templates() -> Environment:
         "base64": lambda image: base64.b64encode(image).decode(),
         "describe_margins": describe_margins,
         "describe_order": describe_order,
-        "in_points": in_points,
         "significant": significant,
         "exact_percent": exact_percent,
         "number": number,
         "odds_range": odds_range,
+        "p_value": p_value,
         "panels": panels_of,
         "percent": percent,
         "points": points,
+        "points_range": points_range,
         "thousands": "{:,}".format,
     }
     return environment

@@ -16,6 +16,7 @@ from calibrant.reporting.style import (
     BAND,
     GREY,
     INK,
+    LOWERS,
     RAISES,
     as_percent,
     colours_of,
@@ -97,16 +98,16 @@ def _overlay(ax: Axes, lines: Sequence[_Line], title: str) -> None:
         label = f" {plain(line.label, 22)}"  # A legend skips a label that starts with "_".
         style = {"color": line.colour, "label": label, "zorder": 3 - at / len(lines)}
         ax.plot(curve["predicted"], curve["observed"], **style, **line_of(line.contender.method))
-    ax.legend(loc="upper left", frameon=False, handlelength=2.4, labelspacing=0.25)
+    ax.legend(loc="upper left", frameon=True, edgecolor="none", handlelength=2.4, labelspacing=0.25)
 
 
 def _overlay_with_histograms(lines: Sequence[_Line], title: str) -> Figure:
     figure, (top, bottom) = panel(_SQUARE, 0.9)
+    bottom.sharex(top)
     _overlay(top, lines, title)
     for contender, _, colour in lines:
         style = {"color": colour, "linestyle": line_of(contender.method)["linestyle"]}
         _histogram(bottom, contender.assessment.headline_curves, linewidth=1.1, **style)
-    bottom.sharex(top)
     top.set(xlabel="")
     top.tick_params(labelbottom=False)
     return figure
@@ -141,7 +142,8 @@ def histogram_figure(name: str, assessment: Assessment, colour: str) -> Figure:
     figure, (ax,) = panel(1.6)
     curves, rate = assessment.headline_curves, assessment.base_rate
     _histogram(ax, curves, color=colour, fill=True)
-    ax.axvline(rate, color=GREY, linewidth=1, linestyle="--", label="Base rate")
+    label = "Accuracy" if len(assessment.curves) > 1 else "Base rate"
+    ax.axvline(rate, color=GREY, linewidth=1, linestyle="--", label=label)
     ax.set(title=plain(name, 26))
     probability_axis(ax, "x", rate, curves.histogram["to"][curves.histogram["share"] > 0].max())
     ax.legend(loc="lower right", bbox_to_anchor=(1.03, 0.97), borderpad=0)
@@ -169,11 +171,11 @@ def before_and_after_figure(ranked: Sequence[Contender]) -> list[Figure]:
 
 
 @drawn
-def subgroup_figure(table: pd.DataFrame, colour: str) -> list[Figure]:
+def subgroup_figure(table: pd.DataFrame) -> list[Figure]:
     """Draw each subgroup's gap with its interval, in a panel for each column."""
     table = table[table["status"] != TOO_FEW]
     reach = 105 * table[["gap_low", "gap_high"]].abs().to_numpy().max()
-    by_verdict = {"calibrated": colour, "inconclusive": GREY, "miscalibrated": RAISES}
+    by_verdict = {"calibrated": LOWERS, "inconclusive": GREY, "miscalibrated": RAISES}
     panels = []
     for column, groups in table.groupby("column", sort=False):
         labels, places = [plain(each, 22) for each in groups["group"]], np.arange(len(groups))

@@ -32,9 +32,9 @@ _MODEL_COLOURS = {
     "boosting": "#D55E00",
     "naive_bayes": "#56B4E9",
     "spline": "#8C6D31",
-    "blend": "#222222",
+    "blend": "#332288",
 }
-_OTHER_COLOURS = ("#332288", "#999933", "#882255", "#117733", "#AA4499", "#44AA99", "#88CCEE")
+_OTHER_COLOURS = ("#999933", "#882255", "#117733", "#AA4499", "#44AA99", "#88CCEE")
 _METHOD_LINES = {
     "raw": (":", "o"),
     "platt": ("-", "s"),

@@ -7,7 +7,7 @@ from calibrant.evaluation.candidates import Candidate
 from calibrant.evaluation.odds import LARGEST_FACTOR
 from calibrant.evaluation.summary import Summary
 from calibrant.evaluation.wording import describe_error, describe_margins, describe_order
-from calibrant.formatting import factor, in_points, number, percent, significant
+from calibrant.formatting import factor, in_points, number, p_value, percent, significant
 
 
 def leaderboard_rows(summary: Summary) -> list[list[str]]:
@@ -18,7 +18,7 @@ def leaderboard_rows(summary: Summary) -> list[list[str]]:
             each.name,
             each.verdict,
             odds_range((each["odds_error_low"], each["odds_error_high"])),
-            "-".join(in_points(each[f"calibration_error_{end}"]) for end in ("low", "high")),
+            points_range(each["calibration_error_low"], each["calibration_error_high"]),
             significant(each["brier"]),
             number(each["roc_auc"], 3),
         ]
@@ -40,6 +40,12 @@ def odds_range(factors: tuple[float, float], between: str = "-") -> str:
     """Write the bounds on a factor: ``1.00-1.21``, ``3.7-4.4``, ``100+``."""
     ends = [factor(each) + "+" * (each >= LARGEST_FACTOR) for each in factors]
     return between.join(dict.fromkeys(ends))
+
+
+def points_range(low: float, high: float, between: str = "-") -> str:
+    """Write bounds in percentage points, both with the upper one's decimals: ``0.0-2.7``."""
+    most = in_points(high)
+    return f"{100 * low:.{len(most.partition('.')[2])}f}{between}{most}"
 
 
 def subgroup_rows(summary: Summary) -> list[list[str]]:
@@ -69,7 +75,7 @@ def grade_rows(summary: Summary) -> list[list[str]]:
             f"{each.events:,}",
             percent(each.predicted),
             percent(each.observed),
-            number(each.jeffreys_p),
+            p_value(each.jeffreys_p),
         ]
         for each in summary.grades
     ]

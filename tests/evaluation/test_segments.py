@@ -25,7 +25,7 @@ def test_the_segment_is_named_in_the_users_words_with_its_own_figures():
     assert abs(cut - 60) <= 3 and (segment.columns, segment.rows) == (["age", "region"], len(rows))
     assert [segment.predicted, segment.observed] == pytest.approx(rows[["p", "y"]].mean().tolist())
     rates = f"it says {rows['p'].mean():.0%} and {rows['y'].mean():.0%} happens."
-    assert f"Where {segment.rule} ({len(rows):,} rows), {rates}" in found.warnings
+    assert f"Where {segment.rule} ({len(rows):,} rows), {rates} Do not" in found.warnings[-1]
 
 
 def test_a_tenth_with_doubled_odds_is_found_among_twenty_columns():

@@ -107,3 +107,13 @@ def test_cut_points_grade_the_probabilities():
 def test_groups_and_grades_that_make_no_sense_are_refused(settings, cause):
     with pytest.raises(InputError, match=cause):
         audited(SCORED, settings)
+
+
+def test_groups_that_share_the_overall_error_are_not_warned_of_beside_a_worse_one():
+    rng = np.random.default_rng(0)
+    p, region = rng.uniform(0.02, 0.12, 20_000), rng.choice([*"abcd"], 20_000)
+    outcomes = rng.random(20_000) < p * np.where(region == "a", 6, 2)
+    settings = {"evaluation.subgroups": "region", "evaluation.segments": False}
+    found = audited(pd.DataFrame({"p": p, "region": region, "y": outcomes}), settings)
+    assert set(found.subgroups["status"]) == {"too low"}
+    assert [each[:17] for each in found.warnings[1:]] == ["Where region is a"]

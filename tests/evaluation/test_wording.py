@@ -137,7 +137,7 @@ def check_the_reason(summary):
     assert [words for words, holds in claims.items() if words in reason and not holds] == []
     ratio = winner["observed_expected"]
     figures = {
-        r"(?:within|off by) ([\d.]+) points": in_points(winner["calibration_error_high"]),
+        r"(?:within|up to) ([\d.]+) points": in_points(winner["calibration_error_high"]),
         r"a factor of ([\d.]*\d)": factor(winner["odds_error_high"]),
         r"risks are ([\d.,]+) times": factor(max(ratio, 1 / ratio)),
         r"slope (-?[\d.]+)": f"{winner['calibration_slope']:.2f}",

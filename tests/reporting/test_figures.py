@@ -9,6 +9,7 @@ import samples
 from calibrant.explanation.study import study_model
 from calibrant.pipeline import prepare, run_pipeline
 from calibrant.reporting.artifacts import assessment_files, comparison_files, study_files
+from calibrant.reporting.reliability import together_figure
 
 
 @pytest.mark.filterwarnings("error:constrained_layout", "ignore:Glyph")
@@ -40,3 +41,12 @@ def test_no_label_is_clipped_however_long_the_names(long, table):
 def edge_is_inked(png):
     shades = np.asarray(Image.open(io.BytesIO(png)).convert("L"))
     return min(shades[:, :3].min(), shades[:, -3:].min(), shades[[0, -1]].min()) < 200
+
+
+def test_a_rare_outcomes_histogram_lies_on_the_scale_of_its_curve():
+    rng = np.random.default_rng(0)
+    p = rng.beta(0.5, 25, 3000)
+    ranked = samples.audited(pd.DataFrame({"p": p, "y": rng.random(3000) < p})).ranked
+    curve, histogram = together_figure.__wrapped__(ranked).axes
+    places = [ax.transData.transform((0.01, 0))[0] for ax in (curve, histogram)]
+    assert places[0] == pytest.approx(places[1])

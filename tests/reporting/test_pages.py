@@ -47,6 +47,7 @@ def text_of(browser, report, showing="body"):
         page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
         assert page.evaluate(SCROLLING) == [], width
         assert 10 <= page.evaluate(SMALLEST_TEXT) < 20, width
+    assert page.locator(".listed").count() == 0, "on a desk, every table is a table"
     return page.inner_text("body")
 
 
