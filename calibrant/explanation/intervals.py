@@ -42,7 +42,7 @@ def interval_caveats(model: CalibratedModel) -> list[str]:
     count, made, caveats = len(model.refits), model.provenance, []
     if count < _FEWEST_REFITS:
         caveats.append(
-            f"The range of {count} refits is a {(count - 1) / (count + 1):.0%} interval. "
+            f"The range of {count} refits is an interval of {(count - 1) / (count + 1):.0%}. "
             f"For 95%, set explain.bootstrap to {_FEWEST_REFITS} or more."
         )
     used = {made.base: made.base_settings} | {

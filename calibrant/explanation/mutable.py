@@ -92,7 +92,8 @@ def _round_numbers(seen: Floats, low: float, high: float, column: Column) -> Flo
     if column.kind == "date":
         decimals = 0
     usual = np.arange(start, stop, max(10.0**-decimals, (stop - start) / (10 * _STEPS)))
-    return np.unique(np.append(usual, distinct).round(decimals)) + 0.0  # Turns -0.0 into 0.0.
+    tails = np.linspace([distinct[0], stop], [start, distinct[-1]], 2 * _STEPS).ravel()
+    return np.unique(np.hstack([usual, tails, distinct]).round(decimals)) + 0.0  # Mends -0.0.
 
 
 class Plausibility:

@@ -87,7 +87,7 @@ def test_a_blends_refits_and_rules_are_stored_and_pass_to_a_retrained_model(tmp_
     model = compared(graded(600), settings).winner.model
     save_model(model, tmp_path / "model")
     asked = {"interval": True, "coverage": 0.9, "what_if": True}
-    with pytest.warns(UserWarning, match="2 refits is a 33% interval"):
+    with pytest.warns(UserWarning, match="2 refits is an interval of 33%"):
         before, after = (predict(m, ROWS[:9], **asked) for m in (Model(model), load("model")))
     assert before.equals(after)
     assert (before["probability_b_low"] < before["probability_b_high"]).all()

@@ -104,6 +104,16 @@ def test_a_stray_extreme_in_training_is_a_last_resort_too():
     assert found[0]["plausible"] and all(each["changes"]["income"] < 95 for each in found)
 
 
+def test_a_change_stops_between_the_few_values_of_a_long_tail():
+    frame = loans()
+    frame.loc[0, ["income", "default"]] = [400, "no"]
+    model = samples.trained(frame, {"models": "logistic"})["logistic+platt"].model
+    row = ROWS[:1].assign(income=40.0)
+    threshold = Model(model).predict_proba(row.assign(income=150))[0, 1]
+    ((_, _, answer),) = what_ifs(Model(replace(model, threshold=threshold)), row, ["income"])
+    assert 150 < answer["changes"]["income"] < 155
+
+
 def test_of_several_classes_another_becomes_the_likeliest():
     model = samples.served("logistic", "platt", samples.graded)
     found = what_ifs(model, ROWS, ["income", "age"])

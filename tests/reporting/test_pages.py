@@ -5,6 +5,10 @@ from xml.etree import ElementTree
 import pandas as pd
 import pytest
 
+import samples
+from calibrant.explanation.study import explain_case
+from calibrant.reporting.explanations import force_data
+from calibrant.reporting.pages import force_page
 from calibrant.reporting.style import colours_of, plain, shortened
 from calibrant.reporting.text import escaped
 from samples import loans
@@ -84,6 +88,19 @@ def test_the_report_is_legible_at_any_width_and_explains_each_figure(project, br
     assert sorted(sections, key=lambda heading: text.rindex(f"\n{heading}")) == sections
     page = Path(project["report"]).read_text()
     assert page.count("<figure>") == page.count("<figcaption>") > 12
+
+
+def test_a_force_plots_axis_shows_only_probabilities(browser):
+    model = samples.model()
+    rows = model.reference.values
+    extremes = rows[model.probabilities(rows)[:, 1].argsort()[[0, -1]]]
+    cases = [explain_case(model, row, "row", "Row", samples.config_for()) for row in extremes]
+    Path("force.html").write_text(force_page([("Row", force_data(each)) for each in cases]))
+    page = opened(browser, "force.html", ".tick:visible")
+    shown = [*map(float, page.locator(".tick:visible").all_text_contents())]
+    assert 0 <= min(shown) < max(shown) <= 100
+    assert len(shown) < page.locator(".tick").count()
+    assert round(100 * cases[0].base, 1) in shown
 
 
 def test_every_figure_is_also_stored_as_svg(project):
