@@ -8,12 +8,12 @@ import numpy as np
 from calibrant.arrays import Floats, Ints
 from calibrant.config import EvaluationConfig
 from calibrant.evaluation.bootstrap import UNDEFINED, Bootstrap, Estimate, design_effect
-from calibrant.evaluation.curves import Curves, reliability_curves
+from calibrant.evaluation.curves import RARE, Curves, reliability_curves
 from calibrant.evaluation.decisions import Decision, decide
 from calibrant.evaluation.gaps import GapSimulation, draw_calibrated
 from calibrant.evaluation.predictions import Forecast, Predictions
 from calibrant.evaluation.regression import observed_expected, slope_and_intercept, spiegelhalter_z
-from calibrant.evaluation.scores import Tally, mean_scores, squared_errors, uncertainty
+from calibrant.evaluation.scores import Tally, accuracy, proper_scores, uncertainty
 from calibrant.evaluation.verdict import (
     TOP_LABEL,
     Judgement,
@@ -60,7 +60,8 @@ class Assessment:
     """These are of the positive class; or of the top label and then of each class."""
     recalibrated_brier: float
     """This is about the Brier score that a good calibrator would give on new rows."""
-    resampled_brier: Floats
+    resampled: dict[str, Floats]
+    """These are the Brier score and, if it is finite, the log loss, in each resample."""
     degrees_of_freedom: int
     decision: Decision | None
 
@@ -86,6 +87,11 @@ class Assessment:
     def needs_recalibration(self) -> bool:
         """Say whether it is miscalibrated, yet knows something that a calibrator would keep."""
         return self.informative and not self.calibrated
+
+    @property
+    def is_rare(self) -> bool:
+        """Say whether there are two classes, of which the positive one is rare."""
+        return self.predictions.is_binary and self.base_rate < RARE
 
     @property
     def headline_curves(self) -> Curves:
@@ -140,17 +146,18 @@ def assess(
             for at in predictions.outputs
         }
         estimates = _over_classes([event.estimates for event in events.values()])
-        estimates |= mean_scores(predictions, bootstrap) | slope_and_intercept(headline, bootstrap)
+        scores, resampled = proper_scores([predictions], bootstrap)
+        estimates |= scores | slope_and_intercept(headline, bootstrap)
+        estimates["accuracy"] = accuracy(predictions, bootstrap)
         estimates["observed_expected"] = observed_expected(headline, bootstrap)
         estimates["spiegelhalter_z"] = spiegelhalter_z(headline, bootstrap)
         curves = {name: event.curves for name, event in events.items()}
         if not predictions.is_binary:
             bins, calibrated = draw_calibrated(headline, config, np.random.default_rng(seed))
             curves = {TOP_LABEL: reliability_curves(headline, bins, calibrated)} | curves
-        brier = bootstrap.means(squared_errors(predictions), headline.weights)
-        found = judge(forecasts, blocks=blocks)
+        found = judge(forecasts, blocks=blocks, out_of_fold=out_of_fold)
     gain = estimates["brier_uncertainty"].value - estimates["brier"].value
-    gains = np.sum([event.resampled_uncertainty for event in events.values()], axis=0) - brier
+    gains = sum(event.resampled_uncertainty for event in events.values()) - resampled["brier"]
     error, auc = estimates["calibration_error"], estimates["roc_auc"]
     # Out of fold, a pattern of noise counts twice: each of two rows is fitted to judge the other.
     doubt = np.sqrt(2) if out_of_fold else 1
@@ -166,7 +173,7 @@ def assess(
         predicted_rate=headline.mean(headline.probabilities),
         curves=curves,
         recalibrated_brier=sum(event.recalibrated_brier for event in events.values()),
-        resampled_brier=brier,
+        resampled=resampled,
         degrees_of_freedom=bootstrap.degrees_of_freedom,
         decision=decide(headline, config.costs, bootstrap) if config.costs else None,
     )

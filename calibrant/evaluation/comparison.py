@@ -19,7 +19,7 @@ from calibrant.evaluation.result_warnings import warn_of_parts, warn_of_result
 from calibrant.evaluation.segments import find_segments
 from calibrant.evaluation.selection import choose
 from calibrant.evaluation.subgroups import subgroup_table
-from calibrant.evaluation.summary import CandidateSummary, Segment, Summary
+from calibrant.evaluation.summary import CandidateSummary, Score, Segment, Summary
 from calibrant.evaluation.wording import give_reason
 
 
@@ -29,6 +29,7 @@ class Comparison(Generic[Entry]):
 
     target: Target
     ranked: Sequence[Entry]
+    ranked_by: Score
     tied: list[str]
     simplest: str | None
     """This is the simplest of the winner and its ties, where they are trained candidates."""
@@ -62,6 +63,7 @@ class Comparison(Generic[Entry]):
         """Reduce the comparison to what is shown, without its rows and curves."""
         return Summary(
             winner=self.winner.name,
+            ranked_by=self.ranked_by,
             tied=self.tied,
             simplest=self.simplest,
             tolerance=self.tolerance,
@@ -125,6 +127,7 @@ def compare(
     return Comparison(
         target,
         ranked,
+        choice.score,
         choice.tied,
         simplest,
         give_reason(ranked, choice.tied, simplest),

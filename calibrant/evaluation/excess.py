@@ -8,6 +8,9 @@ from calibrant.arrays import Flags, Floats, Ints
 from calibrant.evaluation.odds import ONE_SIDED, recalibrated
 from calibrant.evaluation.predictions import Forecast
 
+_LARGEST_SHARE = 0.75
+"""The error of more rows than this is the overall error."""
+
 
 @dataclass(frozen=True, eq=False)
 class Residuals:
@@ -52,7 +55,8 @@ class Residuals:
         share = information / max(all_information, 1e-300)
         contrast = (1 - share) ** 2 * variance + share**2 * (all_variance - variance)
         beyond, off = left / np.sqrt(contrast + 1e-9), given / np.sqrt(variance + 1e-9)
-        return np.sign(beyond) * np.minimum(np.abs(beyond), np.abs(off)) * (beyond * off > 0)
+        counts = (beyond * off > 0) & (share <= _LARGEST_SHARE)
+        return np.sign(beyond) * np.minimum(np.abs(beyond), np.abs(off)) * counts
 
     def test(self, inside: Flags) -> tuple[float, float]:
         """Give the z of some rows, and a 95% lower bound on their shift in log odds."""

@@ -94,10 +94,15 @@ class _Pooled:
         return np.interp(np.sqrt(deviances), np.sqrt(costs.clip(0)), np.abs(shifts[:, 0]), left=0)
 
 
-def odds_error(forecast: Forecast, false_alarms: float, blocks: Ints | None = None) -> OddsError:
+def odds_error(
+    forecast: Forecast, false_alarms: float, blocks: Ints | None = None, out_of_fold: bool = False
+) -> OddsError:
     """Bound the error. ``false_alarms`` is the most often that one is found in a true forecast.
 
     ``blocks`` gives each row's stretch of time, if rows that are near in time may err together.
+    ``out_of_fold`` says that each fold's forecast was fitted to the others' outcomes. A fold that
+    ran high by luck then gets a lower forecast, which makes waves that no shipped model has. So
+    waves count half towards the lower bound.
     """
     forecast = forecast.as_sampled()
     pooled = _Pooled.of(forecast)
@@ -112,11 +117,11 @@ def odds_error(forecast: Forecast, false_alarms: float, blocks: Ints | None = No
             (line, line_knots) if wanted == _LINE else pooled.fit(min(wanted, most_knots))
         )
         gain = (pooled.deviance(pooled.logits) - pooled.deviance(logits)) / effect
-        found = gain > chdtri(knots, share * false_alarms)
-        if found:
-            low = max(low, _noncentrality(gain, knots, -ONE_SIDED))
-            most_gain = max(most_gain, gain - knots)
-        if found or wanted == _CURVE:
+        critical = chdtri(knots, share * false_alarms)
+        if (shown := gain / 2 if out_of_fold and wanted == _FINE else gain) > critical:
+            low = max(low, _noncentrality(shown, knots, -ONE_SIDED))
+            most_gain = max(most_gain, shown - knots)
+        if gain > critical or wanted == _CURVE:
             # A gain below what noise gives on average is luck, and must not narrow the bound.
             high = max(high, _noncentrality(max(gain, knots), knots, ONE_SIDED))
     bounds, level = np.sqrt(np.array([low, high]) / information), pooled.level_gain() / effect

@@ -1,5 +1,6 @@
 """Brier, its decomposition, and the measures of ranking, each with a bootstrap interval."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,21 +64,32 @@ def squared_errors(predictions: Predictions) -> Floats:
     return ((predictions.probabilities[:, predictions.outputs] - hits) ** 2).sum(axis=1)
 
 
-def mean_scores(predictions: Predictions, bootstrap: Bootstrap) -> dict[str, Estimate]:
-    """Estimate the scores that are means over rows: Brier, log loss and accuracy."""
+def log_losses(predictions: Predictions) -> Floats:
+    """Give each row's log loss, which is infinite where its outcome was ruled out."""
+    with np.errstate(divide="ignore"):
+        return -np.log(predictions.probabilities[np.arange(len(predictions)), predictions.outcomes])
+
+
+def proper_scores(
+    repeats: Sequence[Predictions], bootstrap: Bootstrap
+) -> tuple[dict[str, Estimate], dict[str, Floats]]:
+    """Give the Brier score and log loss, and their resamples, over forecasts of the same rows."""
+    weights, estimates, resampled = repeats[0].row_weights, {}, {}
+    for name, score in (("brier", squared_errors), ("log_loss", log_losses)):
+        losses = np.mean([score(each) for each in repeats], axis=0)
+        estimates[name] = UNDEFINED._replace(value=np.inf)
+        if np.isfinite(losses).all():
+            resampled[name] = bootstrap.means(losses, weights)
+            mean = float(weights @ losses) / len(weights)
+            estimates[name] = bootstrap.positive(mean, resampled[name])
+    return estimates, resampled
+
+
+def accuracy(predictions: Predictions, bootstrap: Bootstrap) -> Estimate:
+    """Estimate how often the likeliest class is right."""
     weights = predictions.row_weights
-    right = predictions.probabilities.argmax(axis=1) == predictions.outcomes
-
-    def mean(values: Floats) -> tuple[float, Floats]:
-        return float(weights @ values) / len(weights), bootstrap.means(values, weights)
-
-    given = predictions.probabilities[np.arange(len(predictions)), predictions.outcomes]
-    certain_and_wrong = UNDEFINED._replace(value=np.inf)
-    return {
-        "brier": bootstrap.positive(*mean(squared_errors(predictions))),
-        "log_loss": bootstrap.positive(*mean(-np.log(given))) if given.all() else certain_and_wrong,
-        "accuracy": bootstrap.share(*mean(right.astype(float))),
-    }
+    right = (predictions.probabilities.argmax(axis=1) == predictions.outcomes).astype(float)
+    return bootstrap.share(float(weights @ right) / len(weights), bootstrap.means(right, weights))
 
 
 def uncertainty(rate: Estimate) -> Estimate:

@@ -1,8 +1,8 @@
 """The rule that picks the winner.
 
-The lowest calibration error is no rule, since a constant has it. So calibration is a gate, and the
-Brier score, which is proper, orders those on each side of it. The gate is dropped only where it
-would let through nothing but candidates that know nothing.
+The lowest calibration error is no rule, since a constant has it. So calibration is a gate, and a
+proper score orders those on each side of it. The gate is dropped only where it would let through
+nothing but candidates that know nothing.
 """
 
 from collections.abc import Mapping
@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from scipy.special import stdtrit
 
 from calibrant.evaluation.assessment import Assessment
+from calibrant.evaluation.summary import Score
 
 
 @dataclass(frozen=True)
@@ -20,28 +21,26 @@ class Choice:
     ranked: list[str]
     tied: list[str]
     """These follow the winner, down to the last one that it does not clearly beat."""
+    score: Score
 
 
 def choose(assessments: Mapping[str, Assessment]) -> Choice:
     """Rank assessments of the same rows, and find the ties by a paired bootstrap."""
     useful = [each for each in assessments.values() if each.informative]
     gated = not useful or any(each.calibrated for each in useful)
-
-    def barred(name: str) -> bool:
-        return gated and not assessments[name].calibrated
-
-    ranked = sorted(assessments, key=lambda name: (barred(name), assessments[name]["brier"]))
-    best = assessments[ranked[0]]
-    last_tie = max(
-        place
-        for place, name in enumerate(ranked)
-        if barred(name) == barred(ranked[0]) and not is_ahead(best, assessments[name])
-    )
-    return Choice(ranked, ranked[1 : last_tie + 1])
+    passing = {name: each for name, each in assessments.items() if each.calibrated or not gated}
+    passing = passing or dict(assessments)
+    # A rare outcome's Brier score hangs on the few rows of highest risk, and so rewards luck.
+    by_log_loss = all(each.is_rare and "log_loss" in each.resampled for each in passing.values())
+    score: Score = "log_loss" if by_log_loss else "brier"
+    ranked = sorted(assessments, key=lambda name: (name not in passing, assessments[name][score]))
+    best, rivals = assessments[ranked[0]], enumerate(ranked[: len(passing)])
+    last_tie = max(at for at, name in rivals if not is_ahead(best, assessments[name], score=score))
+    return Choice(ranked, ranked[1 : last_tie + 1], score)
 
 
-def is_ahead(first: Assessment, second: Assessment, among: int = 1) -> bool:
-    """Say whether the first has the lower Brier score at 95%, allowing for that many tries."""
-    error = (first.resampled_brier - second.resampled_brier).std()
+def is_ahead(first: Assessment, second: Assessment, among: int = 1, score: Score = "brier") -> bool:
+    """Say whether the first has the lower score at 95%, allowing for that many tries."""
+    error = (first.resampled[score] - second.resampled[score]).std()
     critical = stdtrit(first.degrees_of_freedom, 1 - 0.025 / among)
-    return bool(second["brier"] - first["brier"] > critical * error + 1e-12)
+    return bool(second[score] - first[score] > critical * error + 1e-12)

@@ -1,11 +1,14 @@
 """A comparison's result, as the terminal, JSON and MLflow show it. Its keys are public."""
 
 import math
+from typing import Literal
 
 from pydantic import Field
 
 from calibrant.evaluation.verdict import Verdict
 from calibrant.results import Result
+
+Score = Literal["brier", "log_loss"]
 
 
 class CandidateSummary(Result):
@@ -80,6 +83,7 @@ class Summary(Result):
     """This is what every comparison finds, and all that an audit gives."""
 
     winner: str
+    ranked_by: Score = "brier"
     tied: list[str]
     simplest: str | None = None
     tolerance: float | None = None

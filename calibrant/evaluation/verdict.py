@@ -48,14 +48,20 @@ def forecasts_of(predictions: Predictions, classes: Sequence[str]) -> dict[str, 
 
 
 def judge(
-    forecasts: Mapping[str, Forecast], among: int = 1, blocks: Ints | None = None
+    forecasts: Mapping[str, Forecast],
+    among: int = 1,
+    blocks: Ints | None = None,
+    out_of_fold: bool = False,
 ) -> Judgement:
     """Judge forecasts of the same rows: one that is miscalibrated decides, and all must pass.
 
     False alarms are shared ``among`` that many judgements (Bonferroni).
     """
     false_alarms = FALSE_ALARMS / among / len(forecasts)
-    errors = {name: odds_error(each, false_alarms, blocks) for name, each in forecasts.items()}
+    errors = {
+        name: odds_error(each, false_alarms, blocks, out_of_fold)
+        for name, each in forecasts.items()
+    }
     event = max(errors, key=lambda name: errors[name].low)
     if errors[event].low <= MATTERS:
         event = max(errors, key=lambda name: errors[name].high)

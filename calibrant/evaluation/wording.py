@@ -8,9 +8,9 @@ from scipy.special import logit, rel_entr
 from calibrant.errors import counted
 from calibrant.evaluation.assessment import Assessment
 from calibrant.evaluation.candidates import Candidate, Contender
-from calibrant.evaluation.curves import RARE
 from calibrant.evaluation.odds import LARGEST_FACTOR
 from calibrant.evaluation.selection import is_ahead
+from calibrant.evaluation.summary import Score
 from calibrant.evaluation.verdict import MATTERS, SMALL, TOP_LABEL, Judgement
 from calibrant.formatting import factor, joined, percent, points, significant
 
@@ -62,11 +62,12 @@ def name_event(event: str) -> str:
     return "its likeliest class" if event == TOP_LABEL else repr(event)
 
 
-def describe_order(passes: Sequence[bool]) -> str:
+def describe_order(passes: Sequence[bool], score: Score) -> str:
     """Say how a leaderboard is ordered, given whether each line passes the gate."""
+    opening = f"The order is by {'Brier score' if score == 'brier' else 'log loss'}"
     if list(passes) == sorted(passes, reverse=True):
-        return "The order is by Brier score, with the miscalibrated last."
-    return "The order is by Brier score alone, since only miscalibrated ones beat the base rate."
+        return f"{opening}, with the miscalibrated last."
+    return f"{opening} alone, since only miscalibrated ones beat the base rate."
 
 
 def describe_margins(tolerance: float | None) -> str:
@@ -81,7 +82,7 @@ def describe_margins(tolerance: float | None) -> str:
 def _bound(assessment: Assessment) -> str:
     """Give the most that the error can be: as a ratio for a rare outcome, or else in points."""
     found = assessment.judgement
-    if not _is_rare(assessment) or found.tolerance is not None:
+    if not assessment.is_rare or found.tolerance is not None:
         return f"{points(assessment.estimates['calibration_error'].high)} on average"
     return _as_factor(found)
 
@@ -89,10 +90,6 @@ def _bound(assessment: Assessment) -> str:
 def _as_factor(found: Judgement) -> str:
     most = found.error.factors[1]
     return f"a factor of {factor(most)}{' or more' * (most >= LARGEST_FACTOR)}"
-
-
-def _is_rare(assessment: Assessment) -> bool:
-    return assessment.predictions.is_binary and assessment.base_rate < RARE
 
 
 def _events_needed(assessment: Assessment) -> str:
@@ -137,7 +134,7 @@ def _faults(assessment: Assessment) -> Iterator[str]:
 def _level(assessment: Assessment) -> str:
     ratio, low, high = assessment.estimates["observed_expected"]
     way = "too low" if ratio > 1 else "too high"
-    if not _is_rare(assessment):
+    if not assessment.is_rare:
         said, seen = percent(assessment.predicted_rate), percent(assessment.base_rate)
         return f"it is {way} overall, saying {said} where {seen} happens"
     if not ratio:

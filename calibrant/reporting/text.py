@@ -12,14 +12,15 @@ from calibrant.formatting import factor, in_points, number, p_value, percent, si
 
 def leaderboard_rows(summary: Summary) -> list[list[str]]:
     """Give a heading, and then a row for each candidate."""
-    return [["#", "Candidate", "Verdict", "Odds off", "Points off", "Brier", "AUC"]] + [
+    score = summary.ranked_by.replace("_", " ").capitalize()
+    return [["#", "Candidate", "Verdict", "Odds off", "Points off", score, "AUC"]] + [
         [
             f"{each.rank or ''}{'=' * (each.name in summary.tied)}",
             each.name,
             each.verdict,
             odds_range((each["odds_error_low"], each["odds_error_high"])),
             points_range(each["calibration_error_low"], each["calibration_error_high"]),
-            significant(each["brier"]),
+            significant(each[summary.ranked_by]),
             number(each["roc_auc"], 3),
         ]
         for each in filter(None, [*summary.candidates, summary.training])
@@ -29,10 +30,10 @@ def leaderboard_rows(summary: Summary) -> list[list[str]]:
 def leaderboard_key(summary: Summary) -> str:
     """Explain the leaderboard's order and columns."""
     passes = [each.calibrated for each in summary.candidates]
-    order = f"{describe_order(passes)} = marks a tie with the winner. " if passes[1:] else ""
+    order = f"{describe_order(passes, summary.ranked_by)} = marks a tie with the winner. "
     return (
-        f"{order}The ranges say how far off each may be, as a factor on the odds and in "
-        f"percentage points. {describe_margins(summary.tolerance)}"
+        f"{order * (len(passes) > 1)}The ranges say how far off each may be, as a factor on "
+        f"the odds and in percentage points. {describe_margins(summary.tolerance)}"
     )
 
 

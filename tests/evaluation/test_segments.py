@@ -1,6 +1,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit, logit, softmax
 
@@ -67,3 +68,11 @@ def test_rows_that_are_off_for_several_classes_are_named_once():
     frame[["p_a", "p_b", "p_c"]] = softmax(logits, axis=1)
     (segment,) = audited(frame, columns=["p_a", "p_b", "p_c"]).segments
     assert (segment.columns, segment.event) == (["income"], "a")
+
+
+def test_an_error_of_nearly_all_rows_is_no_segment():
+    rng = np.random.default_rng(0)
+    p, debt = rng.uniform(0.2, 0.6, 10_000), rng.random(10_000) < 0.08
+    outcomes = rng.random(10_000) < np.where(debt, p, 0.6 * p)
+    found = audited(pd.DataFrame({"p": p, "debt": debt, "y": outcomes}))
+    assert not found.winner.assessment.calibrated and found.segments == []

@@ -1,8 +1,10 @@
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 
 from calibrant import audit
-from samples import compared, loans
+from calibrant.reporting.text import leaderboard_key, leaderboard_rows
+from samples import audited, compared, loans
 
 RNG = np.random.default_rng(0)
 MAIN, REST = RNG.normal(size=(2, 5000))
@@ -59,3 +61,18 @@ def test_the_simplest_of_the_tied_is_named():
     )
     assert len(found.tied) > 1 and found.simplest == "logistic+raw"
     assert "The simplest of them all is logistic+raw." in found.reason
+
+
+def test_a_rare_outcome_is_ranked_by_log_loss_unless_that_is_infinite():
+    truth = expit(MAIN - 4)
+    outcomes = (np.random.default_rng(1).random(5000) < truth).astype(int)
+    lucky = expit(MAIN - 4 + 0.3 * REST)
+    lucky[np.argsort(truth * outcomes)[-4:]] = 0.7
+    summary = audited(pd.DataFrame({"y": outcomes, "p": truth, "q": lucky}), columns="pq").summary()
+    true, other = summary.candidates
+    assert (true.name, summary.ranked_by) == ("p", "log_loss")
+    assert other.calibrated and other["brier"] < true["brier"]
+    assert "Log loss" in leaderboard_rows(summary)[0] and "by log loss" in leaderboard_key(summary)
+
+    rounded = pd.DataFrame({"y": outcomes, "p": truth.round(2), "q": truth.round(1)})
+    assert audited(rounded, columns="pq").ranked_by == "brier"

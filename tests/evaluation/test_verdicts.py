@@ -146,3 +146,19 @@ def test_a_tolerance_that_is_set_today_survives_storing():
     Path("config.yaml").write_text(config_text(config, with_defaults=True))
     assert make_config("config.yaml").evaluation.tolerance == 0.005
     assert pickle.loads(pickle.dumps(config)).evaluation.tolerance == 0.005
+
+
+def test_waves_that_only_cross_fitting_makes_are_no_miscalibration():
+    """Each of four groups gets its mean outcome in the other folds, which is as good as true."""
+    faulted = []
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        group, fold = rng.integers(4, size=2000), rng.integers(5, size=2000)
+        y = (rng.random(2000) < 0.2 + 0.2 * group).astype(int)
+        events, rows = (np.bincount(5 * group + fold, w).reshape(4, 5) for w in (y, None))
+        others = (events.sum(1, keepdims=True) - events) / (rows.sum(1, keepdims=True) - rows)
+        p = others[group, fold]
+        forecasts = forecasts_of(Predictions(y, np.column_stack([1 - p, p])), "01")
+        faulted.append([judge(forecasts, out_of_fold=o).error.low > 0 for o in (False, True)])
+    naive, allowed_for = np.sum(faulted, axis=0)
+    assert allowed_for <= 2 < 5 < naive

@@ -58,9 +58,9 @@ def test_a_model_trained_on_thinned_rows_is_told_from_one_that_knows_nothing():
 def test_what_is_said_of_calibration_agrees_with_the_verdicts_of_four_classes():
     frame = pd.read_csv(public_file("hpc_data.csv")).rename(columns={"class": "default"})
     found = compared(frame, {"data.id": None, "calibrators": ["raw", "platt"]})
-    assert set(found.leaderboard()["verdict"]) == {"miscalibrated"}
-    assert "Calibration did not mend logistic." in found.reason
-    assert "where it says 2.6% for 'L', 0.29% happens" in found.reason
+    assert found.leaderboard()["verdict"].tolist() == ["inconclusive", "miscalibrated"]
+    assert "Calibration helped logistic." in found.reason
+    assert "on the odds of 'L'. About 770 rows of 'L' would settle it" in found.reason
 
 
 @pytest.mark.parametrize(
@@ -113,10 +113,11 @@ def check_the_leaderboard(summary):
             "miscalibrated" if low >= 1.1 else "calibrated" if high <= 1.25 else "inconclusive"
         )
         assert (each.verdict, each.calibrated) == (verdict, verdict != "miscalibrated")
-    gated = [(not each.calibrated, each["brier"]) for each in lines]
-    scores = [each["brier"] for each in lines]
+    scores = [each[summary.ranked_by] for each in lines]
+    gated = [(not each.calibrated, score) for each, score in zip(lines, scores, strict=True)]
     key = leaderboard_key(summary)
-    assert scores == sorted(scores) if "Brier score alone" in key else gated == sorted(gated)
+    assert ("log loss" in key) == (summary.ranked_by == "log_loss" and len(lines) > 1)
+    assert scores == sorted(scores) if " alone, since" in key else gated == sorted(gated)
     assert summary.tied == [each.name for each in lines[1 : len(summary.tied) + 1]]
 
 
