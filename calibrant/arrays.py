@@ -9,6 +9,9 @@ Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 
+SUM_ROUNDING = 0.02
+"""Logged probabilities may have been rounded, so a row's sum may miss 1 by this much."""
+
 
 def sample_rows(rows: int, most: int, seed: int = 0) -> Ints:
     """Give the positions of a random sample, in random order, so that any prefix is one too."""

@@ -9,13 +9,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from calibrant.api.findings import Findings, Reported
-from calibrant.arrays import Flags, Floats, Ints, complete
+from calibrant.arrays import SUM_ROUNDING, Flags, Floats, Ints, complete
 from calibrant.config import Config, DataConfig
 from calibrant.data.cells import cell_text
 from calibrant.data.frames import to_pandas
 from calibrant.data.notation import Notation
 from calibrant.data.numbers import read_numbers
-from calibrant.data.target import NO_OUTCOME, Target, find_target
+from calibrant.data.target import NO_OUTCOME, Target, find_target, probability_columns
 from calibrant.errors import InputError, listing
 from calibrant.evaluation.auditing import evaluate, probability_rules
 from calibrant.evaluation.predictions import Predictions
@@ -60,8 +60,8 @@ def audit(
 
     ``probabilities`` are ``(rows,)`` for the positive class, or ``(rows, classes)`` as
     ``predict_proba`` gives them. A dict or frame of several is compared. ``classes`` is their
-    order, such as a model's ``classes_``, and by default sorted. ``positive`` is by default the
-    second of two. Rows of one group may err together.
+    order, such as a model's ``classes_``, and by default sorted, unless a frame's columns are named
+    after them. ``positive`` is by default the second of two. Rows of one group may err together.
 
     >>> audit([1, 0, 0, 1], [0.9, 0.2, 0.4, 0.7]).metrics["brier"]
     0.075...
@@ -73,7 +73,7 @@ def audit(
     target = _target(labels, [] if classes is None else order, positive)
     rows = _Rows.of(target.read(labels, _NOTATION)[0], weights, groups)
     forecasts = {
-        name: rows.beside(name, _in_class_order(name, to_pandas(given), order, positive, target))
+        name: rows.beside(name, _outputs(name, to_pandas(given), order, positive, target))
         for name, given in _by_name(to_pandas(probabilities), order, positive).items()
     }
     found = evaluate(forecasts, target, Config())
@@ -145,39 +145,46 @@ def _refuse(name: str, cells: ArrayLike, wrong: Flags, wanted: str) -> None:
         raise InputError(f"In row {row + 1}, {name!r} has {found}, but must hold {wanted}.")
 
 
-def _in_class_order(
+def _outputs(
     name: str, given: Any, order: list[Any], positive: object, target: Target
 ) -> np.ndarray:
     """Give the positive class's column, or one column for each class in the target's order."""
-    matrix = np.asarray(given)
+    named = _class_columns(given, order)
+    matrix = np.asarray(given) if named is None else named
     if matrix.ndim == 2 and matrix.shape[1] == len(order) and positive in order:
-        names = list(getattr(given, "columns", []))
-        return matrix[:, [_position(positive, names, order)]]
+        return matrix[:, [order.index(positive)]]
     if len(target.classes) == 2 and matrix.squeeze().ndim < 2:
         return matrix.reshape(-1, 1)
-    # A frame's own names decide where they are the classes.
-    for names in (getattr(given, "columns", []), order):
-        codes, _ = target.read(pd.Series(list(names), dtype=object), _NOTATION)
-        if sorted(codes) == list(range(len(target.classes))) and matrix.shape[1:] == codes.shape:
-            return matrix[:, np.argsort(codes)]
+    codes, _ = target.read(pd.Series(order, dtype=object), _NOTATION)
+    if sorted(codes) == list(range(len(target.classes))) and matrix.shape[1:] == codes.shape:
+        return matrix[:, np.argsort(codes)]
     raise InputError(
         f"The classes are {listing(target.classes)}, but {name!r} has the shape {matrix.shape}. "
         "Give a column for each class and list them all in classes, or name the positive one."
     )
 
 
-def _position(positive: object, names: list[Any], order: list[Any]) -> int:
-    """Find the positive class's column: by name if a frame's columns are the classes."""
-    texts = list(map(cell_text, names))
-    named = sorted(texts) == sorted(map(cell_text, order))
-    return texts.index(cell_text(positive)) if named else order.index(positive)
+def _class_columns(given: Any, order: list[Any]) -> np.ndarray | None:
+    """Put a frame's columns in the classes' order, if each one's name ends in a class's."""
+    if not isinstance(given, pd.DataFrame) or isinstance(given.columns, pd.RangeIndex):
+        return None
+    names = list(map(cell_text, given.columns))
+    try:
+        found = probability_columns(names, Target("outcome", tuple(map(cell_text, order)), ()))
+    except InputError:
+        return None
+    return given.to_numpy()[:, list(map(names.index, found))]
 
 
-def _by_name(probabilities: Any, classes: list[Any], positive: object) -> dict[str, Any]:
+def _by_name(probabilities: Any, order: list[Any], positive: object) -> dict[str, Any]:
     """Name each forecast. A frame holds several, unless it has one column a class."""
-    several = isinstance(probabilities, pd.DataFrame) and (
-        positive is not None or probabilities.shape[1] != len(classes)
-    )
-    if several or isinstance(probabilities, Mapping):
+    if isinstance(probabilities, pd.DataFrame):
+        named = _class_columns(probabilities, order)
+        # Two models' columns may end in 0 and 1 too, but do not add up to 1.
+        sums = np.zeros(1) if named is None else _numbers(named).reshape(named.shape).sum(axis=1)
+        positional = positive is None and probabilities.shape[1] == len(order)
+        if positional or not (np.abs(sums - 1) > SUM_ROUNDING).any():
+            return {"probability": probabilities}
+    if isinstance(probabilities, Mapping | pd.DataFrame):
         return {str(name): given for name, given in probabilities.items()}
     return {str(getattr(probabilities, "name", None) or "probability"): probabilities}

@@ -22,7 +22,7 @@ from calibrant.data.table import Table
 from calibrant.data.target import Target
 from calibrant.errors import InputError, counted, listing
 from calibrant.models.adoption.classes import class_named
-from calibrant.models.libraries import is_a, steps_of
+from calibrant.models.libraries import has_classes, is_a, steps_of
 
 _TRAINED = ("sklearn.FrozenEstimator", "calibrant.Model", "lightgbm.Booster", "xgboost.Booster")
 
@@ -70,9 +70,7 @@ def refitted(described: Mapping[str, Any], objects: Mapping[str, Any]) -> list[s
         f"{name} was fitted already, and is fitted anew. To calibrate it as it is, wrap it in "
         "sklearn.frozen.FrozenEstimator."
         for name, model in objects.items()
-        if "trained" not in described[name]
-        and not isinstance(model, type)
-        and len(getattr(model, "classes_", ()))
+        if "trained" not in described[name] and has_classes(model)
     ]
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from calibrant.arrays import Flags, Floats, Ints, complete
+from calibrant.arrays import SUM_ROUNDING, Flags, Floats, Ints, complete
 from calibrant.config import Config
 from calibrant.data import roles
 from calibrant.data.base_rate import describe_base_rate, weights_at
@@ -19,8 +19,6 @@ from calibrant.evaluation.candidates import Contender
 from calibrant.evaluation.comparison import Comparison, compare
 from calibrant.evaluation.predictions import Predictions
 from calibrant.models.model import CalibratedModel
-
-_ROUNDING = 0.02
 
 
 def audit_table(
@@ -109,7 +107,7 @@ def probability_rules(matrix: Floats) -> Iterator[tuple[int, Flags, str]]:
         yield column, ~((numbers >= 0) & (numbers <= 1)), wanted
     if matrix.shape[1] > 1:
         wanted = "a probability that makes 1 with those of the other classes"
-        yield 0, np.abs(matrix.sum(axis=1) - 1) > _ROUNDING, wanted
+        yield 0, np.abs(matrix.sum(axis=1) - 1) > SUM_ROUNDING, wanted
 
 
 def _read_probabilities(table: Table, columns: Sequence[str]) -> Floats:

@@ -4,10 +4,11 @@ An estimator is fitted on numbered classes and features, which its user should n
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from calibrant.arrays import Ints
 from calibrant.data.cells import cell_text
@@ -20,6 +21,8 @@ from calibrant.models.libraries import booster_of
 CATEGORICAL = ("categorical_features", "categorical_feature", "cat_features")
 """Each of these lists the columns that are categories, for scikit-learn, LightGBM or CatBoost."""
 _WEIGHTS, _SHARES = ("class_weight", "class_weights"), ("priors", "class_prior")
+_OF_CLASSES = (*_WEIGHTS, *_SHARES, "sampling_strategy")
+_GRIDS = ("param_grid", "param_distributions")
 _INTERACTIONS = ("interaction_cst", "interaction_constraints")
 _LIBRARY_DEFAULTS: dict[str | None, dict[str, Any]] = {
     "lightgbm": {"verbose": -1},
@@ -57,10 +60,25 @@ def unset_defaults(estimator: Any, seed: int) -> dict[str, Any]:
     }
 
 
-def names_in(value: Any) -> list[str]:
-    """Give the names in a list of columns, and none for positions or a word such as "auto"."""
-    listed = isinstance(value, list | tuple | set)
-    return [each for each in value if isinstance(each, str)] if listed else []
+def is_listed(value: Any) -> bool:
+    """Tell a list of columns from a word such as "auto"."""
+    return isinstance(value, list | tuple | set | np.ndarray | pd.Index)
+
+
+def listed_columns(value: Iterable[Any], dataset: Dataset, setting: str) -> list[int]:
+    """Find the columns that a setting lists: by name or, if none is left out, by position."""
+    listed = np.array(list(value), object).tolist()
+    if all(isinstance(each, str) for each in listed):
+        return [dataset.feature_named(name, setting) for name in listed]
+    if absent := [each.name for each in dataset.profile if each.role == "left out"]:
+        raise InputError(
+            f"{setting} lists columns by position, but Calibrant leaves out {listing(absent)}. "
+            "List them by name."
+        )
+    try:
+        return np.arange(len(dataset.schema.columns))[listed].tolist()
+    except IndexError:
+        raise InputError(f"{setting} must list some of {listing(dataset.schema.names)}.") from None
 
 
 def with_numbers(estimator: Any, dataset: Dataset, columns: Ints, place: str) -> Any:
@@ -68,13 +86,38 @@ def with_numbers(estimator: Any, dataset: Dataset, columns: Ints, place: str) ->
     numbered: dict[str, Any] = {}
     for key, value in estimator.get_params().items():
         last, setting = key.rpartition("__")[2], f"{place}.{key}"
-        if isinstance(value, Mapping) and last in (*_WEIGHTS, *_SHARES, "sampling_strategy"):
+        if last in _OF_CLASSES and isinstance(value, Mapping):
             numbered[key] = _by_class(last, value, dataset.target, setting)
-        elif key in _INTERACTIONS and isinstance(value, list) and any(map(names_in, value)):
-            groups = [[dataset.feature_named(name, setting) for name in each] for each in value]
+        elif last == "class_weights" and is_listed(value):
+            numbered[key] = _in_sorted_order(value, dataset.target, setting)
+        elif last in _GRIDS:
+            grids = [value] if isinstance(value, Mapping) else value
+            numbered[key] = [_grid(each, dataset.target, setting) for each in grids]
+        elif key in _INTERACTIONS and is_listed(value):
+            groups = [listed_columns(each, dataset, setting) for each in value]
             features = [np.flatnonzero(np.isin(columns, each)).tolist() for each in groups]
             numbered[key] = json.dumps(features) if booster_of(estimator) == "xgboost" else features
     return estimator.set_params(**numbered)
+
+
+def _grid(grid: Mapping[str, Any], target: Target, setting: str) -> dict[str, Any]:
+    """Number the classes in the values that one of scikit-learn's own searches tries."""
+    return dict(grid) | {
+        key: [
+            _by_class(last, each, target, setting) if isinstance(each, Mapping) else each
+            for each in values
+        ]
+        for key, values in grid.items()
+        if (last := key.rpartition("__")[2]) in _OF_CLASSES
+    }
+
+
+def _in_sorted_order(weights: Any, target: Target, setting: str) -> Any:
+    """CatBoost takes a list in the order of the sorted classes, which need not be ours."""
+    labels = [label for label, _ in target.labels]
+    if len(labels) != len(weights):
+        raise InputError(f"{setting} needs a weight for each of {listing(labels)}.")
+    return _by_class("class_weights", dict(zip(labels, weights, strict=True)), target, setting)
 
 
 def _by_class(key: str, given: Mapping[Any, Any], target: Target, setting: str) -> Any:

@@ -20,6 +20,12 @@ def booster_of(estimator: Any) -> str | None:
     return next((name for name in map(_library, kind.__mro__) if name in BOOSTERS), None)
 
 
+def has_classes(estimator: Any) -> bool:
+    """Tell whether a classifier is fitted. CatBoost has ``classes_`` before that, too."""
+    classes = getattr(estimator, "classes_", None)
+    return not isinstance(estimator, type) and classes is not None and len(classes) > 1
+
+
 def steps_of(estimator: Any) -> list[Any]:
     """List the steps that a row passes through when a fitted estimator scores it.
 

@@ -36,7 +36,13 @@ from calibrant.models.estimators import (
     import_classifier,
     path_of,
 )
-from calibrant.models.hyperparameters import CATEGORICAL, names_in, unset_defaults, with_numbers
+from calibrant.models.hyperparameters import (
+    CATEGORICAL,
+    is_listed,
+    listed_columns,
+    unset_defaults,
+    with_numbers,
+)
 from calibrant.models.libraries import booster_of, weight_argument
 from calibrant.models.monotone import HYPERPARAMETERS, constraint_of, directions_of
 from calibrant.models.recipes import RECIPES, Recipe, recipe_for
@@ -83,7 +89,7 @@ class Plan:
         given = {
             key: clone(value, safe=False)
             for key, value in self.hyperparameters.items()
-            if key not in HYPERPARAMETERS and not (key in CATEGORICAL and names_in(value))
+            if key not in HYPERPARAMETERS and not (key in CATEGORICAL and is_listed(value))
         } | chosen
         nested = {key: given.pop(key) for key in list(given) if "__" in key}
         estimator = self.kind(**given).set_params(**nested)
@@ -241,9 +247,10 @@ def _single_plans(
 def _categories_of(plan: Plan, dataset: Dataset) -> list[int]:
     """Find the columns that a model's own settings or encoders take as categories."""
     named = [
-        dataset.feature_named(name, f"models.{plan.name}.{key}")
+        at
         for key in CATEGORICAL
-        for name in names_in(plan.hyperparameters.get(key))
+        if is_listed(value := plan.hyperparameters.get(key))
+        for at in listed_columns(value, dataset, f"models.{plan.name}.{key}")
     ]
     encoded = encoded_columns(plan.estimator()) if plan.is_pipeline else []
     return named + [at for at, name in enumerate(dataset.schema.names) if name in encoded]

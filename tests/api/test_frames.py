@@ -44,6 +44,16 @@ def test_an_audit_finds_each_class_by_its_columns_name(convert):
     assert audit(["yes", "no"], {"m": two}).metrics["brier"] == pytest.approx(0.025)
 
 
+def test_an_audit_tells_a_column_for_each_class_from_a_column_for_each_model():
+    table = pd.DataFrame({"probability_yes": [0.9, 0.2], "probability_no": [0.1, 0.8]})
+    found = audit(["yes", "no"], table)
+    assert len(found.leaderboard) == 1 and found.metrics["brier"] == pytest.approx(0.025)
+    models = pd.DataFrame({"model_0": [0.6, 0.5], "model_1": [0.9, 0.2]})
+    assert set(audit([1, 0], models).leaderboard["name"]) == {"model_0", "model_1"}
+    unnamed = pd.DataFrame(np.eye(3) / 2 + 1 / 6)
+    assert audit([2, 0, 1], unnamed, classes=[2, 0, 1]).metrics["accuracy"] == 1
+
+
 def test_an_explanation_holds_the_rows_own_cells():
     frame = X.assign(
         grade=pd.Categorical(np.resize([10, 20, 30], len(X))),

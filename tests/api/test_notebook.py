@@ -7,13 +7,14 @@ import mlflow.pyfunc
 import numpy as np
 import pandas as pd
 import pytest
+from catboost import CatBoostClassifier
 from matplotlib.figure import Figure
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 from sklearn.inspection import permutation_importance
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import get_scorer, log_loss, roc_auc_score
-from sklearn.model_selection import cross_val_predict
+from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
@@ -53,6 +54,26 @@ def test_a_search_takes_estimators_and_leaves_them_unfitted():
     assert names == {"LGBMClassifier", "LogisticRegression", "tree", "mine"}
     assert found.leaderboard_["roc_auc"][2] > 0.7
     assert not any(hasattr(each, "classes_") for each in given)
+
+
+@pytest.mark.parametrize(
+    "heavy",
+    [
+        CatBoostClassifier(30, depth=2, class_weights=[9, 1]),
+        CatBoostClassifier(30, depth=2, class_weights={"good": 1, "bad": 9}),
+        GridSearchCV(LogisticRegression(), {"class_weight": [{"bad": 9}]}, cv=2),
+    ],
+)
+def test_an_estimators_weights_go_to_the_classes_that_they_would_go_to_without_us(heavy):
+    found = searched([heavy], ["raw"], {"data.positive": "bad"}, y=WORDS)
+    assert found.predict_proba(X)[:, 0].mean() > 0.6 > (WORDS == "bad").mean()
+
+
+def test_categories_by_position_are_the_frames_own_columns():
+    given = [CatBoostClassifier(5, depth=2, cat_features=[2, 3, 4])]
+    assert searched(given).best_model_._model.schema.columns[4].levels == ("10", "20", "30")
+    with pytest.raises(InputError, match="by position, but Calibrant leaves out 'id'"):
+        searched(given, X=FRAME.drop(columns="default"))
 
 
 @pytest.mark.parametrize("name", ["lightgbm", "catboost", "forest"])

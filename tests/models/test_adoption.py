@@ -327,6 +327,7 @@ def test_what_is_no_classifier_or_lacks_a_column_is_refused():
         ("b.json", "no model of XGBoost or CatBoost"),
         ("c.json", "cannot be loaded as a xgboost classifier"),
         (LogisticRegression(), "holds no fitted classifier"),
+        (CatBoostClassifier(), "holds no fitted classifier"),
         (fitted("lightgbm"), "needs the columns 'grade', which rows.csv lacks"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from calibrant.arrays import modelled_classes
+from calibrant.arrays import SUM_ROUNDING, modelled_classes
 from calibrant.config import Config, ModelConfig
 from calibrant.data.dataset import Dataset
 from calibrant.data.schema import Column
@@ -32,8 +32,6 @@ from calibrant.models.inheritance import seen_in_training
 from calibrant.models.model import CalibratedModel
 from calibrant.models.scorers import Scorer, Scores, Wrapped
 from calibrant.models.scorers.estimator import in_our_classes
-
-_ROUNDING = 0.02
 
 
 class Adopted(NamedTuple):
@@ -95,9 +93,8 @@ def _adopt(name: str, model: Any, settings: ModelConfig, dataset: Dataset) -> Ad
         return Adopted(_logged(name, settings, dataset), [])
     if isinstance(model, CalibratedModel):
         return _stored(model, dataset, origin)
-    return Adopted(
-        *Match(model, dataset, origin).scorer(settings.classes, f"models.{name}.classes")
-    )
+    setting = f"models.{name}.classes or --class"
+    return Adopted(*Match(model, dataset, origin).scorer(settings.classes, setting))
 
 
 def _logged(name: str, settings: ModelConfig, dataset: Dataset) -> Scores:
@@ -109,7 +106,7 @@ def _logged(name: str, settings: ModelConfig, dataset: Dataset) -> Scores:
         raise InputError(f"Give one column of scores, that of the class {target.classes[1]!r}.")
     positions = np.array([dataset.schema.names.index(each) for each in names])
     scores = dataset.values[:, positions]
-    if len(names) > 1 and (wrong := np.abs(scores.sum(axis=1) - 1) > _ROUNDING).any():
+    if len(names) > 1 and (wrong := np.abs(scores.sum(axis=1) - 1) > SUM_ROUNDING).any():
         raise InputError(f"{listing(names)} do not add up to 1 in {counted(wrong.sum(), 'row')}.")
     if contradicted(scores, dataset):
         raise InputError(

@@ -8,7 +8,7 @@ from typing import Any
 from calibrant.data.files import check_file
 from calibrant.errors import InputError
 from calibrant.models.estimators import read_estimator
-from calibrant.models.libraries import is_a
+from calibrant.models.libraries import has_classes, is_a
 
 _HEAD = 4096
 
@@ -62,15 +62,11 @@ def as_classifier(trained: Any, origin: str) -> Any:
         objective = trained.dump_model(1).get("objective", "custom").split()[0]
         if objective not in ("binary", "cross_entropy", "multiclass", "multiclassova"):
             raise InputError(f"{origin} gives no probabilities: its objective is {objective}.")
-    elif is_a(trained, "catboost.CatBoost") and not is_a(trained, "catboost.CatBoostClassifier"):
-        trained = (
-            import_module("catboost").to_classifier(trained.copy())
-            if len(trained.classes_)
-            else None
-        )
-    if not is_a(trained, "lightgbm.Booster", "calibrant.CalibratedModel") and not _is_fitted(
-        trained
-    ):
+        return trained
+    if type(trained).__name__ == "CatBoost" and has_classes(trained):
+        trained = import_module("catboost").to_classifier(trained.copy())
+    scores = hasattr(trained, "predict_proba") or hasattr(trained, "decision_function")
+    if not is_a(trained, "calibrant.CalibratedModel") and not (scores and has_classes(trained)):
         raise InputError(f"{origin} holds no fitted classifier.")
     return trained
 
@@ -83,8 +79,3 @@ def _around_xgboost(booster: Any, origin: str) -> Any:
     classifier = import_module("xgboost").XGBClassifier()
     classifier.load_model(booster.save_raw())
     return classifier
-
-
-def _is_fitted(estimator: Any) -> bool:
-    scores = hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")
-    return scores and len(getattr(estimator, "classes_", ())) > 1
