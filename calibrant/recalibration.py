@@ -45,7 +45,10 @@ def recalibration(trained: Any, configured: Configured) -> tuple[Config, Dataset
     config = make_config(config, {"data.drop": [*config.data.drop, *unused]})
     dataset = make_dataset(table, config, read_test_table(table, config), target)
     if events < EVENTS_FOR_A_SLOPE and config.calibrators == ["raw", "intercept"]:
-        note = f"The rarest class has {counted(events, 'row')}, so only an intercept is fitted."
+        note = (
+            f"The rarest class has {counted(events, 'row')}, so only an intercept is fitted "
+            "(calibrators decides)."
+        )
         dataset = replace(dataset, notes=(note, *dataset.notes))
     return config, dataset
 

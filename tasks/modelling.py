@@ -25,7 +25,8 @@ def train(plan: Plan, part: Part, setup: Setup) -> PartFit:
     if fit.scorer:
         trim_cache(setup.config)
         check_storable(fit.scorer)
-        say(f"Reused the finished fit of {plan.name}" if reused else f"Trained {plan.name}")
+        done = "Scored the rows with" if plan.trained else "Trained"
+        say(f"{'Reused the finished fit of' if reused else done} {plan.name}")
     return fit
 
 

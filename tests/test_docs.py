@@ -1,3 +1,5 @@
+"""Each example in the manual runs, and prints what the manual shows."""
+
 import re
 import shlex
 import subprocess
@@ -24,7 +26,8 @@ SAYS = {
     "promote": r"champion of loans is version \d",
     "rollback": r"champion of loans is version 1",
 }
-"""What each command must print, given the files below."""
+"""What each command must print, given the files below, where the page shows no output."""
+FIGURE = r"(-?\d+(?:[.,]\d+)*)"
 
 
 def blocks(page, language):
@@ -46,44 +49,63 @@ def write_the_files_that_the_docs_name():
     night.assign(p_old=p, p_new=p**0.5).to_csv("scored.csv", index=False)
 
 
-def check_shown_output(name, language, printed):
-    """A ``text`` block right after an example is its output, but for figures and what … hides."""
-    pattern = rf"^```{language}\n(?:(?!```).*\n)*```\n\n```text\n((?:(?!```).*\n)*)```"
-    shown = "".join(re.findall(pattern, PAGES[name].read_text(), re.MULTILINE))
-    for piece in re.split("…|\n", shown):
-        assert without_figures(piece) in without_figures(printed)
+def examples(page):
+    """Each example's language and code, and the ``text`` block right after it, if there is one."""
+    lines = r"((?:(?!```).*\n)*)```"
+    return re.findall(rf"^```(sh|python)\n{lines}(?:\n\n```text\n{lines})?", page.read_text(), re.M)
 
 
-def without_figures(text):
-    return re.sub(r"-?\d[\d.,]*", "0", " ".join(text.split()))
+def shows(piece, printed):
+    """Whether the words occur as they are, and each figure to a tenth or to its last digit."""
+    parts = re.split(FIGURE, " ".join(piece.split()))
+    pattern = FIGURE.join(map(re.escape, parts[::2]))
+    return any(
+        all(map(is_near, parts[1::2], found.groups()))
+        for found in re.finditer(f"(?={pattern})", " ".join(printed.split()))
+    )
 
 
-@pytest.mark.parametrize("name", having("sh"))
-def test_the_commands_do_what_the_page_says(name, calibrant, project):
-    """Those in ``console`` blocks start servers or install, and have tests of their own."""
+def is_near(shown, printed):
+    last_digit = 1.5 / 10 ** len(shown.partition(".")[2]) if "." in shown else 0
+    shown, printed = (float(each.replace(",", "")) for each in (shown, printed))
+    return printed == pytest.approx(shown, rel=0.1, abs=last_digit)
+
+
+def run_command(line, calibrant, shown):
+    program, command, *arguments = shlex.split(line, comments=True)
+    quick = [f"--set={key}={value}" for key, value in QUICK.items() if command == "run"]
+    done = calibrant(command, *arguments, *quick)
+    assert program == "calibrant" and done.code in (0, 3), (line, done.err)
+    assert shown or re.search(SAYS[command], " ".join(done.out.split())), (line, done.out)
+    for flag, path in pairwise(arguments):
+        if flag == "--output" and path.endswith(".csv"):
+            assert pd.read_csv(path)["probability_yes"].between(0, 1).sum() == 20
+        if flag == "--report":
+            assert "<h1>" in Path(path).read_text()
+    return done.out
+
+
+@pytest.mark.parametrize("name", sorted(set(having("sh", "python")) - {"running.md"}))
+def test_the_examples_print_what_the_page_shows(name, calibrant, project, capsys):
+    """They run in order. Those in ``console`` blocks start servers, and have tests of their own."""
     write_the_files_that_the_docs_name()
-    quick, printed = [f"--set={key}={value}" for key, value in QUICK.items()], ""
-    for line in "".join(blocks(PAGES[name], "sh")).splitlines():
-        program, command, *arguments = shlex.split(line, comments=True)
-        done = calibrant(command, *arguments, *quick * (command == "run"))
-        assert program == "calibrant" and done.code in (0, 3), (line, done.err)
-        assert re.search(SAYS[command], " ".join(done.out.split())), (line, done.out)
-        for flag, path in pairwise(arguments):
-            if flag == "--output" and path.endswith(".csv"):
-                assert pd.read_csv(path)["probability_yes"].between(0, 1).sum() == 20
-            if flag == "--report":
-                assert "<h1>" in Path(path).read_text()
-        printed += done.out
-    check_shown_output(name, "sh", printed)
+    names = {}
+    for language, code, shown in examples(PAGES[name]):
+        if language == "sh":
+            printed = "".join(run_command(line, calibrant, shown) for line in code.splitlines())
+        else:
+            exec(code, names)
+            printed = capsys.readouterr().out
+            assert shown or not printed, f"{name} does not show this output:\n{printed}"
+        for piece in re.split("…|\n", shown):  # An ellipsis stands for what is left out.
+            assert shows(piece, printed), f"{piece!r} is not in:\n{printed}"
 
 
-@pytest.mark.parametrize("name", sorted(set(having("python")) - {"running.md"}))
-def test_the_examples_print_what_the_page_shows(name, project, capsys):
-    write_the_files_that_the_docs_name()
-    exec("".join(blocks(PAGES[name], "python")), {})
-    printed = capsys.readouterr().out
-    assert printed
-    check_shown_output(name, "python", printed)
+def test_output_that_differs_from_a_pages_is_noticed():
+    printed = "a+raw is version 1. It is off by  4.31 points in 1,200 rows."
+    assert shows("off by 4.2 points in 1,200 rows", printed) and shows("version 1.", printed)
+    for wrong in ("off by 2.3 points", "version 2.", "off by 4.3 percent", "b+raw"):
+        assert not shows(wrong, printed)
 
 
 @pytest.mark.parametrize("name", having("yaml"))
@@ -105,5 +127,5 @@ def test_links_lead_somewhere(name):
         target = PAGES[name].parent / (path or name)
         assert target.exists()
         if anchor:
-            headings = re.findall(r"^#+ (.+)", target.read_text().replace("'", ""), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            headings = re.findall(r"^#+ (.+)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w-]", "", each.replace(" ", "-")) for each in headings]
