@@ -57,7 +57,8 @@ def calibrate(config: str | Config = DEFAULT_CONFIG.name) -> dict[str, Any]:
         explaining = here(explain_models, comparison, setup, pool, here)
         logged = here.run(log_candidates, run, comparison, candidates.failures, setup, here)
         summary = here.run(publish, run, comparison, logged, explaining.result(), setup, here)
-        return here.run(register_winner, run, summary, candidates.failures, config).document()
+        registered = here.run(register_winner, run, summary, candidates.failures, config.experiment)
+        return registered.document()
 
 
 @step("train")

@@ -146,10 +146,10 @@ def publish(
 
 @step("register")
 def register_winner(
-    run: Run, summary: LoggedSummary, failures: dict[str, str], config: Config
+    run: Run, summary: LoggedSummary, failures: dict[str, str], name: str
 ) -> RunSummary:
     """Register the winner, and show the leaderboard in Prefect."""
-    name, link = config.experiment, summary.mlflow_url
+    link = summary.mlflow_url
     version = registry.register(run.store, name, str(summary.candidates[0].run_id))
     is_champion = registry.aliases(run.store, name)[registry.CHAMPION] == version
     get_run_logger().info(f"{summary.reason} See {link}")

@@ -102,7 +102,7 @@ def log_summary(run: Run, summary: Summary, children: Mapping[str, str]) -> Logg
         "reason": summary.reason,
         DESCRIPTION: comparison_markdown(summary, ranking, report),
     }
-    run.log(winner.metrics, tags=tags)
+    run.log(winner.metrics | {"rank": None}, tags=tags)  # A search by rank finds only candidates.
     links = f"[Candidates, best first]({ranking}) · [Report]({report})"
     describe_latest(run, kind, f"{escaped(result)} ({winner.verdict}). {links} · {when}")
     candidates = [

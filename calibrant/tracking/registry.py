@@ -24,6 +24,10 @@ from calibrant.workspace.folders import locked
 CHAMPION, CHALLENGER = "champion", "challenger"
 _LAST_CHAMPION, _REPLACED = "calibrant.last_champion", "calibrant.replaced"
 _CHOSEN_IN = "calibrant.chosen_in"
+_HOW_TO_PROMOTE = (
+    "Calibrant scores with the version that has the alias `champion`, and checks it every night. "
+    "To promote another version, give it that alias."
+)
 _REGISTERED = re.compile(
     r"(?!models:/m-[0-9a-f]{32}$)"  # That is the id of a LoggedModel.
     r"(?:models:/)?(?P<name>[^/@:]+)(?:@(?P<alias>[\w-]+)|/(?P<version>\d+|latest))?"
@@ -157,7 +161,7 @@ def register(store: Store, name: str, run_id: str) -> str:
 def new_version(store: Store, name: str, run_id: str) -> str:
     """Register a run's model, with no alias, and give its version."""
     try:
-        store.client.create_registered_model(name)
+        store.client.create_registered_model(name, description=_HOW_TO_PROMOTE)
     except MlflowException as error:
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from calibrant.servers.processes import HOST, claim_port
+from calibrant.tracking.registry import aliases
 from calibrant.tracking.store import open_store
 from samples import loans
 from services import BIN, ask_prefect, fresh_environment, started, wait_for
@@ -45,7 +46,14 @@ def test_a_user_runs_a_deployment_picks_in_mlflow_and_gets_a_scheduled_night(
         subprocess.run([*run, *options], env=fresh_environment(), check=True, timeout=300)
 
         (link,) = ask_prefect(api, "artifacts", {"artifacts": {"key": {"any_": ["mlflow"]}}})
-        check_the_link_ranks_the_candidates(browser, re.search(r"\((.+)\)", link["data"])[1])
+        page = browser.new_page(viewport={"width": 1280, "height": 800})
+        page.context.set_default_timeout(180_000)
+        page = go_from_the_bare_address_to_the_candidates(page, f"http://{HOST}:{mlflow}")
+        assert page.url.startswith(re.search(r"\((.+)\)", link["data"])[1])
+        check_the_winner_leads_and_its_parent_links_back(page)
+        promote_in_the_registry(page, "2")
+        page.context.close()
+        wait_for(lambda: aliases(open_store(), "loans")["champion"] == "2")
 
         scheduled = {
             "flows": {"name": {"any_": ["reevaluate"]}},
@@ -65,18 +73,47 @@ def test_a_user_runs_a_deployment_picks_in_mlflow_and_gets_a_scheduled_night(
     assert not Path("prefect.toml").exists()
 
 
-def check_the_link_ranks_the_candidates(browser, link):
-    page = browser.new_page(viewport={"width": 1280, "height": 800})
-    page.goto(link)
-    page.locator('[row-index="0"] [col-id*="brier_discrimination"]').wait_for(timeout=120_000)
-    store = open_store()
-    winner = store.client.get_run(store.client.get_model_version("loans", "2").run_id)
-    first = page.locator('[row-index="0"]')
-    assert winner.info.run_name in " ".join(first.all_inner_texts())
-    for metric in ("calibration_error", "brier_discrimination", "brier"):
+def go_from_the_bare_address_to_the_candidates(page, address):
+    page.goto(address)
+    page.get_by_role("link", name="loans", exact=True).click()
+    link = page.get_by_role("link", name="Candidates, best first")
+    assert link.evaluate(IN_SIGHT)
+    with page.expect_popup() as opened:
+        link.click()
+    return opened.value
+
+
+def check_the_winner_leads_and_its_parent_links_back(page):
+    client, first = open_store().client, page.locator('[row-index="0"]')
+    winner = client.get_run(client.get_model_version("loans", "2").run_id)
+    name, parent = winner.info.run_name, winner.data.tags["mlflow.parentRunId"]
+    for metric in ("calibration_error", "brier"):
         cell = first.locator(f'[col-id="metrics.`{metric}`"]')
         assert cell.evaluate(IN_SIGHT), metric
         assert float(cell.inner_text()) == pytest.approx(winner.data.metrics[metric], abs=1e-3)
+    assert name in " ".join(first.all_inner_texts())
+
+    page.get_by_role("button", name=f"{name} wins").click()
+    page.get_by_role("menu").get_by_text(" wins").nth(1).wait_for()  # It lists both comparisons.
+    page.keyboard.press("Escape")
+
+    page.goto(f"{page.url.partition('?')[0]}/{parent}?workflowType=machine_learning")
+    page.get_by_role("heading", name=f"{name} wins").wait_for()
+    link = page.get_by_role("link", name="Candidates, best first")
+    link.scroll_into_view_if_needed()
+    assert link.evaluate(IN_SIGHT), "the description's fade covers it"
+
+
+def promote_in_the_registry(page, version):
+    page.add_locator_handler(page.get_by_role("button", name="Try it now"), lambda it: it.click())
+    page.get_by_text("Model registry").click()
+    page.locator('a[href*="/models/loans"]').first.click()
+    page.get_by_role("row").filter(has_text=f"Version {version}").get_by_role("button").last.click()
+    dialog = page.get_by_role("dialog")
+    dialog.get_by_role("combobox").fill("champion")
+    page.keyboard.press("Enter")
+    dialog.get_by_role("button", name="Save aliases").click()
+    dialog.wait_for(state="hidden")
 
 
 def listening_addresses(processes):
