@@ -3,16 +3,16 @@
 import asyncio
 import gc
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, MutableMapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import uvicorn
-from uvicorn.importer import import_from_string
 
 from calibrant.servers.processes import HOST
 
-Message = dict[str, Any]
+Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 _PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4)
@@ -64,7 +64,17 @@ def _replaying(messages: list[Message], receive: Receive) -> Receive:
     return replay
 
 
+def serve(port: int) -> None:
+    """Serve Prefect's API, and its UI unless the settings say otherwise."""
+    gc.set_threshold(100_000)  # Before the imports, which it speeds up.
+    from prefect.server.api.server import create_app
+
+    from calibrant.servers.prefect_database import create_if_missing
+
+    with suppress(Exception):  # Prefect then makes its database itself, or says why it cannot.
+        create_if_missing()
+    uvicorn.run(RetryingWhileLocked(create_app()), host=HOST, port=port, access_log=False)
+
+
 if __name__ == "__main__":
-    gc.set_threshold(100_000)
-    app = RetryingWhileLocked(import_from_string("prefect.server.api.server:create_app")())
-    uvicorn.run(app, host=HOST, port=int(sys.argv[1]), access_log=False)
+    serve(int(sys.argv[1]))
