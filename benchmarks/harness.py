@@ -98,6 +98,7 @@ class Job:
     """The second at which each line of progress came."""
     gigabytes: float
     """The most memory that the command and its servers held together."""
+    cpu_seconds: float
 
 
 def run_job(config: Config, folder: Path | None = None) -> Job:
@@ -106,16 +107,16 @@ def run_job(config: Config, folder: Path | None = None) -> Job:
         file, out, err = (Path(scratch, name) for name in ("config.yaml", "out", "err"))
         file.write_text(config_text(config))
         command = [sys.executable, "-m", "calibrant", "run", "--config", str(file), "--json"]
-        start, peak = time.perf_counter(), 0
+        start, peak, spent = time.perf_counter(), 0, {}
         with out.open("w") as stdout, err.open("w") as stderr:
             process = psutil.Popen(command, cwd=folder or scratch, stdout=stdout, stderr=stderr)
         while process.poll() is None:
             with suppress(psutil.Error):
-                peak = max(
-                    peak, sum(each.memory_info().rss for each in [process, *process.children(True)])
-                )
+                family = [process, *process.children(True)]
+                peak = max(peak, sum(each.memory_info().rss for each in family))
+                spent |= {each.pid: sum(each.cpu_times()[:2]) for each in family}
             time.sleep(0.2)
         seconds = time.perf_counter() - start
         assert process.returncode == 0, err.read_text()
         steps = {line: float(at) for at, line in re.findall(r"(\d+) s  (.*)", err.read_text())}
-        return Job(json.loads(out.read_text()), seconds, steps, peak / 2**30)
+        return Job(json.loads(out.read_text()), seconds, steps, peak / 2**30, sum(spent.values()))

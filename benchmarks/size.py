@@ -16,12 +16,6 @@ from benchmarks.simulation import PROBLEMS
 from calibrant.config import make_config
 from calibrant.data.dataset import load_dataset
 
-STEPS = {
-    "reading": "Starting",
-    "training and choosing": "Compared",
-    "explaining and logging": "Writing",
-}
-
 
 def job_on(rows: int, numbers: int, levels: list[int]) -> dict:
     rng = np.random.default_rng(0)
@@ -38,26 +32,20 @@ def job_on(rows: int, numbers: int, levels: list[int]) -> dict:
         frame.to_csv(path := Path(folder, "table.csv"), index=False)
         del frame, x
         job = run_job(make_config(None, {"data.path": str(path), "data.target": "y"}))
-    ends = [
-        next(at for line, at in job.steps.items() if line.startswith(start))
-        for start in STEPS.values()
-    ]
-    shape = {
+    return {
         "rows": f"{rows:,}",
         "columns": f"{numbers + len(levels):,}",
         "most levels": f"{max(levels):,}",
+        "winner": job.summary["winner"],
+        "CPU minutes": job.cpu_seconds / 60,
+        "GB": job.gigabytes,
     }
-    return (
-        shape
-        | dict(zip(STEPS, np.diff([0, *ends]), strict=True))
-        | {"seconds": job.seconds, "GB": job.gigabytes}
-    )
 
 
 def rows() -> None:
     show(
         "Long tables",
-        pd.DataFrame(job_on(count, 24, [3, 4, 5, 8, 10, 20]) for count in (10**4, 10**5, 10**6)),
+        pd.DataFrame(job_on(count, 24, [3, 4, 5, 8, 10, 20]) for count in (10**4, 10**6)),
     )
 
 
