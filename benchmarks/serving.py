@@ -3,12 +3,10 @@
 python -m benchmarks.serving [folder] [environment] [onnx]
 """
 
-import io
 import os
 import resource
 import subprocess
 import sys
-import tarfile
 import tempfile
 import venv
 from contextlib import chdir
@@ -19,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.accuracy import split_of
-from benchmarks.harness import TABLES, config_of, cpu_timed, show
+from benchmarks.harness import ROOT, TABLES, config_of, cpu_timed, show, unpack_release
 from calibrant import Model
 from calibrant.arrays import Floats
 from calibrant.data.reading import read_table
@@ -31,7 +29,7 @@ from calibrant.pipeline import prepare, run_pipeline
 from calibrant.tracking.packaging import save_mlflow_model
 from calibrant.workspace.environment import prepare_environment
 
-ROOT, RELEASE, ROWS = Path(__file__).parents[1], "bef2705", 1000
+ROWS = 1000
 FORMAT_1 = ROOT / "tests/fixtures/format-1"
 PREDICT = "-m calibrant predict ten.csv --output out.csv --model"
 LOAD = "import calibrant, pandas; calibrant.load('{}').predict_proba(pandas.read_csv('ten.csv'))"
@@ -53,9 +51,7 @@ def python_seconds(python: Any, *arguments: Any, **variables: str) -> float:
 
 def folder() -> list[dict]:
     """Score ten rows in turn with today's code and the release's, from the same folder."""
-    archive = ["git", "-C", ROOT, "archive", RELEASE, "calibrant", "flows", "tasks"]
-    with tarfile.open(fileobj=io.BytesIO(subprocess.check_output(archive))) as files:
-        files.extractall("release", filter="data")
+    release = unpack_release(Path("release"))
     pd.read_csv(FORMAT_1 / "rows.csv")[:10].to_csv("ten.csv", index=False)
     model, found = FORMAT_1 / "models/forest", []
     for work, arguments in {
@@ -67,7 +63,10 @@ def folder() -> list[dict]:
         ],
     }.items():
         rounds = [
-            [python_seconds(sys.executable, *arguments, PYTHONPATH=at) for at in ("release", ROOT)]
+            [
+                python_seconds(sys.executable, *arguments, PYTHONPATH=at)
+                for at in (str(release), ROOT)
+            ]
             for _ in range(6)
         ]
         old, new = np.median(rounds[1:], axis=0)  # The first round compiles.

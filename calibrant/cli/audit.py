@@ -1,4 +1,4 @@
-"""The command `calibrant audit`."""
+"""This command judges probabilities that any model has given."""
 
 from typing import Annotated, Any
 

@@ -1,3 +1,5 @@
+"""This command writes a config for a table."""
+
 import json as jsonlib
 import os
 from pathlib import Path

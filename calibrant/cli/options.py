@@ -1,4 +1,4 @@
-"""The arguments that several commands share, and turning them into a config."""
+"""This module holds the arguments that commands share, and turns them into a config."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any

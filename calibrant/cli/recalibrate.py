@@ -1,4 +1,4 @@
-"""The command `calibrant recalibrate`."""
+"""This command mends the probabilities of a model that exists."""
 
 import shlex
 from functools import partial

@@ -1,4 +1,4 @@
-"""The command `calibrant validate`."""
+"""This command checks a stored model on rows with known outcomes."""
 
 from datetime import datetime
 from functools import partial

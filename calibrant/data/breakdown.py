@@ -1,4 +1,4 @@
-"""The columns by which a result is broken down: subgroups, grades, and those to search."""
+"""This module finds the columns by which a result is broken down, such as subgroups."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace

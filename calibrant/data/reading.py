@@ -104,7 +104,8 @@ class _Source:
                 f"The encoding is guessed to be {encoding}. If letters look wrong, set "
                 "data.encoding: cp1252 is usual in Western Europe and the Americas."
             )
-        if _JSON.match(sample):
+        # A stray line above JSON lines is to be refused as JSON, and not as a table's.
+        if _JSON.match(sample) or (path.suffix in (".jsonl", ".ndjson") and '\n{"' in sample):
             with files.open_text(path, encoding, longest=files.MAX_BYTES) as read:
                 yield from formats.json_batches(iter(read, ""), self.origin)
             return

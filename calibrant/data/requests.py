@@ -1,4 +1,4 @@
-"""Reading the rows of a request, whose typed cells can be wrong in ways that a file's cannot."""
+"""This module reads a request's rows, whose typed cells can be wrong in ways of their own."""
 
 import sys
 from difflib import get_close_matches

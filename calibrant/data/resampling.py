@@ -1,4 +1,4 @@
-"""Bootstrap samples of a table's rows, and of its split."""
+"""This module draws bootstrap samples of a table's rows, and of its split."""
 
 from dataclasses import replace
 

@@ -213,3 +213,9 @@ def test_each_public_table_is_read_without_cleaning(name, rows, features, classe
     samples.public_file(TABLES[name][0])
     dataset = load_dataset(config_of(name))
     assert (*dataset.values.shape, len(dataset.target.classes)) == (rows, features, classes)
+
+
+def test_a_stray_line_above_json_lines_is_named():
+    Path("t.jsonl").write_text('// exported\n{"a": 1, "b": 2}\n')
+    with pytest.raises(InputError, match="line 1 is not valid JSON"):
+        read_table(make_config(None, {"data.path": "t.jsonl"}).data)

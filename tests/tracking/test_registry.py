@@ -12,6 +12,7 @@ import pytest
 from calibrant import load
 from calibrant.servers.processes import HOST, answers, claim_port
 from calibrant.tracking.fetching import fetch_model
+from calibrant.tracking.registry import new_version, notice_champion
 from calibrant.tracking.store import open_store
 from samples import loans
 from services import BIN, fresh_environment, started, wait_for
@@ -41,6 +42,21 @@ def test_an_alias_moved_in_mlflow_is_honoured_and_can_be_rolled_back(calibrant, 
     client.set_registered_model_alias("loans", "champion", made.version)
     assert fetch_model("loans").name == last["name"]
     assert calibrant("rollback", "loans", "--json").json["champion"] == "1"
+
+
+@pytest.mark.parametrize(("seen", "champion"), [(True, "3"), (False, "1")])
+def test_a_rollback_after_two_moves_in_mlflow_says_what_it_cannot_know(
+    calibrant, project, seen, champion
+):
+    store = open_store()
+    for each in project["candidates"][1:3]:
+        new_version(store, "loans", each["run_id"])
+    store.client.set_registered_model_alias("loans", "champion", "3")
+    if seen:
+        notice_champion(store, "loans")  # As each night does.
+    store.client.set_registered_model_alias("loans", "champion", "2")
+    found = calibrant("rollback", "loans", "--json").json
+    assert found["champion"] == champion and "cannot know" in found["warnings"][0]
 
 
 def test_a_damaged_model_is_neither_loaded_nor_promoted(calibrant, project):
