@@ -48,13 +48,13 @@ def _with_late_outcomes(nights: list[pd.DataFrame]) -> Iterator[tuple[pd.DataFra
         yield rows.drop(columns="y"), pd.concat(due, ignore_index=True) if due else None
 
 
-def _peers_alerts(stream: Stream, nights: list[pd.DataFrame]) -> pd.DataFrame:
+def _peers_alerts(stream: Stream, nights: list[pd.DataFrame], features: list[str]) -> pd.DataFrame:
     """Give NannyML four quiet weeks as its reference, and every outcome at once."""
 
     def scored(days: list[pd.DataFrame]) -> pd.DataFrame:
         rows, model = pd.concat(days, ignore_index=True), stream.champion
         p = model.probabilities(model.schema.values_of(rows))[:, 1]
-        return rows[[*model.schema.names, "y"]].assign(p=p)
+        return rows[[*features, "y"]].assign(p=p)
 
     reference = [stream.night(day) for day in range(REFERENCE_NIGHTS)]
     return peer.nannyml_alerts(scored(reference), scored(nights), stream.rows)
@@ -71,7 +71,8 @@ def _quiet_year(name: str) -> dict[str, Any]:
     found = {"case": name, "rows a night": stream.rows, "new alerts": len(opened)}
     found["nights in alert"] = alerting
     if peer.PYTHON:
-        alerts = _peers_alerts(stream, nights[:PEERS_NIGHTS])["any"].astype(int)
+        features = list(stream.champion.schema.names)
+        alerts = _peers_alerts(stream, nights[:PEERS_NIGHTS], features)["any"].astype(int)
         found[f"NannyML's new alerts in {PEERS_NIGHTS}"] = (np.diff(alerts, prepend=0) > 0).sum()
         found["its nights in alert"] = alerts.sum()
     print(found, opened, file=sys.stderr, flush=True)
@@ -98,8 +99,9 @@ def _power(name: str, factor: float, within: int, **case: Any) -> dict[str, Any]
         trials = [[stream.night(day, tilt) for day in range(within)] for _ in range(TRIALS)]
         ours += [_first_alert(stream, nights, "calibration") for nights in trials]
         if peer.PYTHON:
-            alerts = _peers_alerts(stream, [rows for nights in trials for rows in nights])
+            alerts = _peers_alerts(stream, [rows for nights in trials for rows in nights], [])
             theirs += list(alerts["outcomes"].to_numpy().reshape(TRIALS, within).any(axis=1))
+        print(name, ours, np.sum(theirs), file=sys.stderr, flush=True)
     found = {"case": name, "within nights": within, "caught, %": 100 * np.isfinite(ours).mean()}
     found |= {"median nights": np.median(ours)}
     return found | ({"NannyML, %": 100 * np.mean(theirs)} if theirs else {})
