@@ -20,8 +20,10 @@ from calibrant.monitoring.checks.results import level_of
 
 _STEPS = np.array([0.15, 0.35, 0.8])
 """The alternatives lie this far beyond the band, in log odds or in the log of the slope."""
-ALTERNATIVES = np.repeat(["too low", "too high", "too timid", "too extreme"], len(_STEPS))
+_OF_THE_SLOPE = ["too timid (too near their average)", "too extreme (too far from their average)"]
+ALTERNATIVES = np.repeat(["too low", "too high", *_OF_THE_SLOPE], len(_STEPS))
 _SPREAD_AT_30_PERCENT = 0.21
+_SHARES_OF_THE_BUDGET = 3
 _MOST_LEVEL_ERROR = 0.3
 """However few rows a model had, a larger error than this is not excused."""
 
@@ -56,7 +58,8 @@ class Band:
         """Give the log-likelihood ratio of each alternative, for a ``share`` of all the rows."""
         logits = logit(forecast.probabilities.clip(self.least, 1 - self.least))
         steps, sides = np.append(0, _STEPS), np.array([[1], [-1]])
-        shifts = sides * (self.tolerance + self.level_error / np.sqrt(share) + steps)
+        # The sum of the level's two allowances would hide a rare rate's doubling for weeks.
+        shifts = sides * (max(self.tolerance, self.level_error / np.sqrt(share)) + steps)
         slopes = np.exp(sides * (self.tolerance + self.slope_error / np.sqrt(share) + steps))
         changed = np.concatenate(
             [logits + shifts[..., None], self.centre + slopes[..., None] * (logits - self.centre)]
@@ -79,8 +82,8 @@ class Cusum:
 
 
 def limit_of(settings: MonitorConfig, tests: int = 1) -> float:
-    """Give the evidence at which one of that many tests alerts: 8 for one, by default."""
-    return float(np.log(tests / level_of(settings)))
+    """Give the evidence at which one of that many tests alerts: 6.9 for one, by default."""
+    return float(np.log(tests / (_SHARES_OF_THE_BUDGET * level_of(settings))))
 
 
 def cusum(ratios: Sequence[Sequence[float]], limit: float) -> Cusum:
