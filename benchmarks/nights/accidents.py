@@ -178,6 +178,8 @@ def accidents(seeds: range = range(HISTORIES)) -> None:
             for name in ("incoming", "outcomes"):
                 Path(name).mkdir()
             [*totals.values()][seed % 2].update(_history(seed, config))
+        if seed % 20 == 19:
+            print(totals, file=sys.stderr, flush=True)
     columns = ["histories", "with a promotion", "promotions", "to a worse model"]
     rows = [
         {"the true odds": name} | {c: each[c] for c in columns} for name, each in totals.items()

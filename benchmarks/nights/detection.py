@@ -11,8 +11,8 @@ from benchmarks.harness import show
 from benchmarks.nights import peer
 from benchmarks.nights.streams import Stream
 
-YEAR, PEERS_NIGHTS, REFERENCE_NIGHTS = 365, 91, 28
-CHAMPIONS, TRIALS = 5, 20
+YEAR, PEERS_NIGHTS, REFERENCE_NIGHTS = 365, 56, 28
+CHAMPIONS, TRIALS = 10, 10
 _BAD_AFTER, _GOOD_AFTER = 5, 30
 _MATURING = {"monitor.outcome_delay": f"{_GOOD_AFTER}d"}
 QUIET = {
@@ -72,9 +72,11 @@ def _quiet_year(name: str) -> dict[str, Any]:
     found["nights in alert"] = alerting
     if peer.PYTHON:
         features = list(stream.champion.schema.names)
-        alerts = _peers_alerts(stream, nights[:PEERS_NIGHTS], features)["any"].astype(int)
+        both = _peers_alerts(stream, nights[:PEERS_NIGHTS], features).astype(int)
+        alerts = both["any"]
         found[f"NannyML's new alerts in {PEERS_NIGHTS}"] = (np.diff(alerts, prepend=0) > 0).sum()
         found["its nights in alert"] = alerts.sum()
+        found["on outcomes alone"] = both["outcomes"].sum()
     print(found, opened, file=sys.stderr, flush=True)
     return found
 
@@ -101,7 +103,7 @@ def _power(name: str, factor: float, within: int, **case: Any) -> dict[str, Any]
         if peer.PYTHON:
             alerts = _peers_alerts(stream, [rows for nights in trials for rows in nights], [])
             theirs += list(alerts["outcomes"].to_numpy().reshape(TRIALS, within).any(axis=1))
-        print(name, ours, np.sum(theirs), file=sys.stderr, flush=True)
+        print(name, ours[-TRIALS:], np.sum(theirs), file=sys.stderr, flush=True)
     found = {"case": name, "within nights": within, "caught, %": 100 * np.isfinite(ours).mean()}
     found |= {"median nights": np.median(ours)}
     return found | ({"NannyML, %": 100 * np.mean(theirs)} if theirs else {})

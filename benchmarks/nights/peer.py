@@ -6,6 +6,8 @@ NANNYML_PYTHON names that environment's Python, which runs this file. It has no 
 import os
 import subprocess
 import sys
+from contextlib import chdir, redirect_stdout
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,17 +17,24 @@ import pandas as pd
 PYTHON = os.environ.get("NANNYML_PYTHON")
 
 
+@cache
+def _process() -> subprocess.Popen[str]:
+    """Start one process for all calls, since NannyML takes long to import."""
+    quiet = os.environ | {"NML_DISABLE_USAGE_LOGGING": "1", "PYTHONWARNINGS": "ignore"}
+    pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
+    return subprocess.Popen([str(PYTHON), "-P", __file__], env=quiet, text=True, **pipes)
+
+
 def nannyml_alerts(reference: pd.DataFrame, analysis: pd.DataFrame, rows: int) -> pd.DataFrame:
     """Say of each night of that many rows whether ``any`` monitor alerts, or one of ``outcomes``.
 
-    Both tables have the features, the outcome ``y`` and the probability ``p``.
+    Both tables have the outcome ``y``, the probability ``p`` and, for ``any``, the features.
     """
     with TemporaryDirectory() as folder:
         reference.to_csv(Path(folder, "reference.csv"), index=False)
         analysis.to_csv(Path(folder, "analysis.csv"), index=False)
-        quiet = os.environ | {"NML_DISABLE_USAGE_LOGGING": "1", "PYTHONWARNINGS": "ignore"}
-        command = [str(PYTHON), "-P", __file__, str(rows)]
-        subprocess.run(command, cwd=folder, env=quiet, check=True)
+        print(rows, folder, file=_process().stdin, flush=True)
+        _process().stdout.readline()
         return pd.read_csv(Path(folder, "alerts.csv"))
 
 
@@ -53,11 +62,16 @@ def _monitor(rows: int) -> None:
 
     drift = alerts(nannyml.UnivariateDriftCalculator(columns, chunk_size=rows, **kinds))
     realised = alerts(nannyml.PerformanceCalculator(**of_auc))
-    estimated = alerts(nannyml.CBPE(**of_auc))
-    found = {"any": [drift, realised, estimated], "outcomes": [drift["y"], realised]}
+    found = {"outcomes": [drift["y"], realised]}
+    if len(columns) > 2:
+        found["any"] = [drift, realised, alerts(nannyml.CBPE(**of_auc))]
     table = pd.DataFrame({name: np.hstack(parts).any(axis=1) for name, parts in found.items()})
     table.to_csv("alerts.csv", index=False)
 
 
 if __name__ == "__main__":
-    _monitor(int(sys.argv[1]))
+    for line in sys.stdin:
+        size, place = line.rstrip("\n").split(" ", 1)
+        with chdir(place), redirect_stdout(sys.stderr):
+            _monitor(int(size))
+        print("done", flush=True)

@@ -60,6 +60,7 @@ def _year() -> Iterator[dict[str, Any]]:
         if day in (5, YEAR):
             commands[day] = _command(f"{day}, of {ROWS:,} rows each")
         else:
+            nights.assesses = not 9 < day < YEAR - 4  # Only the nights that are timed need metrics.
             seconds[day] = cpu_timed(lambda: nights.night(CONFIG, datetime.now(UTC)))[0]
     for day, found in commands.items():
         around = [each for other, each in seconds.items() if abs(other - day) <= 4]

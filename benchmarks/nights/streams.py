@@ -26,7 +26,6 @@ MONDAY = datetime(2024, 1, 1, tzinfo=UTC)
 QUICK = {
     "models": ["logistic", "boosting"],
     "calibrators": ["platt"],
-    "split.folds": 3,
     "evaluation.resamples": 100,
 }
 _CUSTOMERS_ROWS = 5
