@@ -16,7 +16,7 @@ from calibrant.monitoring.night import Night
 from calibrant.monitoring.replay import replay
 from calibrant.monitoring.summary import LoggedNight, NightSummary
 from calibrant.monitoring.watch import Watch
-from calibrant.reporting.nights import night_files, night_markdown, night_page, run_name
+from calibrant.reporting.nights import dated_name, night_files, night_markdown, night_page, run_name
 from calibrant.reporting.timeline import timeline_table
 from calibrant.tasks.running import name_flow_run, say, step
 from calibrant.tracking import nights, registry
@@ -26,10 +26,14 @@ from calibrant.tracking.store import open_store
 from calibrant.tracking.watched import Owner, Watched, history_key
 from calibrant.workspace.folders import locked, report_path, write_report
 
+_UNFINISHED = "unfinished"
+"""A night has this status until it is logged, and so for good if it fails or is killed."""
+
 
 @contextmanager
 def guarding(config: Config) -> Iterator[None]:
     """Wait for any other night of this model to end, and tell people if this one fails."""
+    name_flow_run(dated_name(_UNFINISHED, config.watched))
     with locked(f"night-{history_key(config.watched)}"):
         try:
             yield
@@ -42,6 +46,7 @@ def guarding(config: Config) -> Iterator[None]:
 def night_run(watched: Watched, kind: str) -> Iterator[Run]:
     """Give the MLflow run of a night or a replay."""
     with open_run(watched.owner.store, watched.experiment, kind) as run:
+        nights.log_status(run, dated_name(_UNFINISHED, watched.owner.name), _UNFINISHED)
         yield run
 
 
@@ -167,5 +172,6 @@ def _publish(
     description = night_markdown(logged, run.report_link)
     nights.log_summary(run, logged, description)
     create_markdown_artifact(description, "night", "The night's checks")
-    name_flow_run(run_name(logged))
+    # Prefect colours a run by its state alone, and a night that alerts has completed.
+    name_flow_run("🔴 " * bool(logged.open_alerts) + run_name(logged))
     return logged

@@ -109,9 +109,11 @@ def _show(night: "LoggedNight") -> None:
     if "estimated_brier" in night.metrics:
         _show_estimates(night.metrics)
     show_list(night.notes, "Note:", "dim")
-    earlier = [each for each in night.open_alerts if each.since < night.at]
     lines = [
-        f"{each.name}, since {each.since.astimezone().date()}. {each.detail}" for each in earlier
+        f"{each.name}, since {each.since.astimezone().date()}."
+        + f" {each.detail}" * (each.name not in night.alerts)
+        for each in night.open_alerts
+        if each.since < night.at
     ]
     show_list(lines, "Still open:", "red")
     show_list(night.advice, "Advice:", "bold")

@@ -45,10 +45,13 @@ class Night:
     @property
     def promotes(self) -> bool:
         """Tell whether the challenger takes over. One that was built tonight never does."""
-        result, is_automatic = self.challenger, self.watch.settings.promotion == "automatic"
-        return bool(
-            is_automatic and result and result.clearly_better and not (result.held or result.built)
-        )
+        result = self.challenger
+        is_proven = result and result.clearly_better and not (result.held or result.built)
+        return self._is_automatic and bool(is_proven)
+
+    @property
+    def _is_automatic(self) -> bool:
+        return self.watch.settings.promotion == "automatic"
 
     def with_challenger(self, **changes: Any) -> "Night":
         """Give the night with other fields in its challenger's result."""
@@ -92,7 +95,7 @@ class Night:
         advice = [str(advice_for(remedy, name)) for remedy in remedies]
         if self.promotes:
             advice.append(f"To undo the promotion, run `calibrant rollback {quote(name)}`.")
-        elif result and result.clearly_better and not result.held:
+        elif result and result.clearly_better and not result.held and not self._is_automatic:
             command = f"`calibrant promote {quote(name)} {result.version}`"
             advice.append(f"Promote version {result.version}, which is clearly better: {command}.")
         return advice

@@ -1,6 +1,6 @@
 """This shows a night as text, as files and as a page."""
 
-from datetime import datetime
+from datetime import date
 
 import pandas as pd
 
@@ -13,19 +13,19 @@ from calibrant.reporting.text import bullets, escaped, markdown_table, paragraph
 from calibrant.reporting.timeline import timeline_figure
 
 
+def dated_name(status: str, model: str) -> str:
+    """Name a night's runs. The status leads, since MLflow's list cuts a name at 17 letters."""
+    return f"{status} {date.today()} {model}"
+
+
 def run_name(night: LoggedNight) -> str:
-    """Name a night's runs, in MLflow and in Prefect, so that a list of them tells their story."""
-    challenger = night.challenger
-    parts = [
-        night.name,
-        f"replay {datetime.now():%Y-%m-%d}"
-        if night.batches
-        else f"{night.at.astimezone():%Y-%m-%d}",
-        "ALERT" if night.status == "alert" else night.status.replace("_", " "),
-        "(alert open)" * bool(night.open_alerts and night.status != "alert"),
-        "(promotion)" * bool(challenger and challenger.promoted),
-    ]
-    return " ".join(filter(None, parts))
+    """Name the runs of a night that has ended, in MLflow and in Prefect, by its status and news."""
+    status = "ALERT" if night.status == "alert" else night.status.replace("_", " ")
+    if night.batches:
+        return dated_name(f"replay, {status}", night.name)
+    is_open = bool(night.open_alerts and night.status != "alert")
+    promoted = bool(night.challenger and night.challenger.promoted)
+    return dated_name(status, night.name) + " (alert open)" * is_open + " (promotion)" * promoted
 
 
 def night_markdown(night: LoggedNight, report_link: str) -> str:

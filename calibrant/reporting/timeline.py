@@ -65,7 +65,8 @@ def _panel(table: pd.DataFrame, title: str, lines: dict[str, str]) -> Figure:
     figure, (ax,) = panel(1.5, left=0.65, top=0.75)
     for (metric, label), (colour, style) in zip(lines.items(), _LINES, strict=False):
         if len(known := table.dropna(subset=metric)):
-            look = {"color": colour, "marker": "o" * (len(known) <= _MOST_MARKED), "ms": 3}
+            most = 1 if metric.endswith(("_limit", "_floor")) else _MOST_MARKED
+            look = {"color": colour, "marker": "o" * (len(known) <= most), "ms": 3}
             ax.plot(known["night"], known[metric], linestyle=style, label=label, **look)
     if not ax.lines:
         ax.text(0.5, 0.5, "Nothing yet", transform=ax.transAxes, ha="center", color=GREY)

@@ -16,18 +16,19 @@ from calibrant.tracking.store import Store
 from calibrant.tracking.views import describe_latest, on_any_host, save_nights, save_ranking
 from calibrant.tracking.watched import COMPARISON, Watched
 
-_COLOURS = {"alert": RAISES, "ok": "#009E73"}
+_GREEN = "#009E73"
+
+
+def log_status(run: Run, name: str, status: str, has_alert: bool = False) -> None:
+    """Let a night's name and colour show its status in the list of runs."""
+    colour = RAISES if has_alert else _GREEN if status == "ok" else GREY
+    run.log(tags={"status": status, "mlflow.runName": name, "mlflow.runColor": colour})
 
 
 def log_summary(run: Run, summary: LoggedNight, description: str) -> None:
-    """Log a night's metrics, and let its name and colour show its status in the list of runs."""
-    tags = {
-        "status": summary.status,
-        "mlflow.runName": run_name(summary),
-        "mlflow.runColor": _COLOURS.get(summary.status, GREY),
-        DESCRIPTION: description,
-    }
-    run.log(summary.metrics, {"model_version": summary.model_version}, tags)
+    """Log a night's metrics, description and status."""
+    run.log(summary.metrics, {"model_version": summary.model_version}, {DESCRIPTION: description})
+    log_status(run, run_name(summary), summary.status, bool(summary.open_alerts))
     if not summary.batches:
         report, nights = on_any_host(run.report_link), on_any_host(save_nights(run))
         links = f"[Report]({report}) · [All nights]({nights})"

@@ -1,3 +1,4 @@
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -9,6 +10,7 @@ import pytest
 
 from calibrant.flows.reevaluation import reevaluate
 from calibrant.monitoring import messages, webhook
+from calibrant.reporting.style import RAISES
 from calibrant.tracking import registry
 from calibrant.tracking.fetching import fetch_model
 from calibrant.tracking.store import open_store
@@ -41,6 +43,7 @@ def test_missed_nights_are_caught_up_and_nothing_counts_twice(monitor, runs):
 
     nights = runs("night")
     assert [night.data.tags["status"] for night in nights] == ["ok", "no_new_data"]
+    assert re.fullmatch(r"no new data \d{4}-\d\d-\d\d loans", nights[1].info.run_name)
     assert nights[0].data.metrics["brier"] == first.json["metrics"]["brier"]
     assert len(runs("rescored")) == len(first.json["candidates"]) == 4
     timeline = next(Path("mlruns").glob(f"**/{nights[-1].info.run_id}/**/timeline.csv"))
@@ -60,6 +63,12 @@ def test_an_alert_reaches_people_and_leaves_a_challenger(monitor, prefect, monke
     assert registry.aliases(open_store(), "loans") == {"champion": "1", "challenger": "2"}
     stored = (path.read_bytes() for path in Path().rglob("*") if path.is_file())
     assert not any(address.encode() in content for content in stored)
+    run = open_store().client.get_run(done.json["run_id"])
+    assert run.info.run_name.startswith("ALERT ") and run.data.tags["mlflow.runColor"] == RAISES
+    named = {"flow_runs": {"name": {"any_": [f"🔴 {run.info.run_name}"]}}}
+    assert httpx.post(f"{prefect}/flow_runs/filter", json=named).json()
+    card = httpx.post(f"{prefect}/artifacts/filter", json=named).text
+    assert f"{run.info.run_id}/artifacts/report.html" in card and done.json["mlflow_url"] in card
     alerts = {"filter": {"event": {"name": ["calibrant.alert"]}}}
     wait_for(
         lambda: done.json["run_id"] in httpx.post(f"{prefect}/events/filter", json=alerts).text

@@ -206,9 +206,11 @@ def column_drift(sample: Sample) -> Finding:
     moved = [each for each in sample.drift if graded[each.column] is strength]
     names, worst = tuple(each.column for each in moved), moved[0]
     detail = (
-        f"Drift in {listing(names, 5)}. {worst.column} went from {worst.then} to {worst.now}, "
-        f"which moves a probability by {points(worst.impact or 0)} on average."
+        f"The column {worst.column} went from {worst.then} to {worst.now}, which moves a "
+        f"probability by {points(worst.impact or 0)} on average."
     )
+    if names[1:]:
+        detail += f" There is also drift in {listing(names[1:], 4)}."
     return Finding(strength, detail, names)
 
 
