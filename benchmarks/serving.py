@@ -135,27 +135,27 @@ def exported(model: Any, rows: pd.DataFrame) -> tuple[Any, Floats]:
 def onnx_of(table: str) -> dict:
     comparison, rows = trained(table)
     differences, winner = [], comparison.winner.model
-    for model in [each.model for each in comparison.ranked[::-1]]:
+    best = {each.base: each.model for each in comparison.ranked[::-1]}
+    for model in sorted(best.values(), key=lambda each: each is winner):
         session, found = exported(model, rows)
         own = model.probabilities(model.schema.read(Table(rows)).values)
         differences.append(np.abs(found - own).max())
-    assert model is winner
     row = winner.schema.frame_of(winner.reference.values[:1])  # It takes our quickest path.
     inputs, ours = onnx_inputs(session, row), Model(winner)
     calls = {"ONNX": lambda: session.run(None, inputs), "ours": lambda: ours.predict_proba(row)}
     with using_threads(1):
         ms = {
-            f"{name}, ms": 2 * cpu_timed(lambda call=call: [call() for _ in range(500)])[0]
+            f"{name}, ms": 5 * cpu_timed(lambda call=call: [call() for _ in range(200)])[0]
             for name, call in calls.items()
         }
-    found = {"table": table, "candidates": len(differences), "difference": np.max(differences)}
+    found = {"table": table, "models": len(differences), "difference": np.max(differences)}
     found |= {"winner": winner.name, "kB": Path("model.onnx").stat().st_size / 1000} | ms
     print(found, file=sys.stderr, flush=True)
     return found
 
 
 def onnx() -> list[dict]:
-    """Set each candidate's graph beside `predict`, and time one row of the winner."""
+    """Set the graph of each model's best candidate beside `predict`, and time the winner's."""
     return [onnx_of(table) for table in TABLES]
 
 
