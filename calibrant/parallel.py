@@ -14,7 +14,6 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar, cast
 
-from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
@@ -48,6 +47,8 @@ def vectorized(function: Kernel) -> Kernel:
 @cache
 def cores() -> int:
     """Count the cores that this process may use, or fewer where ``OMP_NUM_THREADS`` says so."""
+    from joblib import cpu_count
+
     asked = os.environ.get("OMP_NUM_THREADS", "")
     return min(cpu_count(), int(asked)) if asked.isdigit() and int(asked) else cpu_count()
 
@@ -105,8 +106,7 @@ def using_threads(count: int | None) -> Iterator[None]:
 def map_blocks(work: Callable[[slice], Result], rows: int, size: int) -> list[Result]:
     """Call ``work`` on each block of ``size`` rows, and give the results in order."""
     blocks = [slice(start, start + size) for start in range(0, max(rows, 1), size)]
-    threads = _threads.get() or cores()
-    if len(blocks) == 1 or threads == 1:
+    if len(blocks) == 1 or (threads := _threads.get() or cores()) == 1:
         return [work(block) for block in blocks]
     with _serial_blas, ThreadPoolExecutor(threads, initializer=lambda: _threads.set(1)) as pool:
         return list(pool.map(work, blocks))

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from calibrant.arrays import Flags, Floats, Ints
 from calibrant.data.schema import Column
@@ -104,6 +103,8 @@ class Plausibility:
     """
 
     def __init__(self, model: CalibratedModel, mutable: Ints) -> None:
+        from scipy.sparse import csr_array
+
         sample, self._mutable = model.background.sample, mutable
         self._cuts = [_cuts(*each) for each in zip(model.schema.columns, sample.T, strict=True)]
         self._usual = np.transpose(

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import Timeout
-
 from calibrant.workspace.disk import replacing
 from calibrant.workspace.folders import locked
 
@@ -26,7 +24,7 @@ def served_addresses() -> dict[str, str]:
         try:
             with locked("up").acquire(timeout=0):
                 withdraw_addresses()  # A killed `up` has left them.
-        except (Timeout, OSError):
+        except OSError:  # The lock's Timeout is one.
             with suppress(FileNotFoundError):
                 return json.loads(addresses_file().read_bytes())
     return {}

@@ -1,8 +1,10 @@
 """This module says where a project keeps its config, reports, locks and working state."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from filelock import FileLock
+if TYPE_CHECKING:
+    from filelock import FileLock
 
 from calibrant.workspace.disk import replacing
 
@@ -32,6 +34,8 @@ def write_report(path: Path, page: str) -> Path:
     return path
 
 
-def locked(name: str) -> FileLock:
+def locked(name: str) -> "FileLock":
     """Give a lock that one process of this project holds at a time, and that dies with it."""
+    from filelock import FileLock
+
     return FileLock(state_folder("locks") / f"{name}.lock")

@@ -116,7 +116,7 @@ def test_a_folder_is_scored_without_mlflow_or_scikit_learn():
     flags = ["predict", "rows.csv", "--model", "model", "--output", "scores.csv"]
     imported = subprocess.check_output([sys.executable, "-c", script, *flags], text=True).split()
     assert len(pd.read_csv("scores.csv")) == len(ROWS)
-    assert not {"mlflow", "sklearn", "prefect", "shap", "matplotlib"} & set(imported)
+    assert not {"mlflow", "sklearn", "prefect", "shap", "matplotlib", "joblib"} & set(imported)
 
 
 def test_the_models_tab_lists_ranks_and_registers_the_candidates(project, monkeypatch):
