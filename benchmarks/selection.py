@@ -39,23 +39,25 @@ def trained(problem: str, rows: int, seed: int) -> Trial:
     return assessments, distances
 
 
-def excesses(assessments: dict[str, Assessment], distances: dict[str, float]) -> dict[str, float]:
-    """Say how much farther from the truth each rule's winner is than the best candidate, in %."""
+def distances_of(trial: Trial) -> dict[str, float]:
+    """Give the distance from the truth of each rule's winner, and of the best candidate."""
+    assessments, distances = trial
     winners = {"Calibrant's": choose(assessments).ranked[0]} | {
         f"lowest {metric}": min(assessments, key=lambda name: assessments[name][metric])
         for metric in ("brier", "log_loss", "ece")
     }
-    best = min(distances.values())
-    return {rule: 100 * (distances[name] / best - 1) for rule, name in winners.items()}
+    found = {rule: distances[name] for rule, name in winners.items()}
+    return found | {"best": min(distances.values())}
 
 
 def summarise(trials: list[Trial]) -> None:
-    """Show the mean of each trial's excess, over all of `CASES` and by their rows."""
-    found = pd.DataFrame(excesses(*trial) for trial in trials)
-    table = found.groupby([f"{rows:,} rows" for _, rows, _ in CASES], sort=False).mean().T
-    table.insert(0, "all", found.mean())
-    title = f"The winner's distance from the truth, in % above the best's, in {len(CASES)} trials"
-    show(title, table.reset_index(names="rule"))
+    """Show each rule's excess over the best candidate, over all of `CASES` and by their kind."""
+    found, cases = pd.DataFrame(map(distances_of, trials)), pd.DataFrame(CASES)
+    excess = 100 * (found.div(found["best"], axis=0) - 1)
+    overall = {"distance": found.mean(), "mean": excess.mean(), "median": excess.median()}
+    parts = [pd.DataFrame(overall), *(excess.groupby(cases[by]).mean().T for by in (1, 0))]
+    title = f"Distance from the truth, and its excess in % over the best's, in {len(CASES)} trials"
+    show(title, pd.concat(parts, axis=1).rename(columns=str).reset_index(names="rule"))
 
 
 if __name__ == "__main__":

@@ -64,7 +64,7 @@ class Glossary:
 
     def new_in(self, *texts: str) -> dict[str, str]:
         """Explain the models, calibrators and members of blends that the texts name."""
-        text, terms = " ".join(texts), {}
+        text, terms = " ".join(texts), dict[str, str | None]()
         for each in self._candidates:
             terms |= {m: _TERMS.get(m) for m in each.model.provenance.shares if f"% {m}" in text}
             if each.name in text:

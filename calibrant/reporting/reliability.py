@@ -96,8 +96,9 @@ def _overlay(ax: Axes, lines: Sequence[_Line], title: str) -> None:
     _frame(ax, title, lines[0].contender.assessment.base_rate, _highest(curves))
     for at, (line, curve) in enumerate(zip(lines, curves, strict=True)):
         label = f" {plain(line.label, 22)}"  # A legend skips a label that starts with "_".
-        style = {"color": line.colour, "label": label, "zorder": 3 - at / len(lines)}
-        ax.plot(curve["predicted"], curve["observed"], **style, **line_of(line.contender.method))
+        style = line_of(line.contender.method)
+        style.update(color=line.colour, label=label, zorder=3 - at / len(lines))
+        ax.plot(curve["predicted"], curve["observed"], **style)
     ax.legend(loc="upper left", frameon=True, edgecolor="none", handlelength=2.4, labelspacing=0.25)
 
 
