@@ -162,7 +162,7 @@ def test_production_is_watched_as_it_is_by_the_command_that_audit_prints(calibra
     night = past[:600].drop(columns=["default", "p_other"])
     night.assign(id="new" + night["id"], age=night["age"] + 25).to_csv("night.csv", index=False)
     watched = calibrant("monitor", "night.csv", "--model", "prod", "--json").json
-    assert watched["status"] == "alert" and "age" in str(watched["open_alerts"])
+    assert [each["column"] for each in watched["drift"] if each["drifted"]] == ["age"]
 
 
 def test_a_registered_model_is_recalibrated_under_a_new_name(calibrant, project):

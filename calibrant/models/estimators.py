@@ -16,7 +16,9 @@ def import_classifier(path: str) -> Any:
     try:
         found = getattr(import_module(module), name)
     except (ImportError, AttributeError, ValueError, TypeError) as error:
-        raise InputError(f"Cannot import {path!r}: {error}.") from None
+        beside = getattr(error, "name", None) == module and Path(f"{module}.py").is_file()
+        remedy = " To import from this folder, set PYTHONPATH=." if beside else ""
+        raise InputError(f"Cannot import {path!r}: {error}.{remedy}") from None
     return checked_classifier(found, repr(path))
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from inspect import signature
 from pathlib import Path
+from pickle import PicklingError
 from typing import Any
 from uuid import uuid4
 
@@ -275,9 +276,7 @@ def _plan_to_fit(name: str, settings: ModelConfig, given: Any, dataset: Dataset,
     kind, own = class_and_settings(found)
     recipe = recipe_for(wanted, kind, own | (settings.model_extra or {}))
     settings = _storable(settings) if given is None else _storable(settings, path_of(kind), own)
-    return Plan(
-        name, settings, recipe, seed, kind, fingerprint=f"{_fingerprint(kind)} {hash_of(own)}"
-    )
+    return Plan(name, settings, recipe, seed, kind, fingerprint=_fingerprint(kind, own))
 
 
 def _storable(
@@ -299,11 +298,17 @@ def _is_scikit_learn(kind: type) -> bool:
     return kind.__module__.startswith("sklearn.")
 
 
-def _fingerprint(kind: type) -> str:
-    """Identify a class by its library's version and its file, since a user's own has no version."""
+def _fingerprint(kind: type, settings: dict[str, Any] | None = None) -> str:
+    """Identify a class by its library's version and its file, and an instance by its settings.
+
+    One that has no file, or that holds a lambda, is never taken for an earlier one.
+    """
     library, module = sys.modules[kind.__module__.split(".")[0]], sys.modules[kind.__module__]
-    file = getattr(module, "__file__", None)
-    return f"{getattr(library, '__version__', '')} {sha256_of(Path(file)) if file else uuid4()}"
+    with suppress(PicklingError):
+        if file := getattr(module, "__file__", None):
+            version = getattr(library, "__version__", "")
+            return f"{version} {sha256_of(Path(file))} {hash_of(settings)}"
+    return str(uuid4())
 
 
 def _check_hyperparameters(plan: Plan, dataset: Dataset) -> None:

@@ -18,7 +18,7 @@ from calibrant.config import Policy
 from calibrant.data.files import sha256_of
 from calibrant.data.schema import Schema
 from calibrant.data.target import Target
-from calibrant.errors import InputError
+from calibrant.errors import InputError, listing
 from calibrant.models.calibrators import Calibrator
 from calibrant.models.estimators import read_estimator
 from calibrant.models.model import (
@@ -113,14 +113,21 @@ def save_model(model: CalibratedModel, folder: Path) -> list[str]:
     return manifest.requirements
 
 
-def check_storable(scorer: Scorer) -> None:
+def check_storable(scorer: Scorer, for_other_programs: bool = False) -> None:
     """Fail now, as one model, if an estimator would not come back from storage."""
     take_apart(scorer, contents := Contents())
     for estimator in contents.estimators.values():
         import skops.io
 
-        stored = skops.io.dumps(estimator)
-        skops.io.loads(stored, trusted=skops.io.get_untrusted_types(data=stored))
+        refusal = f"{type(estimator).__name__} cannot be stored"
+        remedy = "Its functions and classes must be in a module, from which they can be imported."
+        try:
+            stored = skops.io.dumps(estimator)
+            skops.io.loads(stored, trusted=(named := skops.io.get_untrusted_types(data=stored)))
+        except Exception as error:  # An estimator's own code can raise anything.
+            raise InputError(f"{refusal}: {error!r}. {remedy}") from None
+        if for_other_programs and (own := [name for name in named if name.startswith("__main__.")]):
+            raise InputError(f"{refusal}: only this program has {listing(own)}. {remedy}")
 
 
 def model_folder(folder: Path) -> Path | None:

@@ -8,7 +8,7 @@ from calibrant.errors import InputError
 from calibrant.evaluation.auditing import held_out_contender
 from calibrant.evaluation.candidates import Candidate
 from calibrant.models.model import CalibratedModel
-from calibrant.models.storage import model_folder
+from calibrant.models.storage import check_storable, model_folder
 from calibrant.reporting.text import model_card
 from calibrant.tracking.logged_models import log_model
 from calibrant.tracking.packaging import save_mlflow_model
@@ -19,6 +19,7 @@ from calibrant.tracking.store import open_store
 
 def save_to_folder(model: CalibratedModel, folder: Path) -> None:
     """Write an MLflow model whole or not at all, in place of an empty folder or another model."""
+    check_storable(model.scorer, for_other_programs=True)
     folder = folder.resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
@@ -39,6 +40,7 @@ def _is_replaceable(folder: Path, draft: Path) -> bool:
 
 def register_model(model: CalibratedModel, name: str) -> str:
     """Log the model with its held-out figures, as a run's only candidate, and give its version."""
+    check_storable(model.scorer, for_other_programs=True)
     config, made = make_config(None, {"name": name}), model.provenance
     found = held_out_contender(model, config)
     card = model_card(Candidate(model.name, found.predictions, found.assessment, None, model))

@@ -1,6 +1,7 @@
 """A notebook goes from a frame and its own estimators to a model that the commands take."""
 
 import pickle
+import sys
 from pathlib import Path
 
 import mlflow.pyfunc
@@ -201,6 +202,18 @@ def test_saving_replaces_nothing_but_a_model(search):
         with pytest.raises(InputError, match="Name a new folder"):
             search.best_model_.save(folder)
     assert Path("model/notes.txt").read_text() == "mine" and isinstance(load("model"), Model)
+
+
+def test_a_model_that_no_other_program_could_load_is_not_kept(monkeypatch):
+    monkeypatch.setattr(sys.modules["__main__"], "halved", None, raising=False)
+    exec("def halved(rows): return rows / 2", vars(sys.modules["__main__"]))
+    for function in (sys.modules["__main__"].halved, lambda rows: rows / 2):
+        pipeline = make_pipeline(FunctionTransformer(function), LogisticRegression())
+        model = searched([pipeline], X=X[["age"]]).best_model_
+        for keep in (model.save, model.register):
+            with pytest.raises(InputError, match=r"(halved|lambda).* must be in a module"):
+                keep("mine")
+    assert not list(Path().iterdir())
 
 
 def test_a_registered_model_is_the_champion_and_the_next_one_its_challenger(search, unsorted):

@@ -4,7 +4,7 @@ from sklearn.model_selection import GroupKFold, ShuffleSplit, TimeSeriesSplit
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import samples
-from calibrant import CalibratedSearchCV, Model, load
+from calibrant import CalibratedSearchCV, load
 from calibrant.errors import InputError
 
 FRAME = samples.loans(600)
@@ -25,13 +25,17 @@ def test_scikit_learns_estimator_checks_pass(estimator, check):
     check(estimator)
 
 
-def test_a_search_gives_the_model_that_the_flow_gives(calibrant, project, write_config):
+def test_a_search_gives_the_model_that_the_flow_gives(calibrant, prefect, write_config):
     write_config({"name": "same", "split.test_size": 0}, FRAME)
-    by_flow = calibrant("run", "--json").json["candidates"]
-    search = CalibratedSearchCV(["tree", "logistic"], ["platt"], cv=3).fit(X, Y)
-    assert isinstance(search.best_model_, Model)
-    assert search.leaderboard_["name"].tolist() == ["logistic+platt", "tree+platt"]
-    assert search.leaderboard_["brier"].tolist() == [each["metrics"]["brier"] for each in by_flow]
+    by_flow = calibrant("run", "--json").json
+    search = CalibratedSearchCV(config="calibrant.yaml").fit(X, Y)
+    assert (search.best_name_, search.reason_) == (by_flow["winner"], by_flow["reason"])
+    for row, each in zip(
+        search.leaderboard_.to_dict("records"), by_flow["candidates"], strict=True
+    ):
+        assert (row["name"], row["verdict"]) == (each["name"], each["verdict"])
+        metrics = {key: value for key, value in each["metrics"].items() if value is not None}
+        assert len(metrics) > 20 and {key: row[key] for key in metrics} == metrics
     np.testing.assert_array_equal(search.predict_proba(X), load("same").predict_proba(X))
 
 

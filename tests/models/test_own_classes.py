@@ -112,6 +112,13 @@ def test_a_pipeline_at_an_import_path_gets_the_users_columns_and_is_trained_agai
     assert again.provenance.base_settings.estimator == "own_models.PIPELINE"
 
 
+def test_a_module_in_this_folder_that_python_does_not_find_is_told_of(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [each for each in sys.path if each not in ("", ".")])
+    (tmp_path / "scorecard.py").touch()
+    with pytest.raises(InputError, match="set PYTHONPATH"):
+        candidate({"estimator": "scorecard.PIPELINE"})
+
+
 def test_a_pipeline_that_takes_only_numbers_gets_features_and_says_so():
     steps = [("smote", SMOTE()), ("fit", LogisticRegression())]
     settings = {"models": {"own": {"estimator": "imblearn.pipeline.Pipeline", "steps": steps}}}
