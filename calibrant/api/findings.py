@@ -31,7 +31,7 @@ class Findings:
         """Pick the winner's model before and after calibration, or an audit's best columns."""
         ranked = self.comparison.ranked
         if not self.setup:
-            return ranked[:_MOST_CURVES]
+            return list(ranked[:_MOST_CURVES])
         own = [each for each in ranked if each.base == ranked[0].base]
         before = [each for each in own if each.method == "raw"]
         return [each for each in own if each.method != "raw"][:1] + before

@@ -155,9 +155,8 @@ class CalibratedSearchCV(Reported, ClassifierMixin, BaseEstimator):  # type: ign
 
     def _settings(self) -> tuple[Config, dict[str, Any], list[str]]:
         """Give the config, the models that are objects, and any warnings about those."""
-        source, given = self.config, {}
-        if isinstance(source, Mapping):
-            source, given = None, dict(deepcopy(source))
+        source = None if isinstance(self.config, Mapping) else self.config
+        given = dict(deepcopy(self.config)) if isinstance(self.config, Mapping) else {}
         models = given.get("models") if self.models is None else self.models
         described, objects = ({}, {}) if models is None else described_models(models)
         chosen = {"models": None if models is None else described, "calibrators": self.calibrators}

@@ -4,7 +4,7 @@ An estimator is fitted on numbered classes and features, which its user should n
 """
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -65,7 +65,7 @@ def is_listed(value: Any) -> bool:
     return isinstance(value, list | tuple | set | np.ndarray | pd.Index)
 
 
-def listed_columns(value: Iterable[Any], dataset: Dataset, setting: str) -> list[int]:
+def listed_columns(value: Any, dataset: Dataset, setting: str) -> list[int]:
     """Find the columns that a setting lists: by name or, if none is left out, by position."""
     listed = np.array(list(value), object).tolist()
     if all(isinstance(each, str) for each in listed):
