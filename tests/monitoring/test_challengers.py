@@ -70,6 +70,14 @@ def test_broken_data_promote_nothing_and_stay_an_alert_until_they_are_fixed(auto
     assert automatic(loans(1500, seed=5)).status == "ok"
 
 
+def test_a_spell_of_outcomes_that_all_say_no_promotes_nothing_once_it_ends(automatic):
+    automatic(loans(1000, seed=1))
+    for seed in range(2, 10):
+        assert "calibration" in automatic(loans(200, seed).assign(default="no")).alerts
+    automatic(loans(200, seed=10))
+    assert automatic.simulation.champion.number == "1"
+
+
 def test_retraining_mends_what_no_calibrator_can_but_a_person_must_promote_it(automatic):
     for seed in (1, 2):
         rows = loans(2000, seed)

@@ -23,6 +23,7 @@ from calibrant.monitoring.watch import LONG_AGO, Watch
 
 MOST_LABELLED_ROWS = 50_000
 FEWEST_OF_A_CLASS = 5
+_MANY_EXPECTED = 10
 _CLEAR = 3.0
 """A lead of this many standard errors is clear, though a challenger is judged night after night."""
 
@@ -88,7 +89,17 @@ def sound_rows(
     ]
     needed = 1 + np.searchsorted(np.cumsum([cohort.known for cohort in newest]), count)
     found = labelled_rows(newest[:needed][::-1], watch)
-    return [each for each in found if not lacking(each[1], watch.model.schema)]
+    return [
+        (cohort, records)
+        for cohort, records in found
+        if not lacking(records, watch.model.schema) and not _is_one_sided(records, watch)
+    ]
+
+
+def _is_one_sided(records: pd.DataFrame, watch: Watch) -> bool:
+    """Tell whether so many rows share one outcome that it must be an export's default."""
+    expected = len(records) * (1 - watch.model.reference.probabilities.mean(axis=0).max())
+    return bool(records["class"].nunique() == 1 and expected >= _MANY_EXPECTED)
 
 
 def _was_trained_on(model: CalibratedModel, records: pd.DataFrame) -> bool:
