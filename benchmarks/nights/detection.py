@@ -1,7 +1,7 @@
 """False alarms where nothing changes, and the nights that it takes to see a change."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,15 @@ import pandas as pd
 from benchmarks.harness import show
 from benchmarks.nights import peer
 from benchmarks.nights.streams import Stream
+from calibrant.evaluation.predictions import Forecast
+from calibrant.monitoring.checks.drift import Worth
+from calibrant.monitoring.checks.results import Strength
+from calibrant.monitoring.checks.sequential import cusum, limit_of
+from calibrant.monitoring.checks.shifts import Sample, confidence
+from calibrant.monitoring.checks.tallies import bands_of
 
-YEAR, PEERS_NIGHTS, REFERENCE_NIGHTS = 365, 56, 28
-CHAMPIONS, TRIALS = 10, 10
+YEAR, PEERS_NIGHTS, REFERENCE_NIGHTS = 365, 28, 28
+CHAMPIONS, TRIALS, PEERS_TRIALS = 10, 100, 3
 _BAD_AFTER, _GOOD_AFTER = 5, 30
 _MATURING = {"monitor.outcome_delay": f"{_GOOD_AFTER}d"}
 QUIET = {
@@ -88,24 +94,49 @@ def quiet() -> None:
     show(f"No drift, {YEAR} nights of each case", table)
 
 
-def _first_alert(stream: Stream, nights: list[pd.DataFrame], check: str) -> float:
-    found = enumerate(stream.watch((rows, None) for rows in nights), 1)
-    return next((number for number, night in found if check in night.summary.alerts), np.inf)
+def _scored(stream: Stream) -> tuple[np.ndarray, np.ndarray]:
+    values = stream.champion.schema.values_of(stream.pool)
+    return values, stream.champion.probabilities(values)
+
+
+def _frames(stream: Stream, drawn: np.ndarray) -> list[pd.DataFrame]:
+    return [stream.named(stream.pool.iloc[rows], day) for day, rows in enumerate(drawn)]
+
+
+def _first_alerts(stream: Stream, drawn: np.ndarray) -> list[float]:
+    """Give the night of the first alert in each of ``(trials, nights, rows)`` drawn positions.
+
+    The test runs by itself, for speed. One trial also runs as whole nights, which must agree.
+    """
+    settings, outcomes = stream.config.monitor, stream.pool["y"].to_numpy()
+    band, p = bands_of(stream.champion, settings)[1], _scored(stream)[1][:, 1]
+
+    def first(alerts: Iterable[bool]) -> float:
+        return next((night for night, alert in enumerate(alerts, 1) if alert), np.inf)
+
+    found, weights, limit = [], np.ones(stream.rows), limit_of(settings)
+    for trial in drawn:
+        ratios = [band.ratios(Forecast(outcomes[rows], p[rows], weights)) for rows in trial]
+        found.append(first(cusum(ratios[: end + 1], limit).is_off for end in range(len(trial))))
+    nights = stream.watch((rows, None) for rows in _frames(stream, drawn[0]))
+    assert first("calibration" in night.summary.alerts for night in nights) == found[0]
+    return found
 
 
 def _power(name: str, factor: float, within: int, **case: Any) -> dict[str, Any]:
     ours, theirs = [], []
     for seed in range(CHAMPIONS):
         stream = Stream(**case, seed=seed)
-        tilt = stream.odds_times(factor)
-        trials = [[stream.night(day, tilt) for day in range(within)] for _ in range(TRIALS)]
-        ours += [_first_alert(stream, nights, "calibration") for nights in trials]
+        drawn = stream.draw(stream.odds_times(factor), TRIALS, within, stream.rows)
+        ours.append(_first_alerts(stream, drawn))
         if peer.PYTHON:
-            alerts = _peers_alerts(stream, [rows for nights in trials for rows in nights], [])
-            theirs += list(alerts["outcomes"].to_numpy().reshape(TRIALS, within).any(axis=1))
-        print(name, ours[-TRIALS:], np.sum(theirs), file=sys.stderr, flush=True)
-    found = {"case": name, "within nights": within, "caught, %": 100 * np.isfinite(ours).mean()}
-    found |= {"median nights": np.median(ours)}
+            nights = _frames(stream, drawn[:PEERS_TRIALS].reshape(-1, stream.rows))
+            alerts = _peers_alerts(stream, nights, [])["outcomes"].to_numpy()
+            theirs += list(alerts.reshape(-1, within).any(axis=1))
+        print(name, np.isfinite(ours[-1]).mean(), np.sum(theirs), file=sys.stderr, flush=True)
+    caught = 100 * np.isfinite(ours).mean(axis=1)
+    found = {"case": name, "within nights": within, "caught, %": caught.mean()}
+    found |= {"by the worst champion": caught.min(), "median nights": np.median(ours)}
     return found | ({"NannyML, %": 100 * np.mean(theirs)} if theirs else {})
 
 
@@ -121,20 +152,16 @@ def power() -> None:
 
 def _sudden(table: str, trials: int) -> dict[str, Any]:
     stream = Stream(table, 1000)
-    model, doubled = stream.champion, stream.odds_times(2)
-    nearer = (1.5 - model.probabilities(model.schema.values_of(stream.pool)).max(axis=1)) ** 2
-
-    def caught(check: str, tilt: np.ndarray, within: int, dropped: list[str]) -> int:
-        trial = (
-            [stream.night(d, tilt).drop(columns=dropped) for d in range(within)]
-            for _ in range(trials)
-        )
-        return sum(_first_alert(stream, nights, check) <= within for nights in trial)
-
+    model, settings, (values, p) = stream.champion, stream.config.monitor, _scored(stream)
+    doubled = _first_alerts(stream, stream.draw(stream.odds_times(2), trials, 2, stream.rows))
+    nearer = [
+        confidence(Sample(model, settings, values[rows], p[rows], Worth())).strength
+        for rows in stream.draw((1.5 - p.max(axis=1)) ** 2, trials, stream.rows)
+    ]
     return {
         "table": table,
-        "odds doubled, within two nights": caught("calibration", doubled, 2, []),
-        "nearer the boundary, in one night": caught("confidence", nearer, 1, ["y"]),
+        "odds doubled, within two nights": np.isfinite(doubled).sum(),
+        "nearer the boundary, in one night": nearer.count(Strength.FOUND),
     }
 
 

@@ -83,16 +83,19 @@ class Stream:
                 past[kept].sample(n, weights=chances[kept], random_state=self.rng)
                 for kept, n in ((past["y"] == 1, events), (past["y"] == 0, count - events))
             )
-            days.append(self._named(drawn.sample(frac=1, random_state=self.rng), day))
+            days.append(self.named(drawn.sample(frac=1, random_state=self.rng), day))
             past = past.drop(drawn.index)
         return winner_of(Table(pd.concat(days, ignore_index=True)), self.config)
 
-    def night(self, day: int, tilt: Any = 1.0) -> pd.DataFrame:
-        """Draw a day's rows. ``tilt`` multiplies the chance of each row of the pool."""
+    def draw(self, tilt: Any, *shape: int, day: int = 0) -> np.ndarray:
+        """Draw positions in the pool. ``tilt`` multiplies the chance of each of its rows."""
         chances = self._chances(self.pool, day) * tilt
+        return self.rng.choice(len(chances), shape, p=chances / chances.sum())
+
+    def night(self, day: int) -> pd.DataFrame:
+        """Draw a day's rows, with no change."""
         count = self.rows // (_CUSTOMERS_ROWS if self.repeats else 1)
-        drawn = self.rng.choice(len(chances), count, p=chances / chances.sum())
-        return self._named(self.pool.iloc[drawn], day)
+        return self.named(self.pool.iloc[self.draw(1, count, day=day)], day)
 
     def odds_times(self, factor: float) -> np.ndarray:
         """Give the tilt that multiplies every row's odds, by drawing events more often."""
@@ -106,7 +109,7 @@ class Stream:
             chances *= np.where(rows[self.weekend] < self.pool[self.weekend].median(), 3, 1)
         return chances
 
-    def _named(self, rows: pd.DataFrame, day: int) -> pd.DataFrame:
+    def named(self, rows: pd.DataFrame, day: int) -> pd.DataFrame:
         def names(count: int) -> list[str]:
             return [f"D{day}-{number}" for number in range(count)]
 

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from calibrant.arrays import Flags, Floats
+from calibrant.config import MonitorConfig
 from calibrant.data.target import NO_OUTCOME
 from calibrant.errors import InputError, suggestion
 from calibrant.evaluation.bootstrap import design_effect
 from calibrant.evaluation.predictions import Predictions
-from calibrant.models.model import group_size
+from calibrant.models.model import CalibratedModel, group_size
 from calibrant.monitoring.checks.groupings import subgroups_of
 from calibrant.monitoring.checks.sequential import Band
 from calibrant.monitoring.history.records import (
@@ -30,7 +31,7 @@ _TALLIED_COHORTS = 1000
 def tally_outcomes(watch: Watch) -> None:
     """Tally each cohort whose rows or outcomes have changed, or have matured."""
     _mark_due(watch)
-    bands, cohorts = _bands_of(watch), watch.state.cohorts
+    bands, cohorts = bands_of(watch.model, watch.settings), watch.state.cohorts
     for cohort, records in watch.history.read(each for each in cohorts if not each.tallied):
         _tally(cohort, mature_rows(records, watch), bands, watch)
     for cohort in [each for each in cohorts if each.tallies][:-_TALLIED_COHORTS]:
@@ -44,20 +45,18 @@ def rates_of(tallies: list[OutcomeTally]) -> tuple[float, float, float]:
     return float(said), float(seen), sum(each.worth for each in tallies)
 
 
-def _bands_of(watch: Watch) -> dict[int, Band]:
-    """Give the band of each modelled class of the champion."""
-    model, made = watch.model, watch.model.provenance
+def bands_of(model: CalibratedModel, settings: MonitorConfig) -> dict[int, Band]:
+    """Give the band of each modelled class of a model."""
+    made = model.provenance
     fitted = made.calibration_rows or max(made.training_rows, len(model.reference.outcomes))
     if model.held_out and not made.calibration_rows:
         # A table that was thinned to data.base_rate is worth half the rows behind its events.
         events = np.bincount(model.held_out.outcomes).min()
-        fitted = max(fitted, round(events / watch.rarest_rate / 2))
+        rate = model.reference.probabilities.mean(axis=0).min()
+        fitted = max(fitted, round(events / rate / 2))
     rows = round(fitted / (made.group_size or 1))
     reference = Predictions(model.reference.outcomes, model.reference.probabilities)
-    return {
-        at: Band.of(reference.probabilities[:, at], rows, watch.settings)
-        for at in reference.outputs
-    }
+    return {at: Band.of(reference.probabilities[:, at], rows, settings) for at in reference.outputs}
 
 
 def _cutoff(watch: Watch) -> float:
