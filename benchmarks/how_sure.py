@@ -22,11 +22,10 @@ COVERAGE, SAMPLE_ROWS = 0.9, 1000
 SPLITS = {"credit": 20, "mammography": 20, "hpc": 8}
 BLEND = ["logistic", "boosting", "blend"]
 INTERVALS = [  # The table, the true model, the fitted one, its calibrator, and the trials.
-    ("credit", "logistic", "logistic", "platt", 10),
-    ("telco", "logistic", "logistic", "platt", 6),
-    ("credit", "logistic", "logistic", "isotonic", 4),
+    ("telco", "logistic", "logistic", "platt", 4),
+    ("credit", "logistic", "logistic", "platt", 8),
     ("credit", "boosting", "logistic", "platt", 4),
-    ("credit", "boosting", "boosting", "platt", 2),
+    ("credit", "logistic", "logistic", "isotonic", 3),
 ]
 
 

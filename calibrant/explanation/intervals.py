@@ -16,10 +16,14 @@ _FEWEST_REFITS = round(1 / _TAIL) - 1
 def bootstrap_intervals(
     model: CalibratedModel, values: Floats, served: Floats
 ) -> tuple[Floats, Floats]:
-    """Give the ``(rows, classes)`` ends of 95% percentile intervals, widened to hold ``served``.
+    """Give the ``(rows, classes)`` ends of 95% percentile intervals, stretched past ``served``.
 
     The k-th lowest of n refits is taken as the quantile k / (n + 1), which a further refit is below
     just that often. The usual rule would give too narrow a range from a few dozen refits.
+
+    A refit has fewer different rows than the model had, so calibration pulls it further towards the
+    base rate, as it pulled the model from the truth. The percentiles thus hold that bias twice, and
+    the end on the side of ``served`` moves out by twice its gap from the refits' median.
     """
     if not model.refits:
         raise InputError(
@@ -33,7 +37,12 @@ def bootstrap_intervals(
         each.calibrator.probabilities(each.scorer.scores(values) if each.scorer else own)
         for each in model.refits
     ]
-    low, high = np.quantile(refitted, [_TAIL, 1 - _TAIL], axis=0, method="weibull")
+    # On the arcsine scale, a step shrinks near 0 and 1, and both of those are finite.
+    angles, own_angle = (np.arcsin(np.sqrt(np.clip(each, 0, 1))) for each in (refitted, served))
+    low, median, high = np.quantile(angles, [_TAIL, 0.5, 1 - _TAIL], axis=0, method="weibull")
+    shift = 2 * (own_angle - median)
+    ends = np.array([low + np.minimum(shift, 0), high + np.maximum(shift, 0)])
+    low, high = np.sin(ends.clip(0, np.pi / 2)) ** 2
     return np.minimum(low, served), np.maximum(high, served)
 
 

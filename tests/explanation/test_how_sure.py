@@ -10,7 +10,8 @@ from calibrant import Model, load, predict
 from calibrant.data.resampling import resampled_split
 from calibrant.errors import InputError
 from calibrant.evaluation.movement import fold_movement
-from calibrant.models.model import HeldOut
+from calibrant.explanation.intervals import bootstrap_intervals
+from calibrant.models.model import HeldOut, Refit
 from calibrant.models.storage import save_model
 from calibrant.pipeline import prepare, run_pipeline
 from calibrant.retraining import refit_calibrator, retrain
@@ -77,6 +78,18 @@ def test_intervals_are_about_as_wide_as_new_samples_move_a_row():
     assert 0.75 < np.median((high - low) / (2 * 1.96 * spread)) < 1.5
 
 
+def test_an_interval_is_stretched_on_the_side_that_the_refits_fall_short_of():
+    model = samples.model()
+    model = replace(model, refits=(Refit(None, model.calibrator),) * 39)
+    values = model.schema.values_of(ROWS[:5])
+    refitted = model.probabilities(values)
+    angles = np.arcsin(np.sqrt(refitted))
+    served, beyond = (np.sin(angles + step * np.array([-1, 1])) ** 2 for step in (0.01, 0.02))
+    low, high = bootstrap_intervals(model, values, served)
+    assert np.allclose([low[:, 1], high[:, 1]], [refitted[:, 1], beyond[:, 1]])
+    assert np.allclose(low[:, 0], 1 - high[:, 1])
+
+
 def test_a_blends_refits_and_rules_are_stored_and_pass_to_a_retrained_model(tmp_path):
     settings = {
         "models": {"tree": {}, "logistic": {}, "blend": {"members": ["tree", "logistic"]}},
@@ -100,7 +113,7 @@ def test_a_recalibrated_models_intervals_move_with_it():
     model = refit_calibrator(model, samples.dataset_of(loans(3000, seed=2, odds=10)))
     with pytest.warns(UserWarning, match="5 refits"):
         table = predict(Model(model), ROWS, interval=True)
-    assert 0 < (table["probability_yes_high"] - table["probability_yes_low"]).median() < 0.08
+    assert 0 < (table["probability_yes_high"] - table["probability_yes_low"]).median() < 0.15
 
 
 def test_a_trained_models_interval_is_its_calibrators_and_the_model_is_stored_once(tmp_path):
