@@ -1,7 +1,7 @@
 """This command runs the whole job on the loans that come with Calibrant."""
 
 from calibrant.cli import options
-from calibrant.cli.jobs import calibrated, checked_dataset, orchestrated, show_comparison
+from calibrant.cli.jobs import calibrated, ready_to_calibrate, show_comparison
 from calibrant.cli.run import show_next_steps
 from calibrant.cli.terminal import show, show_json, show_links, show_list, working
 from calibrant.workspace.folders import state_folder
@@ -19,14 +19,11 @@ def demo(settings: options.Settings = None, json: options.Json = False) -> None:
         from calibrant.demo import NIGHT_ROWS, SETTINGS, simulated_nights
 
         config = make_config(None, SETTINGS | parse_settings(settings or []))
-        dataset = checked_dataset(config)
-        progress.info("Starting Prefect and MLflow")
-        flows = ("calibrant.flows.calibration", "calibrant.flows.reevaluation")
-        with orchestrated(*flows, drawing=config):
-            from calibrant.flows.reevaluation import replay
-
+        with ready_to_calibrate(config, is_demo=True) as dataset:
             summary = calibrated(config, dataset)
             progress.info("Simulating two nights")
+            from calibrant.flows.reevaluation import replay
+
             path = state_folder("demo") / "simulated-nights.csv"
             simulated_nights(dataset, config).to_csv(path, index=False)
             watch = {

@@ -2,12 +2,15 @@
 
 import os
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 from calibrant.cli.terminal import show, show_list, show_table
+from calibrant.progress import progress
+from calibrant.workspace.folders import state_root
 
 if TYPE_CHECKING:
     from calibrant.config import Config
@@ -16,15 +19,15 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def orchestrated(*modules: str, drawing: "Config | None" = None) -> Iterator[None]:
+def orchestrated(*modules: str, first: Callable[[], object] = lambda: None) -> Iterator[None]:
     """Run a Prefect server for as long as the block lasts.
 
-    While it starts, the store opens and the modules load. The processes that will be ``drawing``
-    a config's figures start after it, since the first fit does not wait for them.
+    While it starts, ``first`` is called, the store opens and the modules load.
     """
     from calibrant.servers.orchestration import prefect_server
 
     def meanwhile() -> None:
+        first()
         import_module("calibrant.tracking.store").open_store()
         for module in modules:
             import_module(module)
@@ -33,21 +36,33 @@ def orchestrated(*modules: str, drawing: "Config | None" = None) -> Iterator[Non
     with prefect_server(meanwhile=meanwhile):
         from calibrant.flows.launching import flushed
 
-        if drawing:
-            import_module("calibrant.reporting.figure_pool").start_figure_pool(drawing)
         # MLflow imports polars where it is installed, whose handler lets no Ctrl-C end a wait.
         signal.signal(signal.SIGINT, signal.default_int_handler)
         with flushed():
             yield
 
 
-def checked_dataset(config: "Config", dataset: "Dataset | None" = None) -> "Dataset":
-    """Find all that can be wrong with the input, before anything is started or written."""
-    from calibrant.data.dataset import load_dataset
-    from calibrant.fetching import fetched_models
-    from calibrant.pipeline import prepare
+@contextmanager
+def ready_to_calibrate(
+    config: "Config", dataset: "Dataset | None" = None, is_demo: bool = False
+) -> Iterator["Dataset"]:
+    """Find all that can be wrong with the input, start Prefect, and give the table."""
 
-    return prepare(dataset or load_dataset(config), config, given=fetched_models(config)).sample
+    @cache
+    def checked() -> "Dataset":
+        from calibrant.data.dataset import load_dataset
+        from calibrant.fetching import fetched_models
+        from calibrant.pipeline import prepare
+
+        setup = prepare(dataset or load_dataset(config), config, given=fetched_models(config))
+        progress.info("Starting Prefect and MLflow")
+        return setup.sample
+
+    # Bad input must leave a new folder as it was. Elsewhere Prefect starts during the check.
+    if not (is_demo or state_root().exists()):
+        checked()
+    with orchestrated("calibrant.flows.calibration", first=checked):
+        yield checked()
 
 
 def calibrated(config: "Config", dataset: "Dataset") -> "RunSummary":

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from calibrant.cli import options
-from calibrant.cli.jobs import calibrated, checked_dataset, orchestrated, show_comparison
+from calibrant.cli.jobs import calibrated, ready_to_calibrate, show_comparison
 from calibrant.cli.run import show_next_steps
 from calibrant.cli.terminal import show_json, working
 from calibrant.errors import InputError
@@ -56,7 +56,7 @@ def recalibrate(
         "name": name,
         "models": {"original" if model else "logged": own | {"classes": classes}},
     }
-    with working() as progress:
+    with working():
         from calibrant.fetching import open_trained
         from calibrant.recalibration import recalibration
 
@@ -64,9 +64,7 @@ def recalibrate(
         chosen, dataset = recalibration(
             trained, partial(options.config_from, config, settings, flags)
         )
-        dataset = checked_dataset(chosen, dataset)
-        progress.info("Starting Prefect and MLflow")
-        with orchestrated("calibrant.flows.calibration", drawing=chosen):
+        with ready_to_calibrate(chosen, dataset) as dataset:
             summary = calibrated(chosen, dataset)
     if json:
         show_json(summary.document())

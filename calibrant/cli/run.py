@@ -4,7 +4,7 @@ import shlex
 from typing import TYPE_CHECKING
 
 from calibrant.cli import options
-from calibrant.cli.jobs import calibrated, checked_dataset, orchestrated, show_comparison
+from calibrant.cli.jobs import calibrated, ready_to_calibrate, show_comparison
 from calibrant.cli.terminal import show, show_json, show_links, working
 from calibrant.workspace.addresses import mlflow_address, served_addresses
 from calibrant.workspace.folders import DEFAULT_CONFIG
@@ -47,13 +47,11 @@ def run(
         "time": time,
         "drop": drop,
     }
-    with working() as progress:
+    with working():
         chosen = options.config_from(
             config, settings, {"name": name} | {f"data.{k}": v for k, v in roles.items()}
         )
-        dataset = checked_dataset(chosen)
-        progress.info("Starting Prefect and MLflow")
-        with orchestrated("calibrant.flows.calibration", drawing=chosen):
+        with ready_to_calibrate(chosen) as dataset:
             summary = calibrated(chosen, dataset)
     if json:
         show_json(summary.document())

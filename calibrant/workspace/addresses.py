@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from calibrant.workspace.disk import replacing
-from calibrant.workspace.folders import locked
+from calibrant.workspace.folders import locked, state_root
 
 PREFECT_PORT, MLFLOW_PORT = 4200, 5000
 PREFECT_TOML = Path("prefect.toml")
@@ -15,7 +15,7 @@ _OUR_MARK = "# Written by `calibrant up`, which removes it again.\n"
 
 def addresses_file() -> Path:
     """Give the file in which `calibrant up` tells other commands its addresses."""
-    return Path.cwd() / ".calibrant" / "addresses.json"
+    return state_root() / "addresses.json"
 
 
 def served_addresses() -> dict[str, str]:

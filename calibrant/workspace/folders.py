@@ -11,9 +11,14 @@ from calibrant.workspace.disk import replacing
 DEFAULT_CONFIG = Path("calibrant.yaml")
 
 
+def state_root() -> Path:
+    """Give the folder of the project's working state. Nothing in it is a result."""
+    return Path.cwd() / ".calibrant"
+
+
 def state_folder(name: str) -> Path:
-    """Make a folder of working state under ``./.calibrant``. Nothing in it is a result."""
-    root = Path.cwd() / ".calibrant"
+    """Make a folder for one kind of working state."""
+    root = state_root()
     (root / name).mkdir(parents=True, exist_ok=True)
     if not (root / ".gitignore").exists():
         (root / ".gitignore").write_text("*\n")
