@@ -66,8 +66,8 @@ def _panel(table: pd.DataFrame, title: str, lines: dict[str, str]) -> Figure:
     for (metric, label), (colour, style) in zip(lines.items(), _LINES, strict=False):
         if len(known := table.dropna(subset=metric)):
             most = 1 if metric.endswith(("_limit", "_floor")) else _MOST_MARKED
-            look = {"color": colour, "marker": "o" * (len(known) <= most), "ms": 3}
-            ax.plot(known["night"], known[metric], linestyle=style, label=label, **look)
+            marker = "o" * (len(known) <= most)
+            ax.plot(known["night"], known[metric], style + marker, color=colour, label=label, ms=3)
     if not ax.lines:
         ax.text(0.5, 0.5, "Nothing yet", transform=ax.transAxes, ha="center", color=GREY)
         ax.tick_params(left=False, labelleft=False)

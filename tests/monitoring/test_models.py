@@ -1,5 +1,7 @@
 """Every kind of champion is watched, and mended, as what it is."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -42,7 +44,7 @@ def test_logged_scores_are_watched_and_recalibrated_but_never_retrained(nights, 
 def test_a_column_behind_logged_scores_is_not_called_harmless(nights, logged):
     rows = loans(1000, seed=1).drop(columns="default")
     night = nights(logged(rows).assign(age=rows["age"] + 15))
-    assert any(note.startswith("Drift in 'age' has an unknown effect") for note in night.notes)
+    assert re.match("The column age went .* an unknown effect", night.alerts["column_drift"])
     rows = loans(1000, seed=2)
     night = nights(logged(rows.assign(income=rows["income"] * 100)))
     assert "'income' is about 98 times" in night.alerts["implausible_values"]

@@ -60,7 +60,8 @@ class Fall:
         aucs, size = mean(_auc), group_size(now.groups)
         sizes = np.array([model.provenance.group_size or size, size])
         error = np.sqrt(mean(partial(_variance, auc=aucs.min())) @ sizes + 1e-12)
-        return cls(aucs[0], aucs[1], error, max(0, float(np.subtract(*implied).mean())))
+        explained = float(np.mean(implied[0]) - np.mean(implied[1]))
+        return cls(aucs[0], aucs[1], error, max(0, explained))
 
     def strength(self, settings: MonitorConfig) -> Strength:
         """Grade the part of the fall that is not explained."""

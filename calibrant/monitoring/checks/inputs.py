@@ -82,10 +82,7 @@ def check_inputs(watch: Watch) -> InputFindings:
         if slight := [
             e.column for e in found.drift if e.drifted and e.column not in drift.subjects
         ]:
-            effect = "hardly moves the predictions"
-            if logged_scores(watch.model):
-                effect = "has an unknown effect, since another system makes the scores"
-            found.notes.append(f"Drift in {listing(slight, 5)} {effect}.")
+            found.notes.append(f"Drift in {listing(slight, 5)} hardly moves the predictions.")
     _remember(found, cohorts, watch)
     return found
 

@@ -192,22 +192,26 @@ def _is_stuck(reference: Floats, batch: Floats) -> bool:
 
 
 def column_drift(sample: Sample) -> Finding:
-    """Test whether a column has moved, and by enough to move the predictions."""
+    """Test whether a column has moved, and by enough to move the predictions if that is known."""
+    scores = logged_scores(sample.model)
+    unknown = {each.column for each in sample.drift if scores} - scores
+
+    def effect(each: ColumnDrift) -> float:
+        impact = np.inf if each.column in unknown else each.impact or 0
+        return min(each.shift / sample.settings.min_shift, impact / sample.least_impact)
+
     graded = {
-        each.column: strength_of(
-            min(each.shift / sample.settings.min_shift, (each.impact or 0) / sample.least_impact),
-            each.p_value * len(sample.drift),
-            sample.settings,
-        )
+        each.column: strength_of(effect(each), each.p_value * len(sample.drift), sample.settings)
         for each in sample.drift
     }
     if not (strength := max(graded.values(), default=Strength.NOTHING)):
         return Finding(strength, "No column has drifted in a way that moves the predictions.")
     moved = [each for each in sample.drift if graded[each.column] is strength]
     names, worst = tuple(each.column for each in moved), moved[0]
-    detail = (
-        f"The column {worst.column} went from {worst.then} to {worst.now}, which moves a "
-        f"probability by {points(worst.impact or 0)} on average."
+    detail = f"The column {worst.column} went from {worst.then} to {worst.now}, " + (
+        "with an unknown effect, since another system makes the scores."
+        if worst.column in unknown
+        else f"which moves a probability by {points(worst.impact or 0)} on average."
     )
     if names[1:]:
         detail += f" There is also drift in {listing(names[1:], 4)}."
