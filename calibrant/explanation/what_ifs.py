@@ -69,7 +69,7 @@ class WhatIfFinder:
         predicted = self._model.predicted_classes(probabilities)
         return [
             self._described(row, changed[at - 1], probabilities[[0, at]], plausible)
-            for at in np.flatnonzero(predicted != predicted[0])
+            for at in np.flatnonzero(predicted != predicted[0]).tolist()
         ]
 
     def _described(

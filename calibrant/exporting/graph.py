@@ -60,7 +60,7 @@ class Graph:
     def finished(self, output: "Tensor", name: str, title: str) -> onnx.ModelProto:
         """Give the ONNX model whose one output is this tensor, under this name."""
         last = helper.make_node("Identity", [output.name], [name])
-        shape = ["rows", output.width]
+        shape: list[str | int] = ["rows", output.width]
         result = helper.make_tensor_value_info(name, onnx.TensorProto.DOUBLE, shape)
         return helper.make_model(
             helper.make_graph([*self._nodes, last], title, self._inputs, [result], self._constants),

@@ -23,7 +23,7 @@ def make_background(dataset: Dataset, rows: Ints, config: ExplainConfig, seed: i
     sample = dataset.values[rows[representative_rows(len(rows), weights, SAMPLE_ROWS, seed)]]
     count = min(config.background_rows, len(sample))
     values = dataset.values[rows]
-    seen = ranges_of(dataset.schema, values), ~np.isnan(values).any(axis=0)
+    seen = ranges_of(dataset.schema, values), np.asarray(~np.isnan(values).any(axis=0))
     if config.background == "kmeans":
         return Background(sample, *_summary(dataset.schema, sample, count, seed), *seen)
     return Background(sample, sample[:count], np.full(count, 1 / count), *seen)
