@@ -8,6 +8,8 @@ from calibrant import Model
 from calibrant.config import MonitorConfig
 from calibrant.errors import InputError
 from calibrant.evaluation.predictions import Forecast
+from calibrant.monitoring.checks.discrimination import Fall
+from calibrant.monitoring.checks.results import Strength
 from calibrant.monitoring.checks.sequential import Band, cusum, limit_of
 from samples import graded, loans, model
 
@@ -66,6 +68,11 @@ def test_outcomes_that_no_longer_follow_the_columns_call_for_retraining(nights):
     night = nights(loans(1000, seed=1).assign(default=loans(1000, seed=2)["default"]))
     assert "discrimination" in night.alerts
     assert night.advice[0].startswith("Retrain")
+
+
+@pytest.mark.parametrize(("events", "strength"), [(5, Strength.HINT), (200, Strength.FOUND)])
+def test_a_fall_in_auc_on_a_handful_of_events_opens_no_alert(events, strength):
+    assert Fall(0.8, 0.3, 0.125, 0, events).strength(MonitorConfig()) is strength
 
 
 def test_the_positive_class_comes_from_training_though_it_is_now_the_commoner(nights):

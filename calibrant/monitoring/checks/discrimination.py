@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import stdtr
 
 from calibrant.arrays import Floats
 from calibrant.config import MonitorConfig
@@ -35,6 +35,8 @@ class Fall:
     """The standard error of their difference."""
     explained: float
     """How much of a fall the probabilities themselves imply, as rows that are more alike do."""
+    events: int
+    """The new rows that are not of the commonest class."""
 
     @classmethod
     def of(cls, model: CalibratedModel, now: Predictions) -> "Fall | None":
@@ -61,12 +63,15 @@ class Fall:
         sizes = np.array([model.provenance.group_size or size, size])
         error = np.sqrt(mean(partial(_variance, auc=aucs.min())) @ sizes + 1e-12)
         explained = float(np.mean(implied[0]) - np.mean(implied[1]))
-        return cls(aucs[0], aucs[1], error, max(0, explained))
+        events = len(now) - int(np.bincount(now.outcomes).max())
+        return cls(aucs[0], aucs[1], error, max(0, explained), events)
 
     def strength(self, settings: MonitorConfig) -> Strength:
         """Grade the part of the fall that is not explained."""
         fall = self.before - self.after - self.explained
-        return strength_of(fall / settings.min_loss, ndtr(-fall / self.error), settings)
+        # The AUC of a handful of events has a longer tail than the normal, so this is Student's t.
+        p_value = stdtr(self.events, -fall / self.error)
+        return strength_of(fall / settings.min_loss, p_value, settings)
 
 
 def check_discrimination(now: Predictions, watch: Watch) -> CheckResult:
