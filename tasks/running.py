@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
-from contextvars import Context, copy_context
+from contextvars import copy_context
 from dataclasses import dataclass
 from importlib import import_module
 from inspect import signature
@@ -13,7 +13,7 @@ from typing import Any, Generic, ParamSpec, Protocol, TypeVar
 
 from prefect import Task, get_client, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
-from prefect.futures import PrefectConcurrentFuture, PrefectFuture
+from prefect.futures import PrefectFuture
 from prefect.runtime import flow_run
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 from prefect.utilities.annotations import opaque
@@ -57,8 +57,8 @@ def name_flow_run(name: str) -> None:
 class Pool:
     """A pool has a task runner of its own, since a flow's is set before its config is read."""
 
-    def __init__(self, runner: TaskRunner[Any], context: Context | None = None) -> None:
-        self._runner, self._context = runner, context
+    def __init__(self, runner: TaskRunner[Any]) -> None:
+        self._runner, self._flow = runner, copy_context()
         self._on_threads: list[Future[Any]] = []
         self._cancelled = False
 
@@ -66,13 +66,15 @@ class Pool:
         """Submit a task. An argument may be another task's future, or a list of them."""
         if self._cancelled:
             raise CancelledError
-        # Prefect would search every field of every other argument for more futures.
-        wrapped = [each if isinstance(each, list) else opaque(each) for each in args]
-        parameters = dict(signature(task.fn).bind(*wrapped).arguments)
-        context = copy_context() if self._context is None else self._context.copy()
-        future: PrefectFuture[Result] = context.run(self._runner.submit, task, parameters)
-        if isinstance(future, PrefectConcurrentFuture):
-            self._on_threads.append(future.wrapped_future)
+        given = dict(signature(task.fn).bind(*args).arguments)
+        if not isinstance(self._runner, ThreadPoolTaskRunner):
+            # As a stage's child, each task would be sent with all of the stage's arguments.
+            return self._flow.copy().run(self._runner.submit, task, given)
+        # Prefect would search every field of every other argument for more futures. The mark
+        # against that does not survive pickling, so a cluster does without.
+        marked = {key: it if isinstance(it, list) else opaque(it) for key, it in given.items()}
+        future = self._runner.submit(task, marked)
+        self._on_threads.append(future.wrapped_future)
         return future
 
     def run(self, task: Task[..., Result], *args: Any) -> Result:
@@ -130,8 +132,7 @@ def _cluster(address: str) -> Iterator[Pool]:
                 everywhere(asyncio.to_thread, import_module, "calibrant.flows.calibration")
             except ImportError as error:
                 raise InputError(f"Install Calibrant on the whole cluster: {error}.") from None
-        # Submitted as a stage's child, each task would be sent with all of the stage's arguments.
-        yield Pool(cluster, copy_context())
+        yield Pool(cluster)
 
 
 @dataclass(frozen=True, eq=False)
