@@ -100,7 +100,9 @@ def path_sampler(model: CalibratedModel, background: Floats, weights: Floats, se
 
     steps_a_row = 4 * count * columns * starts.shape[1]
     rows_at_once = int(np.clip(_STEPS_AT_ONCE // steps_a_row, 1, 25))
-    return Sampler(draw, max(2, _FEWEST_ORDERS // count), 19, 2, rows_at_once)
+    # A row whose values nearly cancel needs many rounds, which only a narrow table can afford.
+    most_rounds = int(np.clip(130_000 // columns**3, 19, 300))
+    return Sampler(draw, max(2, _FEWEST_ORDERS // count), most_rounds, 2, rows_at_once)
 
 
 def _check_ends(totals: Floats, origins: Floats, ends: Floats) -> None:
