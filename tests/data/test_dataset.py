@@ -76,9 +76,8 @@ def test_no_patient_is_on_both_sides_of_any_split(seed, folds):
     for one, other in [(split.train, split.test), *split.folds]:
         assert not set(frame["patient"][one]) & set(frame["patient"][other])
     # Calibrators are cross-fitted by these same folds.
-    assert (
-        pd.Series(split.fold_of_scored).groupby(dataset.groups[split.scored]).nunique().max() == 1
-    )
+    fold = pd.Series(split.fold_of(split.scored))
+    assert fold.groupby(dataset.groups[split.scored]).nunique().max() == 1
     assert sorted(split.scored) == sorted(split.train)
 
 

@@ -155,11 +155,16 @@ def test_a_rows_values_depend_on_neither_its_company_nor_the_threads(name):
 
 
 def test_standard_errors_are_as_large_as_the_real_errors():
+    """All rows get the same orders, so one seed's errors go together."""
     model = samples.model("forest")
-    rows = model.schema.values_of(ROWS)
-    found = contributions(model, rows)
-    real = found.shapley - [brute_force(model, row) for row in rows]
-    assert np.sqrt(np.mean(real**2)) == pytest.approx(np.sqrt(np.mean(found.errors**2)), rel=0.4)
+    rows = model.schema.values_of(ROWS[:10])
+    exact, real, stated = [brute_force(model, row) for row in rows], [], []
+    for seed in range(12):
+        provenance = model.provenance.model_copy(update={"seed": seed})
+        found = contributions(replace(model, provenance=provenance), rows)
+        real.append(found.shapley - exact)
+        stated.append(found.errors)
+    assert np.linalg.norm(real) == pytest.approx(np.linalg.norm(stated), rel=0.25)
 
 
 def test_a_random_column_gains_no_importance_from_having_many_levels():

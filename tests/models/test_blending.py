@@ -11,6 +11,7 @@ from calibrant.config import Config, make_config
 from calibrant.errors import InputError
 from calibrant.models.scorers import Blend
 from calibrant.models.storage import load_model, save_model
+from calibrant.retraining import retrain
 from samples import SMALL, graded, loans, trained
 
 MODELS = {name: SMALL[name] for name in ("logistic", "svm", "forest", "boosting")} | {"blend": {}}
@@ -119,7 +120,7 @@ def test_the_reason_gives_the_weights_and_the_gain_over_the_best_single_model():
 
 def test_a_blend_is_retrained_with_its_members_settings():
     model = candidates(loans)["blend+platt"].model
-    again = pipeline.retrain(model, samples.dataset_of(loans(300, seed=1)), samples.config_for())
+    again = retrain(model, samples.dataset_of(loans(300, seed=1)), samples.config_for())
     assert again.name == "blend+platt"
     assert again.provenance.members == model.provenance.members
     assert again.provenance.training_rows == 300
