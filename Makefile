@@ -11,8 +11,9 @@ demo: install
 up: install
 	@$(BIN)/calibrant up
 
+# Each core has a worker, so more threads would only wait for each other.
 test: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

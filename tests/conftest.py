@@ -83,7 +83,8 @@ def calibrant():
 def prefect(tmp_path_factory):
     """A real Prefect server, at the address that commands and flows find in the environment."""
     command = [sys.executable, "-m", "calibrant.servers.prefect_api", PREFECT_PORT]
-    environment = os.environ | {"PREFECT_UI_ENABLED": "0"}
+    # Without the services that poll, like a command's own server. `up` has tests with all of them.
+    environment = os.environ | {"PREFECT_UI_ENABLED": "0", "PREFECT__SERVER_EPHEMERAL": "1"}
     with services.started(command, tmp_path_factory.mktemp("prefect") / "log", env=environment):
         services.wait_for(lambda: answers(f"{os.environ['PREFECT_API_URL']}/health"))
         yield os.environ["PREFECT_API_URL"]
@@ -121,6 +122,7 @@ def first_run(tmp_path_factory, calibrant, prefect):
     for setting in (
         "models=[tree, logistic]",
         "calibrators=[raw, platt]",
+        "compute.threads=2",
         "explain={candidates: winner, rows: 30, lime: {rows: 2}}",
         "evaluation={subgroups: region, costs: {false_positive: 1, false_negative: 3}}",
     ):

@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -12,7 +11,7 @@ import pytest
 
 import calibrant
 from samples import ROOT
-from services import ONE_CORE, fresh_environment
+from services import fresh_environment
 
 SOURCES = ("calibrant", "flows", "tasks")
 
@@ -75,15 +74,11 @@ def test_the_wheel_is_whole_and_runs_the_demo(checkout):
     assert Path(summary["report"]).stat().st_size < 3_000_000
 
 
-@pytest.mark.xdist_group("git")
-def test_an_install_from_git_is_whole_and_runs_the_demo(checkout, prefect):
+def test_an_install_from_git_has_the_same_files(checkout):
     git = ["git", "-C", checkout, "-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
     for command in (["init"], ["add", "."], ["commit", "-m", "Test"]):
         run(*git, *command)
     assert install(f"git+{checkout.as_uri()}") == files_of(checkout)
-    quick = ["--set=models=logistic", "--set=calibrators=platt", "--set=explain.candidates=none"]
-    done = run("env/bin/calibrant", "demo", *quick, "--json", env=os.environ | ONE_CORE)
-    assert json.loads(done.stdout)["winner"] == "logistic+platt"
 
 
 def test_kernels_compile_where_no_cache_can_be_written():

@@ -1,4 +1,3 @@
-import json
 import os
 import re
 import signal
@@ -16,7 +15,7 @@ from calibrant.flows.calibration import calibrate
 from calibrant.tracking.fetching import fetch_model
 from calibrant.tracking.store import open_store
 from samples import ROOT, graded, loans, metrics_of
-from services import BIN, ONE_CORE, ask_prefect, fresh_environment, started, wait_for
+from services import BIN, ONE_CORE, ask_prefect, started, wait_for
 
 FAILING = {"estimator": "estimators.Failing"}
 
@@ -201,15 +200,3 @@ def test_ctrl_c_ends_a_long_fit_at_once_and_leaves_no_process(project, write_con
     assert not psutil.wait_procs(family, 60)[1]
     assert runs("comparison")[-1].info.status == "KILLED"
     assert log.read_text().splitlines()[-1].endswith("from loans.csv"), "no noise on the way out"
-
-
-@pytest.mark.xdist_group("together")
-def test_two_runs_started_together_in_a_new_folder_both_finish(write_config):
-    write_config({"models": "logistic"})
-    command = [BIN / "calibrant", "run", "--json"]
-    both = [
-        subprocess.Popen(command, env=fresh_environment(), stdout=subprocess.PIPE) for _ in "ab"
-    ]
-    summaries = [json.loads(process.communicate()[0]) for process in both]
-    assert {each["alias"] for each in summaries} == {"champion", "challenger"}
-    assert metrics_of(summaries[0]) == metrics_of(summaries[1])

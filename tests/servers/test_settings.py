@@ -18,6 +18,7 @@ from calibrant.servers.faults import users_cause
 from calibrant.servers.orchestration import given_prefect_api
 from calibrant.servers.processes import HOST, claim_port, running
 from calibrant.workspace.environment import prepare_environment
+from samples import metrics_of
 from services import BIN, fresh_environment, webhook_server
 
 SOURCES = {
@@ -56,17 +57,18 @@ def test_an_empty_variable_outranks_a_teams_server(prefect):
 
 
 @pytest.mark.xdist_group("proxy")
-def test_a_job_sends_a_proxy_nothing_that_is_meant_for_its_own_server(write_config):
-    write_config({"models": "logistic", "calibrators": "platt", "explain.candidates": "none"})
+def test_two_jobs_started_together_in_a_new_folder_finish_and_send_a_proxy_nothing(write_config):
+    write_config({"models": "logistic"})
     with socket.create_server((HOST, 0)) as proxy:
         address = f"{HOST}:{proxy.getsockname()[1]}"
         kept = {k: v for k, v in fresh_environment().items() if not k.lower().endswith("_proxy")}
         proxies = {"HTTP_PROXY": f"http://{address}", "ALL_PROXY": f"socks5://{address}"}
         command = [BIN / "calibrant", "run", "--json"]
-        done = subprocess.run(command, env=kept | proxies, capture_output=True, timeout=300)
+        both = [subprocess.Popen(command, env=kept | proxies, stdout=subprocess.PIPE) for _ in "ab"]
+        summaries = [json.loads(process.communicate(timeout=300)[0]) for process in both]
         assert not select.select([proxy], [], [], 0)[0], "something came to the proxy"
-    assert done.returncode == 0, done.stderr.decode()
-    assert json.loads(done.stdout)["winner"] == "logistic+platt"
+    assert {each["alias"] for each in summaries} == {"champion", "challenger"}
+    assert metrics_of(summaries[0]) == metrics_of(summaries[1])
 
 
 def only_proxies(**variables):
