@@ -39,7 +39,7 @@ def exact_percent(share: float) -> str:
 
 def number(value: float | None, digits: int = 4) -> str:
     """Write a number with that many decimals, or ``n/a`` where it is undefined."""
-    return "n/a" if value is None or value != value else f"{value:.{digits}f}"
+    return "n/a" if value is None or value != value else f"{value:z.{digits}f}"
 
 
 def p_value(p: float) -> str:

@@ -56,6 +56,8 @@ def timeline_figure(table: pd.DataFrame) -> list[Figure]:
         axes[1].yaxis.set_major_formatter("{x:,.0f}")
     for ax in axes[:3]:
         ax.set_ylim(0, ax.get_ylim()[1] * 1.1)
+    low, high = axes[3].get_ylim()  # Or a move of a thousandth would fill the panel.
+    axes[3].set_ylim(low - 0.04, min(high + 0.04, 1.005))
     for ax in axes[:3:2]:
         ax.yaxis.set_major_formatter(as_percent())
     return figures
