@@ -11,6 +11,7 @@ from uuid import UUID
 from prefect import Flow, get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import DeploymentUpdate
+from prefect.client.schemas.responses import DeploymentResponse
 from prefect.exceptions import TerminationSignal
 from prefect.runner import Runner
 from prefect.schedules import Cron, Schedule
@@ -59,7 +60,8 @@ def deploy(runner: Runner, configs: Sequence[Path]) -> Served:
         on_demand = add(calibrate, ON_DEMAND + suffix, training)
         if configs and not training:
             _ask_for_config(client, on_demand)
-        nightly = {"schedules": _schedules(configs), "concurrency_limit": 1}
+        schedules = _schedules(configs, find_deployment(client, NIGHTLY + suffix))
+        nightly = {"schedules": schedules, "concurrency_limit": 1}
         add(reevaluate, NIGHTLY + suffix, next(iter([*watched, *configs]), None), **nightly)
     return Served(
         on_demand=ON_DEMAND + suffix, nightly=NIGHTLY + suffix, default_config=training, notes=notes
@@ -74,14 +76,24 @@ def _ask_for_config(client: SyncPrefectClient, deployment: UUID) -> None:
     client.update_deployment(deployment, required)
 
 
-def _schedules(configs: Sequence[Path]) -> list[Schedule]:
-    """Make a schedule for each config that names new data, or else one for calibrant.yaml."""
+def _schedules(configs: Sequence[Path], before: DeploymentResponse | None) -> list[Schedule]:
+    """Make a schedule for each config that names new data, or else one for calibrant.yaml.
+
+    One that the user paused stays so, which not every version of Prefect's server sees to.
+    """
+    earlier = before.schedules if before else []
+    paused = {(each.parameters or {}).get("config") for each in earlier if not each.active}
     settings = {str(path.resolve()): make_config(path).monitor for path in configs}
     watched: dict[str | None, MonitorConfig] = {
         path: each for path, each in settings.items() if each.path
     }
     return [
-        Cron(each.cron, timezone=each.timezone, parameters={"config": path})
+        Cron(
+            each.cron,
+            timezone=each.timezone,
+            active=path not in paused,
+            parameters={"config": path},
+        )
         for path, each in (
             watched or {None: next(iter(settings.values()), MonitorConfig())}
         ).items()
