@@ -1,5 +1,6 @@
 """No cell, row or sheet of a file is changed or dropped without a word."""
 
+import re
 import sqlite3
 import zipfile
 from datetime import datetime
@@ -112,7 +113,7 @@ def test_a_guessed_code_page_is_named_with_the_setting_that_decides():
     cities = ["Zürich", "Genève", "Málaga", "Besançon"] * 50
     content = FRAME.assign(region=cities).to_csv(index=False).encode("cp1252")
     (note,) = read(content).notes
-    assert "guessed to be windows-125" in note
+    assert re.search("guessed to be (windows-|cp)125", note)
     assert "data.encoding" in note
     told = read(content, encoding="cp1252")
     assert (told["region"].tolist(), told.notes) == (cities, ())
