@@ -37,6 +37,7 @@ def job_on(rows: int, numbers: int, levels: list[int]) -> dict:
         "columns": f"{numbers + len(levels):,}",
         "most levels": f"{max(levels):,}",
         "winner": job.summary["winner"],
+        "minutes": job.seconds / 60,
         "CPU minutes": job.cpu_seconds / 60,
         "GB": job.gigabytes,
     }

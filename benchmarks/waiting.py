@@ -1,4 +1,4 @@
-"""The wait from typing `calibrant demo` to its first fit, in turns with the first release.
+"""The wait for the first fit of `calibrant demo`, and for its end, in turns with the first release.
 
 python -m benchmarks.waiting [ROUNDS]
 """
@@ -11,28 +11,25 @@ import time
 from pathlib import Path
 
 import pandas as pd
-import psutil
 
 from benchmarks.harness import ROOT, show, unpack_release
-from calibrant.servers.watchdog import end_with_children
 
 
 def wait_of(code: Path, folder: Path) -> dict[str, float]:
-    """Time the demo until its flow has read the table, which is its last word before a fit."""
+    """Time the demo. That its flow has read the table is its last word before a fit."""
     folder.mkdir(exist_ok=True)
     start = time.perf_counter()
-    with psutil.Popen(
+    with subprocess.Popen(
         [sys.executable, "-m", "calibrant", "demo"],
         cwd=folder,
         env=os.environ | {"PYTHONPATH": str(code)},
+        stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         text=True,
     ) as demo:
-        assert any(" s  Read " in line for line in demo.stderr), "the demo failed"
-        seconds = time.perf_counter() - start
-        cpu = sum(sum(each.cpu_times()[:4]) for each in [demo, *demo.children(recursive=True)])
-        end_with_children(demo)
-    return {"seconds": seconds, "CPU s": cpu}
+        reads = [time.perf_counter() - start for line in demo.stderr if " s  Read " in line]
+    assert demo.returncode == 0, "the demo failed"
+    return {"first fit, s": reads[0], "end, s": time.perf_counter() - start}
 
 
 if __name__ == "__main__":
