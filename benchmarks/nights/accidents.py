@@ -85,7 +85,8 @@ class Delivery:
         self.outcomes["default"] = "no"
 
     def same_ids(self) -> None:
-        self.rows["id"] = self.outcomes["id"] = [f"C-{n}" for n in range(len(self.rows))]
+        for table in (self.rows, self.outcomes):
+            table["id"] = [f"C-{number}" for number in table.index]
 
     def lower_case_ids(self) -> None:
         self.outcomes["id"] = self.outcomes["id"].str.lower()
