@@ -4,7 +4,7 @@ import os
 import signal
 import sqlite3
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -21,12 +21,29 @@ from services import ask_prefect, calibrant_up, start_run, wait_for
 NIGHTLY = "reevaluate/nightly"
 
 
+def cut_power(up):
+    """Kill every process at once, so that none can say what became of the night."""
+    everyone = [up, *up.children(recursive=True)]
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for process in everyone:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+
+
+def kill(up):
+    up.send_signal(signal.SIGKILL)
+
+
+def hang_up(up):
+    up.send_signal(signal.SIGHUP)
+
+
 @pytest.mark.xdist_group("killed")
 def test_nights_go_on_after_up_is_killed_or_hung_up_on(tmp_path, silent_mlflow):
     Path("watch.yaml").write_text("{name: loans, monitor: {path: incoming, cron: '@yearly'}}")
     Path("incoming").mkdir()
     api, ended, family = f"http://{HOST}:{(port := claim_port())}/api", [], []
-    for stop in (signal.SIGKILL, signal.SIGHUP, None):
+    for stop in (cut_power, kill, hang_up, None):
         flags = ["--prefect-port", port, "--config", "watch.yaml"]
         with calibrant_up(tmp_path, *flags, MLFLOW_TRACKING_URI=silent_mlflow) as (up, output):
             said = output()
@@ -41,9 +58,9 @@ def test_nights_go_on_after_up_is_killed_or_hung_up_on(tmp_path, silent_mlflow):
             ended.append(state := start_run(api, NIGHTLY))
             wait_for(lambda state=state: state() == "RUNNING")
             family = up.children(recursive=True)
-            up.send_signal(stop)
+            stop(up)
             up.wait(60)
-            assert Path("prefect.toml").exists() == (stop == signal.SIGKILL)
+            assert Path("prefect.toml").exists() == (stop is not hang_up)
 
 
 def test_the_addresses_of_a_killed_up_are_withdrawn():
