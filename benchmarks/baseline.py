@@ -34,7 +34,8 @@ ESTIMATORS = {
         random_state=0,
     ),
     "blend": lambda: StackingClassifier(
-        [(name, ESTIMATORS[name]()) for name in ("logistic", "svm", "forest", "boosting")]
+        [(name, ESTIMATORS[name]()) for name in ("logistic", "svm", "forest", "boosting")],
+        final_estimator=LogisticRegression(),
     ),
 }
 
