@@ -18,9 +18,9 @@ from sklearn.metrics import log_loss
 from benchmarks.harness import config_of, show
 from calibrant.arrays import sample_rows
 from calibrant.data.dataset import Dataset, load_dataset
-from calibrant.data.splitting import Split, make_folds, split_rows
+from calibrant.data.splits import Split, make_folds, split_rows
 from calibrant.parallel import using_threads
-from calibrant.pipeline import prepare, run_pipeline
+from calibrant.training.pipeline import prepare, run_pipeline
 
 TABLES = ("telco", "adult", "bank", "german", "hpc", "mammography", "heart", "taiwan")
 

@@ -21,14 +21,14 @@ from benchmarks.harness import TABLES, config_of, cpu_timed, show, timed
 from calibrant.arrays import sample_rows
 from calibrant.config import LimeConfig
 from calibrant.data.dataset import make_dataset
-from calibrant.data.reading import read_table
+from calibrant.data.reader import read_table
 from calibrant.explanation.shapley import contributions
 from calibrant.explanation.surrogate import Lime
 from calibrant.models.model import CalibratedModel
-from calibrant.models.plans import Plan
 from calibrant.models.scorers import Scorer
 from calibrant.parallel import using_threads
-from calibrant.pipeline import Setup, calibrate, fit_models, prepare
+from calibrant.training.pipeline import Setup, calibrate, fit_models, prepare
+from calibrant.training.plans import Plan
 
 ROWS, PEER_ROWS, LIME_ROWS, SEEDS = 100, 5, 10, 3
 Predict = Callable[[np.ndarray], np.ndarray]

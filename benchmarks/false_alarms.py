@@ -13,11 +13,11 @@ from scipy.special import expit, logit
 
 from benchmarks.harness import show
 from benchmarks.simulation import at_rate
+from calibrant.columns.table import Table
 from calibrant.config import make_config
 from calibrant.data.dataset import make_dataset
-from calibrant.data.table import Table
-from calibrant.evaluation.auditing import audit_table
-from calibrant.pipeline import prepare, run_pipeline
+from calibrant.evaluation.audit import audit_table
+from calibrant.training.pipeline import prepare, run_pipeline
 
 TRIALS = 100
 WARNINGS = {

@@ -18,13 +18,13 @@ from typing import Any
 import pandas as pd
 import psutil
 
+from calibrant.columns.table import Table
 from calibrant.config import Config, config_text, make_config
 from calibrant.data.dataset import Dataset, make_dataset
-from calibrant.data.table import Table
 from calibrant.demo import SETTINGS
 from calibrant.evaluation.candidates import Candidate
 from calibrant.models.model import CalibratedModel
-from calibrant.pipeline import calibrate, fit_models, prepare, run_pipeline
+from calibrant.training.pipeline import calibrate, fit_models, prepare, run_pipeline
 
 ROOT, RELEASE = Path(__file__).parents[1], "bef2705"
 DATA = Path(os.environ.get("CALIBRANT_TABLES", Path(__file__).parents[2] / "shared/data")).resolve()

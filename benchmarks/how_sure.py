@@ -13,10 +13,10 @@ import pandas as pd
 
 import calibrant
 from benchmarks.harness import config_of, show
+from calibrant.columns.table import Table
 from calibrant.config import make_config
 from calibrant.data.dataset import load_dataset, make_dataset
-from calibrant.data.table import Table
-from calibrant.pipeline import Setup, prepare, run_pipeline
+from calibrant.training.pipeline import Setup, prepare, run_pipeline
 
 COVERAGE, SAMPLE_ROWS = 0.9, 1000
 SPLITS = {"credit": 20, "mammography": 20, "hpc": 8}

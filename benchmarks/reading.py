@@ -16,7 +16,7 @@ import pyarrow.csv
 from benchmarks.harness import show
 from calibrant.config import make_config
 from calibrant.data.dataset import load_dataset
-from calibrant.data.reading import read_table
+from calibrant.data.reader import read_table
 
 ROWS, REPEATS = 100_000, 11
 

@@ -12,9 +12,9 @@ from joblib import Parallel, delayed
 from benchmarks.harness import candidates_of, show
 from benchmarks.simulation import PROBLEMS
 from calibrant import Model
+from calibrant.columns.table import Table
 from calibrant.config import make_config
 from calibrant.data.dataset import make_dataset
-from calibrant.data.table import Table
 from calibrant.evaluation.assessment import Assessment
 from calibrant.evaluation.selection import choose
 

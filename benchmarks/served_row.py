@@ -18,7 +18,7 @@ import psutil
 from benchmarks.harness import show
 from benchmarks.what_ifs import refused_rows
 from calibrant.servers.processes import HOST, answers, claim_port, running
-from calibrant.tracking.packaging import save_mlflow_model
+from calibrant.tracking.mlflow_models import save_mlflow_model
 from calibrant.workspace.environment import prepare_environment
 
 PARAMS: list[dict[str, Any]] = [

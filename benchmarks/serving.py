@@ -20,13 +20,13 @@ from benchmarks.accuracy import split_of
 from benchmarks.harness import ROOT, TABLES, config_of, cpu_timed, show, unpack_release
 from calibrant import Model
 from calibrant.arrays import Floats
-from calibrant.data.reading import read_table
-from calibrant.data.table import Table
+from calibrant.columns.table import Table
+from calibrant.data.reader import read_table
 from calibrant.evaluation.comparison import Comparison
-from calibrant.exporting.writing import export_model
 from calibrant.parallel import using_threads
-from calibrant.pipeline import prepare, run_pipeline
-from calibrant.tracking.packaging import save_mlflow_model
+from calibrant.serving.onnx.export import export_model
+from calibrant.tracking.mlflow_models import save_mlflow_model
+from calibrant.training.pipeline import prepare, run_pipeline
 from calibrant.workspace.environment import prepare_environment
 
 ROWS = 1000

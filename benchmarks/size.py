@@ -58,7 +58,7 @@ def approximation() -> None:
     found, config = [], config_of("adult", {"models": "svm", "calibrators": "isotonic"})
     dataset = load_dataset(config)
     for kernel, limit in (("approximate", 0), ("exact", len(dataset))):
-        with patch("calibrant.models.recipes.EXACT_SVM_ROWS", limit):
+        with patch("calibrant.training.recipes.EXACT_SVM_ROWS", limit):
             seconds, (candidate,) = timed(lambda: candidates_of(dataset, config))
         metrics = {
             f"test {key}": candidate.test[key] for key in ("brier", "roc_auc", "calibration_error")

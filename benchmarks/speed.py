@@ -14,9 +14,9 @@ from benchmarks import baseline
 from benchmarks.harness import candidates_of, config_of, run_job, show, timed
 from calibrant import Model
 from calibrant.data.dataset import load_dataset
-from calibrant.models.training import cross_calibrate
 from calibrant.parallel import cores, using_threads
-from calibrant.pipeline import fit_models, prepare
+from calibrant.training.fits import cross_calibrate
+from calibrant.training.pipeline import fit_models, prepare
 
 EXPLAINED, BATCH = 100, 50_000
 TIMED = 5

@@ -14,10 +14,10 @@ from scipy.special import expit, logit
 
 from benchmarks.harness import show
 from benchmarks.simulation import DISTORTIONS, at_rate
+from calibrant.columns.schema import Column
+from calibrant.columns.table import Table
 from calibrant.config import make_config
-from calibrant.data.schema import Column
-from calibrant.data.table import Table
-from calibrant.evaluation.auditing import audit_table
+from calibrant.evaluation.audit import audit_table
 from calibrant.evaluation.predictions import Predictions
 from calibrant.evaluation.segments import find_segments
 from calibrant.evaluation.verdict import forecasts_of, judge

@@ -16,7 +16,7 @@ import calibrant
 from benchmarks.harness import config_of, cpu_timed, show
 from calibrant.data.dataset import load_dataset
 from calibrant.models.model import CalibratedModel
-from calibrant.pipeline import calibrate, fit_models, prepare
+from calibrant.training.pipeline import calibrate, fit_models, prepare
 
 ROWS, ANSWERS = 100, 3
 MUTABLE = {

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from calibrant.api.auditing import audit
-    from calibrant.api.explaining import explain_lime, explain_shap
     from calibrant.api.model import Model, load
-    from calibrant.api.predicting import predict
+    from calibrant.api.rows import explain_lime, explain_shap, predict
     from calibrant.api.search import CalibratedSearchCV
     from calibrant.config import Config
 
@@ -31,10 +30,10 @@ _HOMES = {
     "Config": "config",
     "Model": "api.model",
     "audit": "api.auditing",
-    "explain_lime": "api.explaining",
-    "explain_shap": "api.explaining",
+    "explain_lime": "api.rows",
+    "explain_shap": "api.rows",
     "load": "api.model",
-    "predict": "api.predicting",
+    "predict": "api.rows",
 }
 
 

@@ -1,6 +1,6 @@
 """Every layer shares these array types, and these conventions on rows and classes."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
+
+Link = Literal["probability", "logit", "margin"]
+"""What a scorer's totals are. A margin cannot be read as a probability."""
 
 SUM_ROUNDING = 0.02
 """Logged probabilities may have been rounded, so a row's sum may miss 1 by this much."""

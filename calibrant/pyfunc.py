@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from calibrant.data.requests import read_request
-from calibrant.errors import InputError
-from calibrant.explanation.answers import Request, answer
-from calibrant.models.model import CalibratedModel
-from calibrant.models.storage import load_model
+from .columns.requests import read_request
+from .decisions.answers import Request, answer
+from .errors import InputError
+from .models.model import CalibratedModel
+from .models.storage import load_model
 
 
 class _Served:

@@ -12,20 +12,19 @@ from calibrant.config import Config, make_config
 from calibrant.evaluation.candidates import Candidate
 from calibrant.evaluation.comparison import Comparison
 from calibrant.flows.recovery import sign_run
-from calibrant.models.training import BaseFit
-from calibrant.pipeline import Setup, with_refits
-from calibrant.tasks.modelling import (
+from calibrant.tasks.models import (
     blend,
     bootstrap,
     calibrate_model,
     choose_winner,
     explain,
     gather_fits,
+    load_dataset,
     pick_for_explaining,
+    prepare,
     train,
 )
-from calibrant.tasks.preparing import load_dataset, prepare
-from calibrant.tasks.recording import (
+from calibrant.tasks.records import (
     Explained,
     comparison_run,
     draw_study,
@@ -33,7 +32,9 @@ from calibrant.tasks.recording import (
     publish,
     register_winner,
 )
-from calibrant.tasks.running import Pool, Survivors, step, survivors, workers
+from calibrant.tasks.task_pool import Pool, Survivors, step, survivors, workers
+from calibrant.training.fits import BaseFit
+from calibrant.training.pipeline import Setup, with_refits
 from calibrant.workspace.folders import DEFAULT_CONFIG
 
 

@@ -14,7 +14,7 @@ from prefect.client.schemas.responses import DeploymentResponse
 from prefect.states import Cancelled, Crashed
 
 from calibrant.errors import counted
-from calibrant.workspace.processes import PROCESS_KEY, has_ended, process_identity
+from calibrant.workspace.process_identity import PROCESS_KEY, has_ended, process_identity
 
 _UNDER_WAY = {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}
 _WAITING = {"type": {"any_": ["SCHEDULED"]}}

@@ -9,17 +9,7 @@ from calibrant.errors import InputError
 from calibrant.flows.recovery import sign_run
 from calibrant.monitoring.night import Night
 from calibrant.monitoring.watch import Watch
-from calibrant.tasks.acting import (
-    guarding,
-    log_night,
-    move_aliases,
-    night_run,
-    register_challenger,
-    replay_rows,
-    send_messages,
-)
-from calibrant.tasks.running import Pool, say, workers
-from calibrant.tasks.watching import (
+from calibrant.tasks.night import (
     assess_champion,
     build_challenger,
     check_inputs,
@@ -27,14 +17,22 @@ from calibrant.tasks.watching import (
     find_champion,
     find_new_files,
     gather_outcomes,
+    guarding,
     join_outcomes,
     judge_challenger,
-    open_history,
+    load_history,
+    log_night,
+    move_aliases,
+    night_run,
     rank_candidates,
+    register_challenger,
+    replay_rows,
     review_findings,
     score_new_rows,
+    send_messages,
     tally_outcomes,
 )
+from calibrant.tasks.task_pool import Pool, say, workers
 from calibrant.tracking.watched import Watched
 from calibrant.workspace.folders import DEFAULT_CONFIG
 
@@ -55,7 +53,7 @@ def reevaluate(config: str | Config | None = None, restart: bool = False) -> dic
     config = make_config(config or DEFAULT_CONFIG)
     with guarding(config), workers(ComputeConfig()) as (_, submit):
         watched = find_champion(config)
-        watch = submit(open_history, watched, config, restart).result()
+        watch = submit(load_history, watched, config, restart).result()
         with night_run(watched, "night") as run:
             night = _judge(watched, watch, submit)
             night = submit(register_challenger, run, watched, night).result()

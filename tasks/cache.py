@@ -12,10 +12,10 @@ from pathlib import Path
 
 from joblib import Memory
 
-from calibrant import pipeline
 from calibrant.config import Config
-from calibrant.models.plans import Plan
-from calibrant.models.training import Part, PartFit
+from calibrant.training import pipeline
+from calibrant.training.fits import Part, PartFit
+from calibrant.training.plans import Plan
 from calibrant.workspace.folders import state_folder
 
 
@@ -51,7 +51,10 @@ def _call(key: str, work: Callable[[], PartFit]) -> PartFit:
 @cache
 def _code_version() -> str:
     root = Path(str(files("calibrant")))
-    sources = sorted([*root.glob("models/**/*.py"), *root.glob("data/*.py"), root / "arrays.py"])
+    folders = ("columns", "data", "models", "own_models", "training")
+    sources = sorted(
+        [root / "arrays.py", *(f for at in folders for f in root.glob(f"{at}/**/*.py"))]
+    )
     libraries = [version(name) for name in ("scikit-learn", "numpy", "scipy", "pandas")]
     return hashlib.sha256(
         b"".join(map(Path.read_bytes, sources)) + repr(libraries).encode()

@@ -10,11 +10,11 @@ from scipy.special import expit, softmax
 
 from benchmarks.harness import DATA, candidates_of
 from calibrant import Model
+from calibrant.columns.table import Table
 from calibrant.config import make_config
 from calibrant.data.dataset import make_dataset
-from calibrant.data.table import Table
-from calibrant.evaluation.auditing import audit_table
-from calibrant.pipeline import prepare, run_pipeline
+from calibrant.evaluation.audit import audit_table
+from calibrant.training.pipeline import prepare, run_pipeline
 
 ROOT = Path(__file__).parents[1]
 BUILT_IN = ["tree", "svm", "forest", "logistic", "boosting", "naive_bayes"]

@@ -3,9 +3,9 @@ import pytest
 
 import samples
 from calibrant import Model, predict
-from calibrant.pipeline import prepare, run_pipeline
 from calibrant.servers.processes import HOST, answers, claim_port
-from calibrant.tracking.packaging import save_mlflow_model
+from calibrant.tracking.mlflow_models import save_mlflow_model
+from calibrant.training.pipeline import prepare, run_pipeline
 from services import BIN, fresh_environment, started, wait_for
 
 pytestmark = pytest.mark.xdist_group("params")

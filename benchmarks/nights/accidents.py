@@ -17,8 +17,8 @@ from scipy.special import expit
 from benchmarks.harness import show, winner_of
 from benchmarks.nights.streams import MONDAY, QUICK
 from benchmarks.simulation import Rng
+from calibrant.columns.table import Table
 from calibrant.config import Config, make_config
-from calibrant.data.table import Table
 from calibrant.models.model import CalibratedModel
 from calibrant.monitoring.history.storage import Storage
 from calibrant.monitoring.simulation import Simulation

@@ -11,9 +11,9 @@ import pandas as pd
 
 from benchmarks.harness import config_of, show, winner_of
 from benchmarks.nights.streams import MONDAY
+from calibrant.columns.table import Table
 from calibrant.config import Config, make_config
-from calibrant.data.reading import read_table
-from calibrant.data.table import Table
+from calibrant.data.reader import read_table
 from calibrant.models.model import CalibratedModel
 from calibrant.monitoring.history.storage import Storage
 from calibrant.monitoring.simulation import Simulation

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness import config_of, winner_of
+from calibrant.columns.table import Table
 from calibrant.config import Config, make_config
 from calibrant.data.dataset import make_dataset
-from calibrant.data.reading import read_table
-from calibrant.data.table import Table
+from calibrant.data.reader import read_table
 from calibrant.models.model import CalibratedModel
 from calibrant.monitoring.history.storage import Storage
 from calibrant.monitoring.night import Night

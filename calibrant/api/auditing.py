@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from calibrant.api.findings import Findings, Reported
+from calibrant.api.notebook import Findings, Reported
 from calibrant.arrays import SUM_ROUNDING, Flags, Floats, Ints, complete
+from calibrant.columns.cells import cell_text
+from calibrant.columns.notation import Notation
+from calibrant.columns.numbers import read_numbers
+from calibrant.columns.table import to_pandas
+from calibrant.columns.target import NO_OUTCOME, Target, find_target, probability_columns
 from calibrant.config import Config, DataConfig
-from calibrant.data.cells import cell_text
-from calibrant.data.frames import to_pandas
-from calibrant.data.notation import Notation
-from calibrant.data.numbers import read_numbers
-from calibrant.data.target import NO_OUTCOME, Target, find_target, probability_columns
 from calibrant.errors import InputError, listing
-from calibrant.evaluation.auditing import evaluate, probability_rules
+from calibrant.evaluation.audit import evaluate, probability_rules
 from calibrant.evaluation.predictions import Predictions
 
 _NOTATION = Notation(decimal=None)

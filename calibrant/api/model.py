@@ -1,18 +1,52 @@
 """The model that users hold. Pickles name this module, so it never moves."""
 
+import inspect
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from calibrant.api.scikit_learn import Fitted, scikit_learn_is_asking
 from calibrant.arrays import Floats, Ints
 from calibrant.errors import InputError, listing
 from calibrant.models.model import CalibratedModel
 from calibrant.models.storage import load_model, save_model
+
+_HANDING_ON = ("calibrant.api.model", "sklearn.pipeline", "sklearn.frozen.", __name__)
+
+
+class Fitted:
+    """This is scikit-learn's protocol, without the cost of importing it."""
+
+    def fit(self, X: Any = None, y: Any = None, **_: Any) -> Self:
+        """Do nothing, as a ``FrozenEstimator`` does. `CalibratedSearchCV` makes a new model."""
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_clone__(self) -> Self:
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
+
+        inputs = InputTags(allow_nan=True, string=True, categorical=True)
+        return Tags("classifier", TargetTags(False), None, ClassifierTags(), input_tags=inputs)
+
+
+def scikit_learn_is_asking() -> bool:
+    """Tell whether the caller is scikit-learn's own code, and not a user's through a pipeline.
+
+    Its scorers take ``classes_`` to be sorted, and have no way to be told otherwise. For the
+    classes "good" and then "bad" they would report 1 - AUC, without a word.
+    """
+    frame = inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").startswith(_HANDING_ON):
+        frame = frame.f_back
+    return frame is not None and frame.f_globals.get("__name__", "").startswith("sklearn.")
 
 
 class Model(Fitted):
@@ -53,7 +87,7 @@ class Model(Fitted):
 
         It replaces a model that was saved there, and nothing else.
         """
-        from calibrant.tracking.keeping import save_to_folder
+        from calibrant.tracking.saved_models import save_to_folder
 
         save_to_folder(self._model, Path(folder))
         return Path(folder)
@@ -63,7 +97,7 @@ class Model(Fitted):
 
         As after a run, the first version is the champion, and a later one the challenger.
         """
-        from calibrant.tracking.keeping import register_model
+        from calibrant.tracking.saved_models import register_model
 
         return f"models:/{name}/{register_model(self._model, name)}"
 
@@ -92,9 +126,9 @@ def load(model: str | Path) -> Model:
 
     The store is ``./mlruns`` unless ``MLFLOW_TRACKING_URI`` is set.
     """
-    from calibrant.tracking.fetching import fetch_model
+    from calibrant.tracking.model_sources import open_model
 
-    return Model(fetch_model(model))
+    return Model(open_model(model))
 
 
 def unwrapped(model: object) -> CalibratedModel:

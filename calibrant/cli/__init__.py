@@ -10,21 +10,7 @@ from typing import Annotated
 
 import typer
 
-from calibrant.cli import (
-    audit,
-    demo,
-    explain,
-    export,
-    init,
-    inspect,
-    monitor,
-    predict,
-    promote,
-    recalibrate,
-    run,
-    up,
-    validate,
-)
+from calibrant.cli import evaluate, explain, monitor, promote, read, serve, train, up
 from calibrant.cli.terminal import complain, prepare_terminal
 from calibrant.servers.faults import users_cause
 from calibrant.workspace.environment import prepare_environment
@@ -39,17 +25,17 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for _command in (
-    demo.demo,
-    inspect.inspect,
-    init.init,
-    run.run,
+    train.demo,
+    read.inspect,
+    read.init,
+    train.run,
     up.up,
-    predict.predict,
+    serve.predict,
     explain.explain,
-    export.export,
-    audit.audit,
-    validate.validate,
-    recalibrate.recalibrate,
+    serve.export,
+    evaluate.audit,
+    evaluate.validate,
+    train.recalibrate,
     monitor.monitor,
     promote.promote,
     promote.rollback,

@@ -10,10 +10,10 @@ from calibrant.errors import InputError, counted
 from calibrant.formatting import exact_percent
 
 if TYPE_CHECKING:
+    from calibrant.columns.schema import Reading, Schema
     from calibrant.config import DataConfig
-    from calibrant.data.schema import Reading, Schema
-    from calibrant.explanation.answers import RowAnswer
-    from calibrant.explanation.study import Case
+    from calibrant.decisions.answers import RowAnswer
+    from calibrant.evaluation.study import Case
     from calibrant.models.model import CalibratedModel
 
 
@@ -41,17 +41,17 @@ def explain(
     with working():
         from uuid import uuid4
 
-        from calibrant.explanation.answers import Request, answer_row
-        from calibrant.explanation.study import explain_case
-        from calibrant.models.policy import with_policy
+        from calibrant.decisions.answers import Request, answer_row
+        from calibrant.decisions.policy import with_policy
+        from calibrant.evaluation.study import explain_case
         from calibrant.reporting.artifacts import case_files
         from calibrant.reporting.pages import case_page
-        from calibrant.tracking.fetching import fetch_model
+        from calibrant.tracking.model_sources import open_model
         from calibrant.workspace.folders import report_path, write_report
 
         config = options.config_from(None, settings, {"data.path": data})
         request = Request(reasons=reasons, coverage=coverage, interval=interval, what_if=what_if)
-        loaded = with_policy(fetch_model(model), config.explain)
+        loaded = with_policy(open_model(model), config.explain)
         reading, notes = _read_row(loaded.schema, config.data, row)
         case = explain_case(loaded, reading.values[0], "row", f"Row {row}", config)
         answer = answer_row(loaded, reading, request, case.contributions)
@@ -71,7 +71,7 @@ def explain(
 def _read_row(schema: "Schema", settings: "DataConfig", row: int) -> tuple["Reading", list[str]]:
     from dataclasses import replace
 
-    from calibrant.data.reading import read_batches
+    from calibrant.data.reader import read_batches
 
     for table in read_batches(
         schema.reading(settings, settings.path, settings.query), schema.names
@@ -107,7 +107,7 @@ def _summary(case: "Case") -> dict[str, Any]:
 
 
 def _show_words(model: "CalibratedModel", case: "Case", answer: "RowAnswer") -> None:
-    from calibrant.reporting.cases import NOT_CAUSAL, describe_answer, describe_prediction
+    from calibrant.reporting.text import NOT_CAUSAL, describe_answer, describe_prediction
 
     show(f"{case.title}: {exact_percent(case.lime.probability)} for {case.lime.label!r}", "bold")
     show(f"{describe_prediction(model, case, answer)}\n")
@@ -119,7 +119,7 @@ def _show_words(model: "CalibratedModel", case: "Case", answer: "RowAnswer") -> 
 
 
 def _show_tables(summary: dict[str, Any]) -> None:
-    from calibrant.reporting.cases import describe_lime
+    from calibrant.reporting.text import describe_lime
 
     shap, lime = summary["shap"], summary["lime"]
     parts, errors = shap["values"], shap["standard_errors"]

@@ -24,7 +24,7 @@ def orchestrated(*modules: str, first: Callable[[], object] = lambda: None) -> I
 
     While it starts, ``first`` is called, the store opens and the modules load.
     """
-    from calibrant.servers.orchestration import prefect_server
+    from calibrant.servers.prefect_server import prefect_server
 
     def meanwhile() -> None:
         first()
@@ -34,7 +34,7 @@ def orchestrated(*modules: str, first: Callable[[], object] = lambda: None) -> I
 
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     with prefect_server(meanwhile=meanwhile):
-        from calibrant.flows.launching import flushed
+        from calibrant.tasks.task_pool import flushed
 
         # MLflow imports polars where it is installed, whose handler lets no Ctrl-C end a wait.
         signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -51,10 +51,10 @@ def ready_to_calibrate(
     @cache
     def checked() -> "Dataset":
         from calibrant.data.dataset import load_dataset
-        from calibrant.fetching import fetched_models
-        from calibrant.pipeline import prepare
+        from calibrant.tracking.model_sources import open_configured
+        from calibrant.training.pipeline import prepare
 
-        setup = prepare(dataset or load_dataset(config), config, given=fetched_models(config))
+        setup = prepare(dataset or load_dataset(config), config, given=open_configured(config))
         progress.info("Starting Prefect and MLflow")
         return setup.sample
 
@@ -69,7 +69,7 @@ def calibrated(config: "Config", dataset: "Dataset") -> "RunSummary":
     """Run the main flow on a table that has been read."""
     from calibrant.evaluation.summary import RunSummary
     from calibrant.flows.calibration import calibrate
-    from calibrant.tasks.preparing import already_read
+    from calibrant.tasks.models import already_read
 
     with already_read(dataset):
         return RunSummary.model_validate(calibrate(config))

@@ -1,8 +1,7 @@
 """This package holds every setting with its default, and reads them from YAML."""
 
-from calibrant.config.policy import Policy
-from calibrant.config.reading import config_text, make_config, parse_settings
-from calibrant.config.settings import (
+from .policy import Policy
+from .settings import (
     ComputeConfig,
     Config,
     Costs,
@@ -14,6 +13,7 @@ from calibrant.config.settings import (
     MonitorConfig,
     SplitConfig,
 )
+from .yaml_files import config_text, make_config, parse_settings
 
 __all__ = [
     "ComputeConfig",

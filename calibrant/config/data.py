@@ -8,7 +8,7 @@ from pydantic import (
     field_validator,
 )
 
-from calibrant.config.fields import Count, Kind, Location, Section, Share, Text, Texts
+from .fields import Count, Kind, Location, Section, Share, Text, Texts
 
 
 class DataConfig(Section):

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from calibrant.config.fields import Section, as_list
+from .fields import Section, as_list
 
 Factor = str | dict[str, list[float]]
 """A factor is a column's name, or that name with the cut points that make its groups."""

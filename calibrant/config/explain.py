@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from calibrant.config.fields import Count, Section, Share, Texts
-from calibrant.config.policy import Policy
+from .fields import Count, Section, Share, Texts
+from .policy import Policy
 
 
 class LimeConfig(Section):

@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from calibrant.errors import suggestion
+from ..errors import suggestion
 
 
 def _as_text(value: Any) -> Any:

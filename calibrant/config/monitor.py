@@ -1,6 +1,7 @@
 """The settings of the nightly re-evaluation."""
 
 import re
+from datetime import datetime
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
@@ -11,8 +12,27 @@ from pydantic import (
     model_validator,
 )
 
-from calibrant.config.cron import checked_cron
-from calibrant.config.fields import Count, Location, Section, Share, Text, Texts
+from .fields import Count, Location, Section, Share, Text, Texts
+
+# Prefect takes neither a random or hashed field nor "the nearest weekday".
+_NOT_IN_PREFECT = re.compile(r"\b[rh]\b|\dw|w\d", re.IGNORECASE)
+
+
+def checked_cron(cron: str) -> str:
+    """Refuse a schedule that Prefect would refuse, never run, or read in an unusual way."""
+    from croniter import croniter  # A stored model carries this module, and needs no schedule.
+
+    usual = "'0 2 * * *' is 02:00 daily."
+    if len(cron.split()) > 5:  # Schedulers disagree on whether seconds come first or last.
+        raise ValueError(f"{cron!r} has over five fields. Leave out seconds and years: {usual}")
+    try:
+        croniter(cron).get_next(datetime)
+        if not _NOT_IN_PREFECT.search(cron):
+            return cron
+    except ValueError:
+        pass
+    raise ValueError(f"{cron!r} is no cron schedule that Prefect can run. {usual}")
+
 
 _DELAY = re.compile(r"(\d+(?:\.\d+)?) ?(h|hours?|d|days?|w|weeks?)?")
 _DAYS_IN = {"h": 1 / 24, "d": 1, "w": 7}

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, field_validator, model_validator
 
-from calibrant.config.fields import Section, Text, as_list
+from .fields import Section, Text, as_list
 
 Direction = Literal["increasing", "decreasing", "any"]
 

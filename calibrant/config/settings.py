@@ -9,10 +9,10 @@ from pydantic import (
     field_validator,
 )
 
-from calibrant.config.data import DataConfig
-from calibrant.config.evaluation import Costs, EvaluationConfig
-from calibrant.config.explain import ExplainConfig, LimeConfig
-from calibrant.config.fields import (
+from .data import DataConfig
+from .evaluation import Costs, EvaluationConfig
+from .explain import ExplainConfig, LimeConfig
+from .fields import (
     Count,
     Name,
     Section,
@@ -20,8 +20,8 @@ from calibrant.config.fields import (
     Texts,
     as_list,
 )
-from calibrant.config.monitor import MonitorConfig
-from calibrant.config.training import BLEND_MEMBERS, ModelConfig, SplitConfig
+from .monitor import MonitorConfig
+from .training import BLEND_MEMBERS, ModelConfig, SplitConfig
 
 # Pickled configs find their sections in this module.
 __all__ = [

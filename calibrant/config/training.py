@@ -8,7 +8,7 @@ from pydantic import (
     model_validator,
 )
 
-from calibrant.config.fields import Count, Section, Text, Texts
+from .fields import Count, Section, Text, Texts
 
 BLEND_MEMBERS = ("logistic", "spline", "svm", "forest", "boosting")
 GIVEN = "(an object in Python)"

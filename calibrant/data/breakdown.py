@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from calibrant.arrays import Floats, Ints
+from calibrant.columns.schema import Column
+from calibrant.columns.table import Table
 from calibrant.config import Config
 from calibrant.config.evaluation import Factor, Subgroup
 from calibrant.config.fields import as_list
 from calibrant.data.kinds import examine
-from calibrant.data.schema import Column
-from calibrant.data.table import Table
 from calibrant.errors import InputError
 
 MAX_SUBGROUPS = 20

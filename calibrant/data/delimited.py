@@ -19,8 +19,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from calibrant.data.files import MAX_LINE, Read
-from calibrant.data.grid import Grid, Rows
-from calibrant.data.layout import Row
+from calibrant.data.layout import Grid, Row, Rows
 from calibrant.errors import InputError
 
 SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space"}

@@ -3,7 +3,6 @@
 import bz2
 import glob
 import gzip
-import hashlib
 import io
 import lzma
 import zipfile
@@ -13,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from calibrant.data.table import MAX_COLUMNS
+from calibrant.columns.table import MAX_COLUMNS
 from calibrant.errors import InputError, listing, suggestion
 
 MAX_BYTES = 20 * 2**30
@@ -58,12 +57,6 @@ def parquet_parts(path: Path) -> list[Path]:
     # Any other subfolder may hold rows too or, like Delta Lake's log, say that some are deleted.
     whole = not path.is_dir() or parts == find_files(f"{glob.escape(str(path))}/**")
     return parts if whole and all(starts_with(part, b"PAR1") for part in parts) else []
-
-
-def sha256_of(path: Path) -> str:
-    """Hash a file's bytes."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def check_expansion(path: Path, expanded: int = 0) -> int:

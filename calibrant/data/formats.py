@@ -12,8 +12,7 @@ from urllib.parse import unquote
 import pandas as pd
 import pyarrow as pa
 
-from calibrant.data.frames import from_arrow
-from calibrant.data.table import BATCH_CELLS, check_names, check_width
+from calibrant.columns.table import BATCH_CELLS, check_names, check_width, from_arrow
 from calibrant.errors import InputError, listing
 
 _BATCH_ROWS = 20_000

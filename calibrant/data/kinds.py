@@ -1,4 +1,4 @@
-"""This module tells what each column of a training table is, and whether it is a feature."""
+"""What each column of a training table holds, and whether it is a feature."""
 
 import re
 from collections import Counter
@@ -8,21 +8,13 @@ import numpy as np
 import pandas as pd
 
 from calibrant.arrays import Floats, Ints, sample_rows
+from calibrant.columns.cells import TRUTHS, as_text, distinct, is_text, texts_in, tidy, value_key
+from calibrant.columns.dates import DURATION, date_text, is_date, may_be_day_numbers
+from calibrant.columns.notation import DAY_AND_MONTH, Notation
+from calibrant.columns.numbers import is_number
+from calibrant.columns.schema import Column, unreadable
+from calibrant.columns.table import Table
 from calibrant.config.fields import Kind
-from calibrant.data.cells import (
-    TRUTHS,
-    as_text,
-    distinct,
-    is_text,
-    texts_in,
-    tidy,
-    value_key,
-)
-from calibrant.data.dates import DURATION, date_text, is_date, may_be_day_numbers
-from calibrant.data.notation import DAY_AND_MONTH, Notation
-from calibrant.data.numbers import is_number
-from calibrant.data.schema import Column, unreadable
-from calibrant.data.table import Table
 
 MAX_LEVELS = 1000
 """The most frequent values of a category are known by name; the rest are one, "(other)"."""
@@ -36,8 +28,8 @@ _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?([^\d\s.,][^\d]{0,11})")
 
 
 @dataclass(frozen=True)
-class Finding:
-    """A finding says how one column was read."""
+class ExaminedColumn:
+    """One column of a training table, as it was read."""
 
     column: Column
     values: Floats
@@ -51,11 +43,11 @@ def looks_like_id(name: str) -> bool:
     return _ID_NAME.search(name) is not None
 
 
-def examine(table: Table, name: str, kind: Kind | None = None) -> Finding:
+def examine(table: Table, name: str, kind: Kind | None = None) -> ExaminedColumn:
     """Read a column as ``kind``, or as what a sample of its cells suggests."""
     cells, notation = table[name], table.notation
     if kind is None and (held := _unusable(cells)):
-        return Finding(Column(name, "category"), np.where(cells.isna(), np.nan, 0), held)
+        return ExaminedColumn(Column(name, "category"), np.where(cells.isna(), np.nan, 0), held)
     guess = _guess(name, cells, notation)
     column = replace(guess, kind=kind or guess.kind)
     if column.kind == "category":
@@ -76,7 +68,7 @@ def examine(table: Table, name: str, kind: Kind | None = None) -> Finding:
         spellings = _truth_spellings(cells, values)
         column = Column(name, "boolean", spellings, infinities=column.infinities)
     unfit = _unvarying(values) or ("id" if taken_for_numbers and _is_serial(name, values) else None)
-    return Finding(column, values, unfit, _remark(column, cells, filled, taken_for_numbers))
+    return ExaminedColumn(column, values, unfit, _remark(column, cells, filled, taken_for_numbers))
 
 
 def _are_zeros_and_ones(filled: Floats) -> bool:
@@ -193,11 +185,13 @@ def _is_serial(name: str, values: Floats) -> bool:
     return bool(whole) and len(np.unique(values)) == len(values)
 
 
-def _examine_category(cells: pd.Series, notation: Notation, forced: bool) -> Finding:
+def _examine_category(cells: pd.Series, notation: Notation, forced: bool) -> ExaminedColumn:
     name = str(cells.name)
     codes, texts = distinct(cells)
     if not forced and (unfit := _id_or_text(name, codes, texts, notation)):
-        return Finding(Column(name, "category"), np.where(as_text(cells) == "", np.nan, 0), unfit)
+        return ExaminedColumn(
+            Column(name, "category"), np.where(as_text(cells) == "", np.nan, 0), unfit
+        )
     spellings: dict[str, Counter[str]] = {}
     for text, rows in zip(texts, np.bincount(codes).tolist(), strict=True):
         spellings.setdefault(value_key(text), Counter())[tidy(text)] += rows
@@ -214,7 +208,7 @@ def _examine_category(cells: pd.Series, notation: Notation, forced: bool) -> Fin
     elif "na" in spellings and notation.missing is None:
         meaning = "a blank" if "na" in blanks else "a value"
         note = f"In column {name!r}, 'NA' is read as {meaning} (data.missing decides)."
-    return Finding(column, values, _unvarying(values), note)
+    return ExaminedColumn(column, values, _unvarying(values), note)
 
 
 def _real_values(name: str, spellings: dict[str, Counter[str]]) -> set[str]:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from calibrant.arrays import Floats
+from calibrant.columns.cells import distinct, tidy
+from calibrant.columns.schema import Schema
+from calibrant.columns.table import Table
 from calibrant.config import DataConfig
-from calibrant.data.cells import distinct, tidy
-from calibrant.data.kinds import RARE_ROWS, Finding, examine
+from calibrant.data.kinds import RARE_ROWS, ExaminedColumn, examine
 from calibrant.data.roles import named_columns
-from calibrant.data.schema import Schema
-from calibrant.data.table import Table
 from calibrant.errors import InputError
 
 _WHY_UNFIT = {
@@ -90,7 +90,7 @@ def _set_apart(table: Table, name: str, role: str | None) -> ColumnProfile:
     return ColumnProfile(name, seen.kind, role or "left out", seen.missing, seen.summary, reason)
 
 
-def _described(table: Table, found: Finding, as_id: bool = False) -> ColumnProfile:
+def _described(table: Table, found: ExaminedColumn, as_id: bool = False) -> ColumnProfile:
     column = found.column
     filled = found.values[~np.isnan(found.values)]
     kind = "id" if as_id else found.unfit if found.unfit in _SHOWN_AS_GIVEN else column.kind

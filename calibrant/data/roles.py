@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 
 from calibrant.arrays import Flags, Floats, Ints
+from calibrant.columns.cells import cell_text, distinct, value_key
+from calibrant.columns.numbers import read_numbers
+from calibrant.columns.table import Table
 from calibrant.config import Config, DataConfig
-from calibrant.data.cells import cell_text, distinct, value_key
 from calibrant.data.kinds import examine
-from calibrant.data.numbers import read_numbers
-from calibrant.data.table import Table
 from calibrant.errors import InputError
 
 

@@ -4,7 +4,7 @@ import re
 import zipfile
 from pathlib import Path
 
-from calibrant.data.cells import cell_text
+from calibrant.columns.cells import cell_text
 from calibrant.data.files import ZIP, check_expansion, starts_with
 from calibrant.data.layout import Row
 from calibrant.errors import InputError, counted, listing, suggestion

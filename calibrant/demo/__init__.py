@@ -8,7 +8,7 @@ import pandas as pd
 
 from calibrant.config import Config
 from calibrant.data.dataset import Dataset
-from calibrant.data.splitting import split_rows
+from calibrant.data.splits import split_rows
 
 NIGHT_ROWS = 600
 SETTINGS: dict[str, Any] = {

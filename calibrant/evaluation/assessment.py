@@ -1,19 +1,26 @@
 """Every metric and curve of one set of predictions, and its verdict."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from calibrant.arrays import Floats, Ints
 from calibrant.config import EvaluationConfig
 from calibrant.evaluation.bootstrap import UNDEFINED, Bootstrap, Estimate, design_effect
+from calibrant.evaluation.costs import Decision, decide
 from calibrant.evaluation.curves import RARE, Curves, reliability_curves
-from calibrant.evaluation.decisions import Decision, decide
 from calibrant.evaluation.gaps import GapSimulation, draw_calibrated
+from calibrant.evaluation.metrics import (
+    Tally,
+    accuracy,
+    observed_expected,
+    proper_scores,
+    slope_and_intercept,
+    spiegelhalter_z,
+    uncertainty,
+)
 from calibrant.evaluation.predictions import Forecast, Predictions
-from calibrant.evaluation.regression import observed_expected, slope_and_intercept, spiegelhalter_z
-from calibrant.evaluation.scores import Tally, accuracy, proper_scores, uncertainty
 from calibrant.evaluation.verdict import (
     TOP_LABEL,
     Judgement,
@@ -232,3 +239,19 @@ def _assess_event(
 
 def _holding(value: float, low: float, high: float) -> Estimate:
     return Estimate(value, min(low, value), max(high, value))
+
+
+def with_repeats(
+    first: Assessment, further: Sequence[Floats], config: EvaluationConfig, seed: int
+) -> Assessment:
+    """Average the proper scores over further ``(rows, classes)`` probabilities of the same rows.
+
+    Scores are averaged, not probabilities, whose mean would be a better model than the one that
+    ships. All else stays that of the first repeat, since the others add no rows.
+    """
+    if not further:
+        return first
+    rows = first.predictions
+    repeats = [rows, *(replace(rows, probabilities=each) for each in further)]
+    scores, resampled = proper_scores(repeats, Bootstrap.of(rows, config.resamples, seed))
+    return replace(first, estimates=first.estimates | scores, resampled=resampled)

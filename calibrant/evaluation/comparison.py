@@ -7,20 +7,18 @@ from typing import Any, Generic
 
 import pandas as pd
 
+from calibrant.columns.target import Target
 from calibrant.config import Config
 from calibrant.data.breakdown import Breakdown
 from calibrant.data.dataset import Dataset
-from calibrant.data.splitting import Split
-from calibrant.data.target import Target
+from calibrant.data.splits import Split
 from calibrant.evaluation.candidates import Candidate, Contender, Entry
-from calibrant.evaluation.data_warnings import warn_of_data
-from calibrant.evaluation.grades import grade_table
-from calibrant.evaluation.result_warnings import warn_of_parts, warn_of_result
 from calibrant.evaluation.segments import find_segments
 from calibrant.evaluation.selection import choose
-from calibrant.evaluation.subgroups import subgroup_table
+from calibrant.evaluation.sentences import give_reason
+from calibrant.evaluation.subgroups import grade_table, subgroup_table
 from calibrant.evaluation.summary import CandidateSummary, Score, Segment, Summary
-from calibrant.evaluation.wording import give_reason
+from calibrant.evaluation.warnings import warn_of_data, warn_of_parts, warn_of_result
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit, log_softmax, softmax
 
-from calibrant.arrays import Floats, Ints, complete
-from calibrant.models.logistic import (
+from ..arrays import Floats, Ints, Link, complete
+from .logistic import (
     FAINT,
     as_rows,
     fit_logistic,
@@ -16,7 +16,6 @@ from calibrant.models.logistic import (
     smoothing_for,
     softplus,
 )
-from calibrant.models.scorers import Link
 
 NEVER_CERTAIN = 1e-9
 

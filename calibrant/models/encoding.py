@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from calibrant.arrays import Floats, Ints
-from calibrant.parallel import compiled
+from ..arrays import Floats, Ints
+from ..parallel import compiled
 
 # What a feature does with its column's value v, given its numbers a, b and c. Stored in models.
 # A blank gives 0 unless its line says otherwise.

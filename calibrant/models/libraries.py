@@ -1,9 +1,11 @@
-"""This module recognises other libraries' objects by their classes, without importing them."""
+"""Other libraries' estimators: recognised by their classes without an import, and read back."""
 
 from inspect import signature
+from pathlib import Path
 from typing import Any
 
-from calibrant.arrays import Floats
+from ..arrays import Floats
+from ..errors import InputError
 
 BOOSTERS = ("lightgbm", "xgboost", "catboost")
 _COMMITTEES = tuple(f"sklearn.{kind}Classifier" for kind in ("Voting", "Stacking", "OneVsRest"))
@@ -67,3 +69,16 @@ def weights_for(estimator: Any, weights: Floats | None) -> dict[str, Floats]:
 
 def _library(kind: type) -> str:
     return kind.__module__.partition(".")[0]
+
+
+def read_estimator(path: Path) -> Any:
+    """Load an estimator. As with any such file, this runs code: it must be trusted."""
+    import joblib
+    import skops.io
+
+    try:
+        if path.suffix == ".skops":
+            return skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))
+        return joblib.load(path)
+    except Exception as error:  # Unpickling can raise anything.
+        raise InputError(f"{path} cannot be loaded as an estimator: {error!r}.") from None

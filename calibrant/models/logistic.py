@@ -6,7 +6,7 @@ Calibration needs soft targets and an offset, and a blend needs bounds and a pen
 import numpy as np
 from scipy.special import expit
 
-from calibrant.arrays import Floats, Ints, modelled_classes
+from ..arrays import Floats, Ints, modelled_classes
 
 FAINT = 0.01
 """A penalty this small only keeps a fit finite where the classes can be separated."""

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 from scipy.special import expit
 
-from calibrant.arrays import Flags, Floats, Ints, complete, sample_rows
-from calibrant.config import ModelConfig, Policy
-from calibrant.config.evaluation import Subgroup
-from calibrant.data.schema import Schema
-from calibrant.data.target import Target
-from calibrant.models.calibrators import Calibrator
-from calibrant.models.scorers import Scorer
+from ..arrays import Flags, Floats, Ints, complete, sample_rows
+from ..columns.schema import Schema
+from ..columns.target import Target
+from ..config import ModelConfig, Policy
+from ..config.evaluation import Subgroup
+from .calibrators import Calibrator
+from .scorers import Scorer
 
 REFERENCE_ROWS = 10_000
 _TIE_BREAK = 1e-6
@@ -106,7 +106,7 @@ class Provenance(BaseModel, frozen=True):
 
 @dataclass(frozen=True, eq=False)
 class CalibratedModel:
-    """It scores values (see `calibrant.data.schema`). Users get it inside a `calibrant.Model`."""
+    """A model of values (see `calibrant.columns.schema`). Users get it in a `calibrant.Model`."""
 
     name: str
     schema: Schema

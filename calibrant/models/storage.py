@@ -1,10 +1,16 @@
 """A model on disk: ``model.json`` and ``arrays.npz``, read without pickle.
 
-A user's own estimator adds ``estimator.skops``. Everything here is a stored format: a change that
-an older file cannot satisfy needs a new `FORMAT` and a migration in `load_model`.
+A user's own estimator adds ``estimator.skops``. The arrays and files of a scorer inside another
+have the names that they would have alone, after a prefix such as ``member0.``.
+
+Everything here is a stored format: a change that an older file cannot satisfy needs a new
+`FORMAT` and a migration.
 """
 
+import hashlib
 import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
 from typing import Any
@@ -13,15 +19,15 @@ from zipfile import BadZipFile
 import numpy as np
 from pydantic import BaseModel
 
-from calibrant.arrays import Floats
-from calibrant.config import Policy
-from calibrant.data.files import sha256_of
-from calibrant.data.schema import Schema
-from calibrant.data.target import Target
-from calibrant.errors import InputError, listing
-from calibrant.models.calibrators import Calibrator
-from calibrant.models.estimators import read_estimator
-from calibrant.models.model import (
+from ..arrays import Floats
+from ..columns.schema import Schema
+from ..columns.target import Target
+from ..config import Policy
+from ..errors import InputError, listing
+from .calibrators import Calibrator
+from .encoding import Encoder
+from .libraries import read_estimator
+from .model import (
     Background,
     CalibratedModel,
     HeldOut,
@@ -29,16 +35,92 @@ from calibrant.models.model import (
     Reference,
     Refit,
 )
-from calibrant.models.scorers import Scorer
-from calibrant.models.scorers.files import (
-    Contents,
-    ScorerRecord,
-    fields_of,
-    prefixed,
-    put_together,
-    take_apart,
-    under,
-)
+from .scorers import SCORERS, Scorer
+from .scorers.estimator import Input
+
+_ESTIMATOR = "estimator.skops"
+
+
+class _Details(BaseModel):
+    """These are the fields that are stored as JSON, for the kinds of scorer that have them."""
+
+    inputs: tuple[Input, ...] = ()
+    member_schema: Schema | None = None
+    calibrator: Calibrator | None = None
+
+
+class ScorerRecord(BaseModel):
+    """This is what the manifest says of a scorer, and of each scorer inside it."""
+
+    scorer: str
+    scorer_settings: dict[str, str | float]
+    scorer_details: _Details = _Details()
+    members: list["ScorerRecord"] = []
+
+
+@dataclass
+class Contents:
+    """These are a model's arrays by key, and its estimators by file name."""
+
+    arrays: dict[str, Any] = field(default_factory=dict)
+    estimators: dict[str, Any] = field(default_factory=dict)
+
+
+def _take_apart(scorer: Scorer, contents: Contents, prefix: str = "") -> ScorerRecord:
+    """Add a scorer's arrays and estimators to ``contents``, and describe the rest of it."""
+    parts = _fields_of(scorer)
+    arrays = {key: part for key, part in parts.items() if isinstance(part, np.ndarray)}
+    contents.arrays |= _prefixed(f"{prefix}scorer", arrays)
+    if "encoder" in parts:
+        contents.arrays |= _prefixed(f"{prefix}encoder", _fields_of(parts["encoder"]))
+    if "estimator" in parts:
+        contents.estimators[prefix + _ESTIMATOR] = parts["estimator"]
+    return ScorerRecord(
+        scorer=next(name for name, kind in SCORERS.items() if type(scorer) is kind),
+        scorer_settings={key: part for key, part in parts.items() if isinstance(part, str | float)},
+        scorer_details=_Details.model_validate(parts),
+        members=[
+            _take_apart(member, contents, f"{prefix}member{at}.")
+            for at, member in enumerate(parts.get("members", ()))
+        ],
+    )
+
+
+def _put_together(
+    record: ScorerRecord, contents: Contents, schema: Schema, prefix: str = ""
+) -> Scorer:
+    """Rebuild the scorer that `_take_apart` described."""
+    kind, details = SCORERS[record.scorer], record.scorer_details
+    builders: dict[str, Callable[[], Any]] = {
+        "encoder": lambda: Encoder(**_under(f"{prefix}encoder", contents.arrays)),
+        "estimator": lambda: contents.estimators[prefix + _ESTIMATOR],
+        "schema": lambda: schema,
+        "members": lambda: tuple(
+            _put_together(member, contents, details.member_schema or schema, f"{prefix}member{at}.")
+            for at, member in enumerate(record.members)
+        ),
+    }
+    built = {part.name: builders[part.name]() for part in fields(kind) if part.name in builders}
+    built |= {key: part for key, part in details if part}
+    parts: dict[str, Any] = _under(f"{prefix}scorer", contents.arrays) | record.scorer_settings
+    return kind(**parts, **built)
+
+
+def _fields_of(instance: Any) -> dict[str, Any]:
+    """Give a dataclass's fields by name, without copying them."""
+    return {each.name: getattr(instance, each.name) for each in fields(instance)}
+
+
+def _prefixed(prefix: str, arrays: Mapping[str, Any]) -> dict[str, Any]:
+    """Put a prefix before each array's key, and leave out those that are None."""
+    return {f"{prefix}.{key}": array for key, array in arrays.items() if array is not None}
+
+
+def _under(prefix: str, arrays: Mapping[str, Any]) -> dict[str, Any]:
+    """Pick the arrays that `_prefixed` named, under their own keys."""
+    start = f"{prefix}."
+    return {key.removeprefix(start): each for key, each in arrays.items() if key.startswith(start)}
+
 
 FORMAT = 2
 """Format 2 lets a scorer have members. It only adds to format 1, which is read as it is."""
@@ -75,10 +157,10 @@ def save_model(model: CalibratedModel, folder: Path) -> list[str]:
     """Write the model into a new folder, and give the libraries that its estimators need."""
     folder.mkdir(parents=True)
     contents, probes = Contents(), _probes(model.background.sample)
-    scorer = take_apart(model.scorer, contents)
+    scorer = _take_apart(model.scorer, contents)
     refits = [
         RefitRecord(
-            scorer=take_apart(each.scorer, contents, f"refit{at}.") if each.scorer else None,
+            scorer=_take_apart(each.scorer, contents, f"refit{at}.") if each.scorer else None,
             calibrator=each.calibrator,
         )
         for at, each in enumerate(model.refits)
@@ -87,10 +169,10 @@ def save_model(model: CalibratedModel, folder: Path) -> list[str]:
         folder / _ARRAYS,
         allow_pickle=False,
         **contents.arrays,
-        **prefixed("background", fields_of(model.background)),
-        **prefixed("reference", fields_of(model.reference)),
-        **prefixed("held_out", fields_of(model.held_out) if model.held_out else {}),
-        **prefixed("probes", {"values": probes, "probabilities": model.probabilities(probes)}),
+        **_prefixed("background", _fields_of(model.background)),
+        **_prefixed("reference", _fields_of(model.reference)),
+        **_prefixed("held_out", _fields_of(model.held_out) if model.held_out else {}),
+        **_prefixed("probes", {"values": probes, "probabilities": model.probabilities(probes)}),
     )
     pinned: set[str] = set()
     for name, estimator in contents.estimators.items():
@@ -115,7 +197,7 @@ def save_model(model: CalibratedModel, folder: Path) -> list[str]:
 
 def check_storable(scorer: Scorer, for_other_programs: bool = False) -> None:
     """Fail now, as one model, if an estimator would not come back from storage."""
-    take_apart(scorer, contents := Contents())
+    _take_apart(scorer, contents := Contents())
     for estimator in contents.estimators.values():
         import skops.io
 
@@ -176,22 +258,22 @@ def _read_manifest(folder: Path) -> Manifest:
 def _assemble(manifest: Manifest, arrays: dict[str, Any], folder: Path) -> CalibratedModel:
     files = [name for name in manifest.sha256 if name != _ARRAYS]
     contents = Contents(arrays, {name: read_estimator(folder / name) for name in files})
-    held_out = under("held_out", arrays)
+    held_out = _under("held_out", arrays)
     return CalibratedModel(
         manifest.name,
         manifest.columns,
         manifest.target,
-        put_together(manifest, contents, manifest.columns),
+        _put_together(manifest, contents, manifest.columns),
         manifest.calibrator,
-        Background(**under("background", arrays)),
-        Reference(**under("reference", arrays)),
+        Background(**_under("background", arrays)),
+        Reference(**_under("reference", arrays)),
         manifest.threshold,
         manifest.provenance,
         manifest.policy,
         HeldOut(**held_out) if held_out else None,
         tuple(
             Refit(
-                put_together(each.scorer, contents, manifest.columns, f"refit{at}.")
+                _put_together(each.scorer, contents, manifest.columns, f"refit{at}.")
                 if each.scorer
                 else None,
                 each.calibrator,
@@ -215,3 +297,9 @@ def _save_estimator(estimator: Any, path: Path) -> set[str]:
 def _probes(sample: Floats) -> Floats:
     """Make rows that belong to nobody, by shuffling each column by itself."""
     return np.random.default_rng(0).permuted(sample, axis=0)[:8]
+
+
+def sha256_of(path: Path) -> str:
+    """Hash a file's bytes."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from calibrant.columns.numbers import read_numbers
+from calibrant.columns.schema import Column
 from calibrant.data.kinds import examine
-from calibrant.data.numbers import read_numbers
-from calibrant.data.schema import Column
 from calibrant.monitoring.checks.inputs import INPUT_CHECKS
 from calibrant.monitoring.checks.results import CheckResult
 from calibrant.monitoring.history.log import NOWHERE, latest

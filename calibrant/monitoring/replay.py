@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from calibrant.columns.table import Table
 from calibrant.config import Config, make_config
 from calibrant.data.roles import read_times
-from calibrant.data.table import Table
 from calibrant.errors import InputError
 from calibrant.monitoring.history.state import Kind
 from calibrant.monitoring.history.storage import Storage

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from calibrant.columns.table import Table
 from calibrant.config import Config
-from calibrant.data.table import Table
 from calibrant.monitoring.candidates import assess_champion
 from calibrant.monitoring.challengers.building import build_challenger
 from calibrant.monitoring.challengers.judging import judge_challenger

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 
+from calibrant.columns.cells import name_key
 from calibrant.config import Config, EvaluationConfig, MonitorConfig
 from calibrant.config.evaluation import Subgroup
-from calibrant.data.cells import name_key
 from calibrant.models.model import CalibratedModel
 from calibrant.monitoring.history.log import History
 from calibrant.monitoring.history.state import State

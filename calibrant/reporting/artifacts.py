@@ -6,19 +6,18 @@ from dataclasses import asdict
 import pandas as pd
 
 from calibrant.data.dataset import Dataset
-from calibrant.data.writing import csv_text
+from calibrant.data.writer import csv_text
+from calibrant.decisions.reasons import with_reasons
 from calibrant.evaluation.assessment import Assessment
 from calibrant.evaluation.candidates import Contender
 from calibrant.evaluation.comparison import Comparison
+from calibrant.evaluation.costs import net_benefit
 from calibrant.evaluation.curves import thresholds_for
-from calibrant.evaluation.decisions import net_benefit
+from calibrant.evaluation.study import Case, Study
 from calibrant.evaluation.subgroups import TOO_FEW
-from calibrant.explanation.reasons import with_reasons
-from calibrant.explanation.study import Case, Study
 from calibrant.reporting import explanations, reliability
 from calibrant.reporting.pages import Files, force_page
-from calibrant.reporting.pictures import Picture
-from calibrant.reporting.style import colours_of
+from calibrant.reporting.style import Picture, colours_of
 
 
 def csv_files(tables: Mapping[str, pd.DataFrame], folder: str = "") -> Files:

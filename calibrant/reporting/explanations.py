@@ -18,24 +18,24 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from calibrant.arrays import Floats
-from calibrant.data.schema import Column
+from calibrant.columns.schema import Column
+from calibrant.evaluation.study import Case
 from calibrant.explanation.shapley import Contributions
-from calibrant.explanation.study import Case
 from calibrant.explanation.surrogate import quality_of
 from calibrant.formatting import exact_percent
-from calibrant.reporting.cases import describe_lime
-from calibrant.reporting.pictures import WIDTH
 from calibrant.reporting.style import (
     GREY,
     INK,
     LOWERS,
     RAISES,
+    WIDTH,
     as_percent,
     drawn,
     inches_of,
     plain,
     shortened,
 )
+from calibrant.reporting.text import describe_lime
 
 _MARGIN, _LINE = 0.08, 0.165
 """These are inches."""

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from calibrant.errors import counted
 from calibrant.evaluation.candidates import Candidate, Contender
 from calibrant.evaluation.comparison import Comparison
+from calibrant.evaluation.sentences import describe_error
 from calibrant.evaluation.verdict import FEWEST_GROUPS
-from calibrant.evaluation.wording import describe_error
 from calibrant.formatting import percent
 
 _TERMS = {

@@ -11,20 +11,21 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from calibrant.config import Config, config_text
 from calibrant.data.dataset import Dataset
+from calibrant.decisions.answers import RowAnswer
 from calibrant.evaluation.assessment import METRICS
 from calibrant.evaluation.candidates import Candidate, Contender, best_of_each_model
 from calibrant.evaluation.comparison import Comparison
-from calibrant.evaluation.wording import describe_margins, describe_order
-from calibrant.explanation.answers import RowAnswer
-from calibrant.explanation.study import Case, Study
+from calibrant.evaluation.sentences import describe_margins, describe_order
+from calibrant.evaluation.study import Case, Study
 from calibrant.explanation.whitebox import whitebox_tables
 from calibrant.formatting import exact_percent, number, p_value, percent, points, significant
 from calibrant.models.model import CalibratedModel
-from calibrant.reporting.cases import NOT_CAUSAL, describe_answer, describe_prediction
 from calibrant.reporting.overview import Glossary, Overview
-from calibrant.reporting.pictures import panels_of
-from calibrant.reporting.style import colours_of
+from calibrant.reporting.style import colours_of, panels_of
 from calibrant.reporting.text import (
+    NOT_CAUSAL,
+    describe_answer,
+    describe_prediction,
     grade_rows,
     leaderboard_key,
     leaderboard_rows,

@@ -8,7 +8,7 @@ import os
 import re
 
 from calibrant.errors import DISK_FULL, InputError, without_logins
-from calibrant.workspace.disk import disk_is_full
+from calibrant.workspace.folders import disk_is_full
 
 _MLFLOW = {
     "Max retries": "The MLflow server stopped answering. Run this again once it is back.",

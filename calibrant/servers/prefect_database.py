@@ -14,7 +14,7 @@ from alembic.script import ScriptDirectory
 from prefect.server.database import provide_database_interface
 from sqlalchemy import create_engine, make_url
 
-from calibrant.workspace.disk import replacing
+from calibrant.workspace.folders import replacing
 
 
 def create_if_missing() -> None:

@@ -14,8 +14,7 @@ from pathlib import Path
 import httpx
 
 from calibrant.errors import DISK_FULL, InputError, without_logins
-from calibrant.workspace.disk import disk_is_full
-from calibrant.workspace.folders import state_folder
+from calibrant.workspace.folders import disk_is_full, state_folder
 
 HOST = "127.0.0.1"
 _STARTUP_SECONDS = 180

@@ -11,8 +11,12 @@ from filelock import Timeout
 from pydantic import BaseModel
 
 from calibrant.errors import InputError, without_logins
-from calibrant.servers.discovery import API_URL, named_prefect_api
-from calibrant.servers.orchestration import given_prefect_api, own_prefect_server
+from calibrant.servers.prefect_server import (
+    API_URL,
+    given_prefect_api,
+    named_prefect_api,
+    own_prefect_server,
+)
 from calibrant.servers.processes import HOST, Server, answers, claim_port, running
 from calibrant.servers.watchdog import GRACE_SECONDS
 from calibrant.workspace.addresses import addresses_file, announced, has_own_prefect_toml

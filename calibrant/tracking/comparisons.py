@@ -17,7 +17,7 @@ from calibrant.evaluation.comparison import Comparison
 from calibrant.evaluation.summary import LoggedSummary, Summary
 from calibrant.reporting.style import colours_of
 from calibrant.reporting.text import comparison_markdown, escaped, model_card
-from calibrant.tracking.logged_models import log_model
+from calibrant.tracking.mlflow_models import log_model
 from calibrant.tracking.runs import DESCRIPTION, KIND, Run, open_run
 from calibrant.tracking.store import open_store
 from calibrant.tracking.views import describe_latest, on_any_host, save_ranking

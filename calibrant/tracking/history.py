@@ -16,8 +16,7 @@ from mlflow.entities import ViewType
 
 from calibrant.monitoring.history.log import History
 from calibrant.monitoring.history.storage import HistoryLost, Storage
-from calibrant.tracking.runs import DESCRIPTION, Run, open_run
-from calibrant.tracking.searching import find_run, finished_runs, moment
+from calibrant.tracking.runs import DESCRIPTION, Run, find_run, finished_runs, moment, open_run
 from calibrant.tracking.store import Store
 from calibrant.workspace.folders import state_folder
 

@@ -9,9 +9,8 @@ from calibrant.reporting.nights import run_name
 from calibrant.reporting.style import GREY, RAISES
 from calibrant.reporting.text import escaped
 from calibrant.tracking import registry
-from calibrant.tracking.logged_models import log_model
-from calibrant.tracking.runs import DESCRIPTION, Run
-from calibrant.tracking.searching import find_run
+from calibrant.tracking.mlflow_models import log_model
+from calibrant.tracking.runs import DESCRIPTION, Run, find_run
 from calibrant.tracking.store import Store
 from calibrant.tracking.views import describe_latest, on_any_host, save_nights, save_ranking
 from calibrant.tracking.watched import COMPARISON, Watched

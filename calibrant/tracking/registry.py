@@ -2,21 +2,20 @@
 
 import re
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import UTC, datetime
+from importlib import import_module
 from pathlib import Path
 from shlex import quote
 from typing import Any
 
 import mlflow.artifacts
 from mlflow.exceptions import MlflowException
+from mlflow.models import Model
 
-from calibrant.errors import InputError, suggestion
-from calibrant.models.model import CalibratedModel
+from calibrant.errors import InputError, listing, suggestion
 from calibrant.models.storage import load_model, model_folder
 from calibrant.results import Result
-from calibrant.tracking.logged_models import show_version
+from calibrant.tracking.mlflow_models import show_version
 from calibrant.tracking.runs import DESCRIPTION
 from calibrant.tracking.store import Store, reaching_artifacts
 from calibrant.workspace.folders import locked
@@ -34,6 +33,8 @@ _REGISTERED = re.compile(
 )
 _STAGED = re.compile(r"models:/([^/@:]+)/([^/]+)/?")
 
+_FLAVOURS = ("sklearn", "lightgbm", "xgboost", "catboost")
+
 ModelVersion = Any
 """This is MLflow's entity."""
 
@@ -47,41 +48,56 @@ class Promotion(Result):
     warnings: list[str]
 
 
-def load_version(store: Store, version: ModelVersion) -> CalibratedModel:
-    """Load a registered version's model."""
-    return download(
-        store, store.client.get_model_version_download_uri(version.name, version.version)
-    )
-
-
-def download(store: Store, uri: str) -> CalibratedModel:
-    """Load the model at an MLflow URI."""
-    with downloaded(store, uri) as found:
-        if (place := model_folder(found)) is None:
-            raise InputError(
-                f"{uri} holds no Calibrant model, or a damaged one: it has no model.json."
-            )
-        return load_model(place)
-
-
-@contextmanager
-def downloaded(store: Store, uri: str) -> Iterator[Path]:
-    """Give a folder with the artifacts at an MLflow URI, for as long as the block lasts."""
+def load(store: Store, reference: str, any_library: bool = False) -> Any:
+    """Load the model under a registered name or at an MLflow URI."""
     with tempfile.TemporaryDirectory() as folder:
         try:
-            if match := re.fullmatch(r"runs:/(\w+)/(.+)", uri):
-                uri = f"{store.client.get_run(match[1]).info.artifact_uri}/{match[2]}"
-            elif match := re.fullmatch(r"models:/(m-[0-9a-f]{32})", uri):
-                uri = store.client.get_logged_model(match[1]).artifact_location
+            uri = _location(store, reference)
             with reaching_artifacts(uri):
                 found = mlflow.artifacts.download_artifacts(
                     uri, dst_path=folder, tracking_uri=store.uri, registry_uri=store.registry_uri
                 )
         except (MlflowException, FileNotFoundError) as error:
-            raise InputError(
-                f"No model can be read at {uri}: {str(error).splitlines()[0]}"
-            ) from None
-        yield Path(found)
+            cause = str(error).splitlines()[0]
+            raise InputError(f"No model can be read at {reference}: {cause}") from None
+        return load_folder(Path(found), reference, any_library)
+
+
+def _location(store: Store, reference: str) -> str:
+    """Find a model's files. Since MLflow 3 they may belong to a logged model, not to its run."""
+    client = store.client
+    if version := find_version(store, reference):
+        reference = client.get_model_version_download_uri(version.name, version.version)
+    if logged := re.fullmatch(r"models:/(m-[0-9a-f]{32})", reference):
+        return client.get_logged_model(logged[1]).artifact_location
+    if not (in_run := re.fullmatch(r"runs:/(\w+)/(.+)", reference)):
+        return reference
+    run = client.get_run(in_run[1])
+    if not client.list_artifacts(in_run[1], in_run[2]):
+        for output in run.outputs.model_outputs if run.outputs else ():
+            if (model := client.get_logged_model(output.model_id)).name == in_run[2]:
+                return model.artifact_location
+    return f"{run.info.artifact_uri}/{in_run[2]}"
+
+
+def load_folder(folder: Path, reference: str, any_library: bool) -> Any:
+    """Load an MLflow model's folder. With ``any_library``, one of another flavour will do."""
+    if place := model_folder(folder):
+        return load_model(place)
+    if not any_library:
+        raise InputError(
+            f"{reference} holds no Calibrant model, or a damaged one: it has no model.json."
+        )
+    flavours = Model.load(folder).flavors if (folder / "MLmodel").is_file() else {}
+    if (flavour := next((name for name in _FLAVOURS if name in flavours), None)) is None:
+        raise InputError(
+            f"{reference} holds no model of Calibrant or of the flavours {listing(_FLAVOURS)}. "
+            "For any other, log its scores and use --probability."
+        )
+    try:
+        return import_module(f"mlflow.{flavour}").load_model(str(folder))
+    except Exception as error:  # Unpickling can raise anything.
+        raise InputError(f"{reference} cannot be loaded: {error!r}.") from None
 
 
 def name_in(reference: str) -> str | None:
@@ -223,13 +239,13 @@ def _record_succession(store: Store, name: str, before: str, version: str, seen:
 def _chosen_version(store: Store, name: str, choice: str) -> str:
     """Its model is loaded first, so that the champion is never one that does not load."""
     if run := re.fullmatch(r"(?:runs:/)?([0-9a-f]{32})(?:/model)?", choice):
-        download(store, f"runs:/{run[1]}/model")
+        load(store, f"runs:/{run[1]}/model")
         known = [str(found.version) for found in _versions(store, name) if found.run_id == run[1]]
         return known[0] if known else new_version(store, name, run[1])
     version = find_version(store, f"{name}{'/' if choice.isdigit() else '@'}{choice}")
     if version is None:
         raise InputError(f"{choice!r} is no version number, alias or run id.")
-    load_version(store, version)
+    load(store, f"{name}/{version.version}")
     return str(version.version)
 
 

@@ -1,4 +1,4 @@
-"""This module writes to a run by its id, since tasks see no active run."""
+"""MLflow's runs, written by id since tasks see no active run. Any may have been purged."""
 
 import math
 import tempfile
@@ -6,15 +6,16 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Metric, Param, RunTag, ViewType
+from mlflow.exceptions import MlflowException
 
 from calibrant.errors import without_logins
 from calibrant.tracking.store import Store, reaching_artifacts
-from calibrant.workspace.processes import PROCESS_KEY, has_ended, process_identity
+from calibrant.workspace.process_identity import PROCESS_KEY, has_ended, process_identity
 
 KIND, PARENT, DESCRIPTION = "calibrant.kind", "mlflow.parentRunId", "mlflow.note.content"
 _CAUSE = "error"
@@ -139,3 +140,33 @@ def _close_abandoned(store: Store, experiment: str) -> None:
             _end_badly(
                 Run(store, found.info.run_id, experiment), "KILLED", "Its process was killed."
             )
+
+
+def find_run(store: Store, run_id: str | None) -> Any | None:
+    """Give MLflow's entity for a run, or None if there is no such run."""
+    try:
+        return store.client.get_run(run_id) if run_id else None
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return None
+
+
+def finished_runs(
+    store: Store, experiments: list[str], tags: Mapping[str, str], view: int = ViewType.ACTIVE_ONLY
+) -> Iterator[Any]:
+    """Give every finished run that has these tags, oldest first."""
+    wanted = ["attributes.status = 'FINISHED'", *(f"tags.`{k}` = '{v}'" for k, v in tags.items())]
+    token = None
+    while True:
+        page = store.client.search_runs(
+            experiments, " and ".join(wanted), view, order_by=["start_time ASC"], page_token=token
+        )
+        yield from page
+        if not (token := page.token):
+            return
+
+
+def moment(milliseconds: int) -> datetime:
+    """Read one of MLflow's timestamps."""
+    return datetime.fromtimestamp(milliseconds / 1000, UTC)

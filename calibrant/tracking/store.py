@@ -19,7 +19,7 @@ from mlflow.version import VERSION
 
 from calibrant.errors import InputError, without_logins
 from calibrant.workspace.addresses import mlflow_address
-from calibrant.workspace.disk import replacing
+from calibrant.workspace.folders import replacing
 
 # MLflow stores the absolute address of artifacts in these places.
 _ADDRESSES = (

@@ -14,8 +14,7 @@ from calibrant.monitoring.migration import migrate
 from calibrant.monitoring.watch import Version, Watch
 from calibrant.tracking import registry
 from calibrant.tracking.history import format_1_nights, new_history, open_history
-from calibrant.tracking.runs import KIND, PARENT
-from calibrant.tracking.searching import find_run, finished_runs, moment
+from calibrant.tracking.runs import KIND, PARENT, find_run, finished_runs, moment
 from calibrant.tracking.store import Store
 
 COMPARISON = "calibrant.comparison"
@@ -91,7 +90,7 @@ class Watched:
             return {}
         tags = {PARENT: parent.info.run_id, KIND: "candidate"}
         return {
-            run.info.run_name: partial(registry.download, store, f"runs:/{run.info.run_id}/model")
+            run.info.run_name: partial(registry.load, store, f"runs:/{run.info.run_id}/model")
             for run in finished_runs(store, [parent.info.experiment_id], tags)
         }
 
@@ -102,7 +101,7 @@ def find_watched(store: Store, reference: str) -> Watched:
     if version := registry.find_version(store, reference):
         champion, run_id = _loaded(store, version), version.run_id
     else:
-        champion = Version(str(owner.run_id), registry.download(store, reference), owner.made)
+        champion = Version(str(owner.run_id), registry.load(store, reference), owner.made)
     run, experiment = find_run(store, run_id or owner.run_id), owner.name
     if run and store.client.get_experiment_by_name(owner.name) is None:  # It was renamed.
         experiment = store.client.get_experiment(run.info.experiment_id).name
@@ -148,5 +147,5 @@ def _challenger(watched: Watched) -> tuple[Version | None, list[str]]:
 
 
 def _loaded(store: Store, version: registry.ModelVersion) -> Version:
-    model = registry.load_version(store, version)
+    model = registry.load(store, f"{version.name}/{version.version}")
     return Version(str(version.version), model, moment(version.creation_timestamp))

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from calibrant.workspace.disk import replacing
-from calibrant.workspace.folders import locked, state_root
+from calibrant.workspace.folders import locked, replacing, state_root
 
 PREFECT_PORT, MLFLOW_PORT = 4200, 5000
 PREFECT_TOML = Path("prefect.toml")

@@ -1,12 +1,35 @@
-"""This module says where a project keeps its config, reports, locks and working state."""
+"""Where a project keeps its config, reports, locks and state, written whole or not at all."""
 
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
+from uuid import uuid4
+
+from calibrant.errors import InputError
 
 if TYPE_CHECKING:
     from filelock import FileLock
 
-from calibrant.workspace.disk import replacing
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a draft to write, which takes the place of ``path`` only if the block succeeds."""
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}: name a file in a folder that exists.")
+    draft = path.with_name(f".{uuid4().hex[:8]}.{path.name}")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def disk_is_full() -> bool:
+    """Check the free space, since a server that fails for lack of it cannot log why."""
+    return shutil.disk_usage(Path.cwd()).free < 5 * 2**20
+
 
 DEFAULT_CONFIG = Path("calibrant.yaml")
 

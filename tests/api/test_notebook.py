@@ -19,12 +19,12 @@ from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-import own_models
 import samples
+import user_models
 from calibrant import CalibratedSearchCV, Model, audit, load
 from calibrant.errors import InputError
 
-FRAME = own_models.table(600)
+FRAME = user_models.table(600)
 X, Y = FRAME.drop(columns=["id", "default"]), FRAME["default"]
 WORDS = Y.map({"yes": "bad", "no": "good"})
 QUICK = {"evaluation.resamples": 100, "explain.rows": 10, "explain.lime.rows": 0}
@@ -49,7 +49,7 @@ def unsorted():
 
 
 def test_a_search_takes_estimators_and_leaves_them_unfitted():
-    given = [own_models.untrained("lightgbm", 8), own_models.encoded(LogisticRegression())]
+    given = [user_models.untrained("lightgbm", 8), user_models.encoded(LogisticRegression())]
     found = searched([*given, "tree", ("mine", LogisticRegression(C=0.1))])
     names = {name.removesuffix("+platt") for name in found.leaderboard_["name"]}
     assert names == {"LGBMClassifier", "LogisticRegression", "tree", "mine"}
@@ -79,8 +79,8 @@ def test_categories_by_position_are_the_frames_own_columns():
 
 @pytest.mark.parametrize("name", ["lightgbm", "catboost", "forest"])
 def test_a_frozen_estimator_is_calibrated_as_it_is(name):
-    old = own_models.fitted(name, trees=5)
-    rows = own_models.features(FRAME, name)
+    old = user_models.fitted(name, trees=5)
+    rows = user_models.features(FRAME, name)
     found = searched([FrozenEstimator(old)], ["raw"], X=rows.iloc[:, ::-1])
     np.testing.assert_allclose(
         found.best_model_.predict_proba(rows), old.predict_proba(rows), atol=1e-6

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from calibrant.columns.table import Table
 from calibrant.config import SplitConfig
 from calibrant.data.dataset import make_dataset
-from calibrant.data.splitting import split_rows
-from calibrant.data.table import Table
+from calibrant.data.splits import split_rows
 from calibrant.errors import InputError
 from samples import config_for, dataset_of, loans
 

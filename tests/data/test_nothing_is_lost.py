@@ -20,7 +20,7 @@ from calibrant.config import make_config
 from calibrant.data import delimited, files
 from calibrant.data.files import find_files
 from calibrant.data.profile import survey
-from calibrant.data.reading import NoRows, read_batches, read_table
+from calibrant.data.reader import NoRows, read_batches, read_table
 from calibrant.errors import InputError
 
 FRAME = samples.loans(200)
@@ -53,7 +53,7 @@ def scored(schema, text):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr("calibrant.data.grid.BATCH_CELLS", 6)
+    monkeypatch.setattr("calibrant.data.layout.BATCH_CELLS", 6)
 
 
 MONTH_FIRST = ["01/13/2024", "02/14/2024", "03/01/2024"]
@@ -189,7 +189,7 @@ def test_formulas_with_no_saved_value_are_counted():
 )
 @pytest.mark.parametrize("cells", [6, 1000])
 def test_a_row_of_totals_is_told_from_the_category_total(ending, rows, cells, monkeypatch):
-    monkeypatch.setattr("calibrant.data.grid.BATCH_CELLS", cells)
+    monkeypatch.setattr("calibrant.data.layout.BATCH_CELLS", cells)
     Path("t.csv").write_text(ending)
     batches = list(read_batches(options()))
     assert sum(map(len, batches)) == rows

@@ -15,10 +15,10 @@ from hypothesis import strategies as st
 import samples
 import services
 from benchmarks.harness import TABLES, config_of
+from calibrant.columns import table as tables
 from calibrant.config import make_config
-from calibrant.data import table as tables
 from calibrant.data.dataset import load_dataset
-from calibrant.data.reading import read_batches, read_table
+from calibrant.data.reader import read_batches, read_table
 from calibrant.errors import InputError
 
 FRAME = samples.loans(120)

@@ -3,7 +3,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from calibrant.data.writing import csv_text, write_batches
+from calibrant.data.writer import csv_text, write_batches
 
 
 def test_text_that_a_spreadsheet_would_run_is_defused():

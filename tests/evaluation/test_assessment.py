@@ -10,7 +10,7 @@ from sklearn.calibration import calibration_curve
 from calibrant import audit
 from calibrant.config import Costs, EvaluationConfig
 from calibrant.evaluation.assessment import METRICS, assess
-from calibrant.evaluation.decisions import net_benefit
+from calibrant.evaluation.costs import net_benefit
 from calibrant.evaluation.predictions import Predictions
 from calibrant.models.calibrators import fit_calibrator
 from samples import public_file

@@ -14,8 +14,8 @@ from calibrant import audit
 from calibrant.config import EvaluationConfig, config_text, make_config
 from calibrant.evaluation.assessment import assess
 from calibrant.evaluation.predictions import Predictions
+from calibrant.evaluation.sentences import describe_error
 from calibrant.evaluation.verdict import forecasts_of, judge
-from calibrant.evaluation.wording import describe_error
 
 RNG = np.random.default_rng(0)
 FRAUD = at_rate(RNG.normal(0, 1.3, 200_000), 0.003)

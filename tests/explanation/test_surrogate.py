@@ -5,12 +5,12 @@ import pytest
 
 import samples
 from calibrant import explain_lime
-from calibrant.data.splitting import split_rows
+from calibrant.data.splits import split_rows
 from calibrant.errors import InputError
-from calibrant.explanation.study import study_model
+from calibrant.evaluation.study import study_model
 from calibrant.explanation.surrogate import quality_of
 from calibrant.explanation.whitebox import whitebox_tables
-from calibrant.reporting.cases import describe_lime
+from calibrant.reporting.text import describe_lime
 from samples import loans
 
 ROW = loans(1, seed=1).assign(income=25.0, age=30, region="south", owner="no")

@@ -12,7 +12,7 @@ from calibrant.config import make_config
 from calibrant.errors import InputError
 from calibrant.evaluation.assessment import METRICS
 from calibrant.flows.calibration import calibrate
-from calibrant.tracking.fetching import fetch_model
+from calibrant.tracking.model_sources import open_model
 from calibrant.tracking.store import open_store
 from samples import ROOT, graded, loans, metrics_of
 from services import BIN, ONE_CORE, ask_prefect, started, wait_for
@@ -39,7 +39,7 @@ def test_the_job_logs_every_candidate_and_registers_the_winner(project, runs):
         assert run.info.run_name == candidate["name"]
         assert run.data.metrics.items() >= {(k, v) for k, v in known if v is not None}
         assert {"reliability.png", "test_histogram.csv"} <= artifacts_of(candidate["run_id"])
-        assert fetch_model(f"runs:/{candidate['run_id']}/model").name == candidate["name"]
+        assert open_model(f"runs:/{candidate['run_id']}/model").name == candidate["name"]
     assert not children
 
     winner = project["candidates"][0]
@@ -128,7 +128,7 @@ def test_a_failed_explanation_is_only_a_warning(calibrant, project, write_config
     write_config({"models": models, "explain": {"candidates": "winner", "background_rows": 1000}})
     found = calibrant("run", "--json").json
     assert found["warnings"] == ["shy+platt was not explained. MemoryError: too many rows"]
-    assert fetch_model("loans@challenger").name == "shy+platt"
+    assert open_model("loans@challenger").name == "shy+platt"
 
 
 def test_a_failed_run_has_its_cause_in_prefect_and_mlflow(project, write_config, runs):
@@ -139,7 +139,7 @@ def test_a_failed_run_has_its_cause_in_prefect_and_mlflow(project, write_config,
         state.result()
     failed = runs("comparison")[-1]
     assert failed.info.status == "FAILED" and "it diverged" in failed.data.tags["error"]
-    assert fetch_model("loans").name == project["winner"]
+    assert open_model("loans").name == project["winner"]
 
 
 def test_many_classes_go_all_the_way_through(calibrant, project, write_config):
@@ -179,7 +179,7 @@ def test_after_a_kill_a_rerun_resumes_and_closes_the_open_run(
             subprocess.run([BIN / "calibrant", "run"], env=os.environ | ONE_CORE).returncode == -9
         )
     assert runs("comparison")[-1].info.status == "RUNNING"
-    assert fetch_model("loans").name == project["winner"]
+    assert open_model("loans").name == project["winner"]
 
     resumed = calibrant("run", "--json")
     assert "Reused the finished fit of tree" in resumed.err and "Trained fatal" in resumed.err

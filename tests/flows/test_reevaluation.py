@@ -12,7 +12,7 @@ from calibrant.flows.reevaluation import reevaluate
 from calibrant.monitoring import messages, webhook
 from calibrant.reporting.style import RAISES
 from calibrant.tracking import registry
-from calibrant.tracking.fetching import fetch_model
+from calibrant.tracking.model_sources import open_model
 from calibrant.tracking.store import open_store
 from samples import loans
 from services import wait_for, webhook_server
@@ -81,7 +81,7 @@ def test_automatic_promotion_mends_the_model(monitor, project):
     assert monitor(*automatic, tuesday=loans(1000, seed=2, odds=4)).json["challenger"]["promoted"]
     after = monitor(*automatic, wednesday=loans(1000, seed=3, odds=4)).json
     assert (after["status"], after["model_version"]) == ("ok", "2")
-    assert fetch_model("loans").name == "logistic+platt"
+    assert open_model("loans").name == "logistic+platt"
 
 
 def test_new_rows_can_come_from_a_query(monitor):
@@ -120,7 +120,7 @@ def test_a_message_outlives_a_night_that_is_killed_while_it_posts(monitor, runs,
         monkeypatch.setenv("CALIBRANT_WEBHOOK_URL", address)
         with monkeypatch.context() as dying:
             dying.setattr(messages, "post_alert", None)
-            dying.setattr("calibrant.tasks.acting.tell_of_failure", lambda *_: None)
+            dying.setattr("calibrant.tasks.night.tell_of_failure", lambda *_: None)
             with pytest.raises(TypeError):
                 monitor(monday=loans(100, seed=1).assign(owner=None))
         assert "The next run tries again" in monitor().json["notes"][-1]

@@ -10,9 +10,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 import samples
 from calibrant import Model
-from calibrant.data.splitting import split_rows
+from calibrant.data.splits import split_rows
 from calibrant.models.calibrators import METHODS, Calibrator, fit_calibrator
-from calibrant.models.features import fit_encoder
+from calibrant.training.features import fit_encoder
 
 LEARNED = [name for name, each in METHODS.items() if each.calibrates and each.fewest_classes == 2]
 

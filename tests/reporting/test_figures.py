@@ -6,10 +6,10 @@ import pytest
 from PIL import Image
 
 import samples
-from calibrant.explanation.study import study_model
-from calibrant.pipeline import prepare, run_pipeline
+from calibrant.evaluation.study import study_model
 from calibrant.reporting.artifacts import assessment_files, comparison_files, study_files
 from calibrant.reporting.reliability import together_figure
+from calibrant.training.pipeline import prepare, run_pipeline
 
 
 @pytest.mark.filterwarnings("error:constrained_layout", "ignore:Glyph")

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import samples
-from calibrant.explanation.study import explain_case
+from calibrant.evaluation.study import explain_case
 from calibrant.reporting.explanations import force_data
 from calibrant.reporting.pages import force_page
 from calibrant.reporting.style import colours_of, plain, shortened

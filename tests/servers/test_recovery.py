@@ -15,7 +15,7 @@ import pytest
 from calibrant.servers.processes import HOST, claim_port
 from calibrant.workspace.addresses import addresses_file, announced, served_addresses
 from calibrant.workspace.folders import locked
-from calibrant.workspace.processes import PROCESS_KEY, process_identity
+from calibrant.workspace.process_identity import PROCESS_KEY, process_identity
 from services import ask_prefect, calibrant_up, start_run, wait_for
 
 NIGHTLY = "reevaluate/nightly"

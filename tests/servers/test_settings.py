@@ -13,9 +13,8 @@ import pytest
 from calibrant.config import make_config
 from calibrant.errors import InputError
 from calibrant.monitoring.webhook import post_alert
-from calibrant.servers.discovery import named_prefect_api
 from calibrant.servers.faults import users_cause
-from calibrant.servers.orchestration import given_prefect_api
+from calibrant.servers.prefect_server import given_prefect_api, named_prefect_api
 from calibrant.servers.processes import HOST, claim_port, running
 from calibrant.workspace.environment import prepare_environment
 from samples import metrics_of

@@ -15,7 +15,7 @@ import pytest
 
 import samples
 from calibrant.servers.processes import HOST, answers, claim_port
-from calibrant.tracking.logged_models import log_model
+from calibrant.tracking.mlflow_models import log_model
 from calibrant.tracking.registry import register
 from calibrant.tracking.runs import open_run
 from calibrant.tracking.store import open_store

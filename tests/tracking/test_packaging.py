@@ -14,8 +14,8 @@ from packaging.requirements import Requirement
 import samples
 from calibrant import Model, load, predict
 from calibrant.config import ExplainConfig
-from calibrant.models.policy import with_policy
-from calibrant.tracking.packaging import save_mlflow_model
+from calibrant.decisions.policy import with_policy
+from calibrant.tracking.mlflow_models import save_mlflow_model
 from calibrant.tracking.store import open_store
 from services import ONE_CORE
 

@@ -11,7 +11,7 @@ import pytest
 
 from calibrant import load
 from calibrant.servers.processes import HOST, answers, claim_port
-from calibrant.tracking.fetching import fetch_model
+from calibrant.tracking.model_sources import open_model
 from calibrant.tracking.registry import new_version, notice_champion
 from calibrant.tracking.store import open_store
 from samples import loans
@@ -23,11 +23,11 @@ ROWS = loans(20, seed=1).drop(columns="default")
 def test_any_candidate_can_be_promoted_and_rolled_back_with_a_record(calibrant, project):
     last = project["candidates"][-1]
     promoted = calibrant("promote", "loans", last["run_id"], "--reason", "A trial.", "--json").json
-    assert (promoted["champion"], fetch_model("loans").name) == ("2", last["name"])
+    assert (promoted["champion"], open_model("loans").name) == ("2", last["name"])
     assert (
         calibrant("rollback", "loans", "--reason", "It failed.", "--json").json["champion"] == "1"
     )
-    assert fetch_model("loans").name == project["winner"]
+    assert open_model("loans").name == project["winner"]
 
     tags = open_store().client.get_model_version("loans", "2").tags
     reasons = {key.split(".")[0]: why for key, why in tags.items() if key.endswith("Z")}
@@ -40,7 +40,7 @@ def test_an_alias_moved_in_mlflow_is_honoured_and_can_be_rolled_back(calibrant, 
     client, last = open_store().client, project["candidates"][-1]
     made = client.create_model_version("loans", f"runs:/{last['run_id']}/model", last["run_id"])
     client.set_registered_model_alias("loans", "champion", made.version)
-    assert fetch_model("loans").name == last["name"]
+    assert open_model("loans").name == last["name"]
     assert calibrant("rollback", "loans", "--json").json["champion"] == "1"
 
 
@@ -63,7 +63,7 @@ def test_a_damaged_model_is_neither_loaded_nor_promoted(calibrant, project):
     run = project["candidates"][-1]["run_id"]
     next(Path("mlruns").glob(f"**/{run}/**/arrays.npz")).write_bytes(b"half")
     assert "damaged" in calibrant("promote", "loans", run).refusal
-    assert fetch_model("loans").name == project["winner"]
+    assert open_model("loans").name == project["winner"]
 
 
 def test_a_moved_folder_opens_its_models_and_never_writes_into_the_old_place(

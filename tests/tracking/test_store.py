@@ -10,7 +10,7 @@ import pytest
 
 from calibrant.errors import DISK_FULL, InputError
 from calibrant.servers.processes import HOST, claim_port
-from calibrant.tracking.fetching import fetch_model
+from calibrant.tracking.model_sources import open_model
 from calibrant.tracking.runs import open_run
 from calibrant.tracking.store import open_store
 from samples import loans
@@ -32,7 +32,7 @@ def test_an_unknown_model_gets_a_suggestion(calibrant, project):
 def test_a_full_disk_gets_a_clear_error_and_no_half_file(calibrant, project, monkeypatch):
     """The draft is led to the device on which every write fails for lack of space."""
     monkeypatch.setattr(
-        "calibrant.workspace.disk.uuid4", lambda: type("Draft", (), {"hex": "full"})
+        "calibrant.workspace.folders.uuid4", lambda: type("Draft", (), {"hex": "full"})
     )
     loans(100).to_csv("new.csv", index=False)
     Path(".full.out.csv").symlink_to("/dev/full")
@@ -82,7 +82,7 @@ def test_artifacts_that_need_boto3_are_refused_before_any_work(project, monkeypa
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_a_stage_is_honoured_or_truly_refused(project):
     with pytest.raises(InputError, match=r"in the stage 'Production'.*loans@champion"):
-        fetch_model("models:/loans/Production")
+        open_model("models:/loans/Production")
     open_store().client.transition_model_version_stage("loans", "1", "Production")
-    assert fetch_model("models:/loans/Production").name == project["winner"]
+    assert open_model("models:/loans/Production").name == project["winner"]
     assert not Path("mlflow.db").exists()

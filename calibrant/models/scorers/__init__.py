@@ -4,14 +4,14 @@
 its fields, and SHAP asks the scorer itself for its paths.
 """
 
-from calibrant.models.scorers.additive import Additive
-from calibrant.models.scorers.base import Link, Scorer
-from calibrant.models.scorers.blend import Blend
-from calibrant.models.scorers.estimator import EstimatorScorer, PrefitScorer
-from calibrant.models.scorers.kernel import Kernel
-from calibrant.models.scorers.scores import Scores
-from calibrant.models.scorers.trees import Trees
-from calibrant.models.scorers.wrapped import Wrapped
+from .additive import Additive
+from .base import Scorer
+from .blend import Blend
+from .estimator import EstimatorScorer, PrefitScorer
+from .kernel import Kernel
+from .scores import Scores
+from .trees import Trees
+from .wrapped import Wrapped
 
 __all__ = [
     "SCORERS",
@@ -19,7 +19,6 @@ __all__ = [
     "Blend",
     "EstimatorScorer",
     "Kernel",
-    "Link",
     "PrefitScorer",
     "Scorer",
     "Scores",

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calibrant.arrays import Floats, Ints
-from calibrant.models.encoding import Encoder
-from calibrant.models.scorers.base import Scorer, empty_paths
+from ...arrays import Floats, Ints
+from ..encoding import Encoder
+from .base import Scorer, empty_paths
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,16 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import expit, softmax
 
-from calibrant.arrays import Floats, Ints
-from calibrant.parallel import map_blocks
-
-Link = Literal["probability", "logit", "margin"]
-"""What a scorer's totals are. A margin cannot be read as a probability."""
+from ...arrays import Floats, Ints, Link
+from ...parallel import map_blocks
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from calibrant.arrays import Floats, Ints
-from calibrant.models.scorers.base import Link, Scorer
+from ...arrays import Floats, Ints, Link
+from .base import Scorer
 
 
 @dataclass(frozen=True, eq=False)

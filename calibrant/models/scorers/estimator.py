@@ -1,6 +1,7 @@
-"""This module scores with users' own estimators, which stay live and are stored with skops."""
+"""Users' own estimators, which stay live, are stored with skops, and get their own cells."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -8,14 +9,70 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from calibrant.arrays import Floats, Ints, modelled_classes
-from calibrant.data.cells import name_key
-from calibrant.data.schema import Schema
-from calibrant.errors import InputError
-from calibrant.models.encoding import Encoder
-from calibrant.models.libraries import is_a
-from calibrant.models.scorers.base import Link, Scorer
-from calibrant.models.scorers.inputs import Input
+from ...arrays import Floats, Ints, Link, modelled_classes
+from ...columns.schema import Column, Schema
+from ...errors import InputError
+from ..encoding import Encoder
+from ..libraries import is_a
+from .base import Scorer
+
+Cell = bool | int | float | str | None
+
+
+@dataclass(frozen=True)
+class Input:
+    """An input is one column as an estimator takes it. It is stored with the model."""
+
+    name: str | None
+    """This is the estimator's name for the column. One without names is given an array."""
+    column: str
+    dtype: str | None
+    """Without one, the estimator gets the values: days for a date, and no infinity."""
+    cells: tuple[Cell, ...] = ()
+    """For a discrete column, these stand for each level, then an unknown one, and then a blank."""
+    categories: tuple[Cell, ...] = ()
+    """These are the categories of the dtype ``category``, in the order of their codes."""
+    ordered: bool = False
+    blank: float | None = None
+    """This value stands in for a blank, if the estimator refuses blanks."""
+
+    def series(self, column: Column, values: Floats) -> pd.Series:
+        """Turn the column's ``(rows,)`` values into the estimator's cells."""
+        if self.blank is not None:
+            values = np.nan_to_num(values, nan=self.blank)
+        if self.dtype is None:
+            return pd.Series(values)
+        if self.cells:
+            return self._levels(values)
+        if self.dtype.startswith("datetime"):
+            moments, dtype = pd.Series(column.cells(values)), pd.api.types.pandas_dtype(self.dtype)
+            zoned = isinstance(dtype, pd.DatetimeTZDtype)
+            return (moments.dt.tz_localize("UTC") if zoned else moments).astype(dtype)
+        if self.dtype.startswith("timedelta"):
+            return pd.Series(column.cells(values)).astype(self.dtype)
+        return self._numbers(pd.Series(column.numbers(values)))
+
+    def _levels(self, values: Floats) -> pd.Series:
+        other = len(self.cells) - 2
+        known = np.isin(values, np.arange(other))
+        codes = np.where(known, values, other + np.isnan(values)).astype(int)
+        cells = pd.Series([np.nan if cell is None else cell for cell in self.cells], dtype=object)
+        if self.dtype == "category":
+            dtype = pd.CategoricalDtype(list(self.categories), self.ordered)
+            places = dtype.categories.get_indexer(cells)
+            return pd.Series(pd.Categorical.from_codes(places[codes], dtype=dtype))
+        taken = cells.iloc[codes].reset_index(drop=True)
+        if self.dtype in ("object", "str", "string"):
+            return taken.astype(self.dtype)
+        return self._numbers(taken.astype(float))
+
+    def _numbers(self, numbers: pd.Series) -> pd.Series:
+        """Cast numbers to the dtype, unless it cannot hold them, as integers cannot hold blanks."""
+        with suppress(TypeError, ValueError, OverflowError), np.errstate(all="ignore"):
+            cast = numbers.astype(self.dtype)
+            if cast.dtype.kind == "f" or cast.astype(float).equals(numbers):
+                return cast
+        return numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +129,7 @@ class PrefitScorer(Scorer):
         frame = self.schema.frame_of(values)
         if (names := getattr(self.estimator, "feature_names_in_", None)) is None:
             return frame.set_axis(range(frame.shape[1]), axis=1)
-        return frame.rename(columns=name_key)[list(map(name_key, names))].set_axis(names, axis=1)
+        return frame.iloc[:, list(map(self.schema.position, names))].set_axis(names, axis=1)
 
     @cached_property
     def positions(self) -> list[int]:

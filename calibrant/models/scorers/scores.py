@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calibrant.arrays import Floats, Ints
-from calibrant.models.scorers.base import Scorer
+from ...arrays import Floats, Ints
+from .base import Scorer
 
 
 @dataclass(frozen=True, eq=False)

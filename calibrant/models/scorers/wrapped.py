@@ -2,19 +2,15 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from calibrant.arrays import Floats, Ints
-from calibrant.data.cells import name_key
-from calibrant.data.schema import Column, Schema
-from calibrant.models.scorers.base import Scorer
-from calibrant.models.scorers.estimator import in_our_classes
-
-if TYPE_CHECKING:
-    from calibrant.models.calibrators import Calibrator
+from ...arrays import Floats, Ints
+from ...columns.schema import Column, Schema
+from ..calibrators import Calibrator
+from .base import Scorer
+from .estimator import in_our_classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +23,7 @@ class Wrapped(Scorer):
     """This says which of our classes each of the member's is."""
     member_schema: Schema | None = None
     """If the member has columns of its own, they are found among ours by name."""
-    calibrator: "Calibrator | None" = None
+    calibrator: Calibrator | None = None
     """If the member's scores were calibrated already, this does so."""
 
     def totals(self, values: Floats) -> Floats:
@@ -62,11 +58,7 @@ class Wrapped(Scorer):
     @cached_property
     def positions(self) -> list[int]:
         """List where each of the member's columns is among ours."""
-        keys = list(map(name_key, names := self.schema.names))
-        return [
-            names.index(name) if name in names else keys.index(name_key(name))
-            for name in (self.member_schema or self.schema).names
-        ]
+        return list(map(self.schema.position, (self.member_schema or self.schema).names))
 
     def _member_values(self, values: Floats) -> Floats:
         theirs, taken = self.member_schema or self.schema, values[:, self.positions]

@@ -20,7 +20,7 @@ from calibrant.monitoring.checks.outcomes import OUTCOME_CHECKS
 from calibrant.monitoring.checks.review import Review
 from calibrant.monitoring.history.records import groups_of, values_of, weights_of
 from calibrant.monitoring.watch import Watch
-from calibrant.retraining import refit_calibrator, retrain
+from calibrant.training.updates import refit_calibrator, retrain
 
 _FEWEST_ROWS = 500
 _HELD_OUT_SHARE = 0.3

@@ -10,8 +10,8 @@ import pandas as pd
 from calibrant.errors import counted, listing
 from calibrant.evaluation.bins import Bins
 from calibrant.evaluation.bootstrap import design_effect
+from calibrant.evaluation.metrics import squared_errors
 from calibrant.evaluation.predictions import Predictions
-from calibrant.evaluation.scores import squared_errors
 from calibrant.formatting import points
 from calibrant.models.model import CalibratedModel
 from calibrant.monitoring.checks.discrimination import Fall

@@ -7,7 +7,7 @@ from itertools import islice, takewhile
 import numpy as np
 from scipy.special import logit
 
-from calibrant.data.dates import date_text
+from calibrant.columns.dates import date_text
 from calibrant.errors import counted
 from calibrant.evaluation.predictions import Forecast
 from calibrant.formatting import percent

@@ -9,8 +9,8 @@ from scipy.special import stdtr
 
 from calibrant.arrays import Floats
 from calibrant.config import MonitorConfig
+from calibrant.evaluation.metrics import Tally
 from calibrant.evaluation.predictions import Forecast, Predictions
-from calibrant.evaluation.scores import Tally
 from calibrant.models.model import CalibratedModel, group_size
 from calibrant.monitoring.checks.results import (
     CheckResult,

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special, stats
 
 from calibrant.arrays import Flags, Floats
-from calibrant.data.schema import Column
+from calibrant.columns.schema import Column
 from calibrant.formatting import percent
 from calibrant.models.model import CalibratedModel
 

@@ -5,10 +5,10 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from calibrant.columns.table import Table
 from calibrant.config.evaluation import Factor, Subgroup
 from calibrant.config.fields import as_list
 from calibrant.data.breakdown import FEW_NUMBERS, read_subgroups
-from calibrant.data.table import Table
 from calibrant.errors import InputError
 from calibrant.monitoring.watch import Watch
 

@@ -6,8 +6,8 @@ from calibrant.arrays import Floats, modelled_classes
 from calibrant.config import EvaluationConfig
 from calibrant.evaluation.bins import Bins
 from calibrant.evaluation.bootstrap import Estimate
+from calibrant.evaluation.metrics import Tally
 from calibrant.evaluation.predictions import Forecast
-from calibrant.evaluation.scores import Tally
 
 CAVEAT = (
     "Estimates assume that the probabilities are still true. They see changes in who is scored, "

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from calibrant.data.target import NO_OUTCOME
+from calibrant.columns.target import NO_OUTCOME
 from calibrant.errors import counted
+from calibrant.evaluation.metrics import squared_errors
 from calibrant.evaluation.predictions import Predictions
-from calibrant.evaluation.scores import squared_errors
 from calibrant.formatting import percent
 from calibrant.monitoring.checks.inputs import MOST_ROWS
 from calibrant.monitoring.checks.tallies import mature_rows

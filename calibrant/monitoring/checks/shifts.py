@@ -9,9 +9,9 @@ import pandas as pd
 from scipy.special import ndtr
 
 from calibrant.arrays import Flags, Floats, modelled_classes
+from calibrant.columns.cells import name_key
+from calibrant.columns.schema import Column
 from calibrant.config import MonitorConfig
-from calibrant.data.cells import name_key
-from calibrant.data.schema import Column
 from calibrant.errors import listing
 from calibrant.formatting import percent, points
 from calibrant.models.model import CalibratedModel, Reference

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from calibrant.arrays import Flags, Floats
+from calibrant.columns.target import NO_OUTCOME
 from calibrant.config import MonitorConfig
-from calibrant.data.target import NO_OUTCOME
 from calibrant.errors import InputError, suggestion
 from calibrant.evaluation.bootstrap import design_effect
 from calibrant.evaluation.predictions import Predictions

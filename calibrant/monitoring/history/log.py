@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calibrant.arrays import Ints
-from calibrant.data.cells import as_text
+from calibrant.columns.cells import as_text
 from calibrant.monitoring.history.state import Cohort, Segment
 from calibrant.monitoring.history.storage import Storage
 

@@ -13,10 +13,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from calibrant.arrays import Floats, Ints
-from calibrant.data.cells import BLANK_WORDS, as_text, distinct, value_key
-from calibrant.data.notation import Notation
-from calibrant.data.schema import Column, Reading, Schema
-from calibrant.data.table import Table
+from calibrant.columns.cells import BLANK_WORDS, as_text, distinct, value_key
+from calibrant.columns.notation import Notation
+from calibrant.columns.schema import Column, Reading, Schema
+from calibrant.columns.table import Table
 from calibrant.evaluation.predictions import Predictions
 from calibrant.models.model import CalibratedModel
 

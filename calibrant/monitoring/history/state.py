@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from calibrant.data.schema import Column
+from calibrant.columns.schema import Column
 
 FORMAT = 2
 

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from calibrant.errors import InputError
 from calibrant.monitoring.history.state import FORMAT, State
-from calibrant.workspace.disk import replacing
+from calibrant.workspace.folders import replacing
 
 _HEAD = "head"
 

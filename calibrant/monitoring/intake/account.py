@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from calibrant.data.table import Table
+from calibrant.columns.table import Table
 from calibrant.errors import counted
 from calibrant.monitoring.history.state import Kind, Source
 

@@ -8,10 +8,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from calibrant.columns.table import Table
 from calibrant.data import files
-from calibrant.data.reading import NoRows, read_batches
-from calibrant.data.table import Table
+from calibrant.data.reader import NoRows, read_batches
 from calibrant.errors import InputError
+from calibrant.models.storage import sha256_of
 from calibrant.monitoring.history.state import Kind, Source
 from calibrant.monitoring.history.storage import HistoryLost
 from calibrant.monitoring.intake.account import Arrival, Intake
@@ -71,7 +72,7 @@ def _has_news(arrival: Arrival, watch: Watch, intake: Intake) -> bool:
     if source.stamp == known.stamp and settled:
         return False
     try:
-        source.digest, source.size = files.sha256_of(path), status.st_size
+        source.digest, source.size = sha256_of(path), status.st_size
         arrival.ends_abruptly = _byte_at(path, source.size - 1) not in b"\r\n"
     except OSError:  # The reader will say why.
         return True

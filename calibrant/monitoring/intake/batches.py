@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from calibrant.arrays import Floats, Ints
-from calibrant.data.cells import as_text
+from calibrant.columns.cells import as_text
+from calibrant.columns.numbers import read_numbers
+from calibrant.columns.schema import Column, Reading
+from calibrant.columns.table import Table
 from calibrant.data.kinds import examine
-from calibrant.data.numbers import read_numbers
-from calibrant.data.schema import Column, Reading
-from calibrant.data.table import Table
 from calibrant.errors import InputError
 from calibrant.monitoring.history.records import (
     cells_of,

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from calibrant.arrays import Flags, Floats
-from calibrant.data.cells import cell_text
-from calibrant.data.schema import Column
+from calibrant.columns.cells import cell_text
+from calibrant.columns.schema import Column
 from calibrant.monitoring.history.records import CELL, PLAIN, comparable
 
 

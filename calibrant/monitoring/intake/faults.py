@@ -3,10 +3,10 @@
 from difflib import SequenceMatcher
 
 from calibrant.arrays import Flags
-from calibrant.data.cells import name_key
-from calibrant.data.schema import Reading
-from calibrant.data.table import Table
-from calibrant.data.target import NO_OUTCOME
+from calibrant.columns.cells import name_key
+from calibrant.columns.schema import Reading
+from calibrant.columns.table import Table
+from calibrant.columns.target import NO_OUTCOME
 from calibrant.errors import listing
 from calibrant.monitoring.watch import Watch
 

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from calibrant.arrays import Ints
-from calibrant.data.cells import as_text
-from calibrant.data.table import Table
-from calibrant.data.target import NO_OUTCOME
+from calibrant.columns.cells import as_text
+from calibrant.columns.table import Table
+from calibrant.columns.target import NO_OUTCOME
 from calibrant.errors import InputError, counted, listing
 from calibrant.monitoring.history.log import NOWHERE, latest
 from calibrant.monitoring.history.records import classes_of, identities_of

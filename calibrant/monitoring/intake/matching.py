@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from calibrant.arrays import Flags, Ints
-from calibrant.data.target import NO_OUTCOME
+from calibrant.columns.target import NO_OUTCOME
 from calibrant.monitoring.history.log import NOWHERE
 from calibrant.monitoring.history.records import classes_of, hashes, identities_of
 from calibrant.monitoring.watch import Watch

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from calibrant.arrays import Flags, Ints
-from calibrant.data.table import Table
+from calibrant.columns.table import Table
 from calibrant.errors import InputError, listing
 from calibrant.monitoring.history.log import NOWHERE, latest
 from calibrant.monitoring.history.records import PROBABILITY, hashes

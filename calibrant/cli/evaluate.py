@@ -1,0 +1,116 @@
+"""The commands that judge probabilities and train nothing: `audit` and `validate`."""
+
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from calibrant.cli import options
+from calibrant.cli.jobs import show_comparison
+from calibrant.cli.terminal import show_json, show_links, working
+from calibrant.cli.train import remedy
+from calibrant.errors import InputError
+
+
+def audit(
+    probability: Annotated[
+        list[str], Option(metavar="COLUMN", help="A column of probabilities. Repeats.")
+    ],
+    data: options.OptionalData = None,
+    target: options.Target = None,
+    positive: options.Positive = None,
+    group: options.Group = None,
+    time: options.Time = None,
+    report: options.Report = None,
+    log: Annotated[bool, Option("--log", help="Log the audit to MLflow.")] = False,
+    name: options.Name = None,
+    config: options.ConfigFile = None,
+    settings: options.Settings = None,
+    json: options.Json = False,
+) -> None:
+    """Judge probabilities from any model, with no server.
+
+    With more than two classes, give one column a class, each named to end in its class.
+
+    \b
+    Examples:
+      calibrant audit scored.csv --target default --probability p_old --probability p_new
+      calibrant audit scored.csv --target default --probability p --report audit.html
+    """
+    roles = {"path": data, "target": target, "positive": positive, "group": group, "time": time}
+    with working():
+        from calibrant.data.reader import read_table
+        from calibrant.evaluation.audit import audit_table
+
+        chosen = options.config_from(
+            config, settings, {"name": name} | {f"data.{k}": v for k, v in roles.items()}
+        )
+        if chosen.data.target is None:
+            raise InputError("Name the outcome with --target.")
+        options.check_report(report, chosen)
+        comparison, notes = audit_table(read_table(chosen.data, probability), probability, chosen)
+        summary = comparison.summary()
+        if report or log:
+            from calibrant.tracking.publication import publish_audit
+
+            title = f"an audit of {chosen.experiment}"
+            summary = publish_audit(comparison, chosen, report, log, title)
+    if json:
+        show_json(summary.document())
+        return
+    show_comparison(summary, notes)
+    columns = probability if len(summary.classes) > 2 else [summary.winner]
+    others = [each for each in probability if each not in columns]
+    flags: dict[str, Any] = {"probability": columns, "target": target, "positive": positive}
+    flags |= {"group": group, "time": time, "drop": others, "name": name}
+    flags |= {"config": config, "set": settings}
+    if links := summary.links() | remedy(comparison, data, flags):
+        show_links(links)
+
+
+def validate(
+    model: Annotated[str, options.TRAINED],
+    data: options.OptionalData = None,
+    classes: options.Classes = None,
+    target: options.Target = None,
+    positive: options.Positive = None,
+    group: options.Group = None,
+    time: options.Time = None,
+    report: options.Report = None,
+    config: options.ConfigFile = None,
+    settings: options.Settings = None,
+    json: options.Json = False,
+) -> None:
+    """Judge a trained model on new rows with outcomes, beside its figures from training.
+
+    It writes a report, and changes neither the registry nor the nightly history.
+
+    \b
+    Examples:
+      calibrant validate swiss.csv --model heart
+      calibrant validate swiss.csv --model heart/2 --set evaluation.subgroups=sex
+      calibrant validate recent.csv --model booster.txt --target default
+    """
+    roles = {"target": target, "positive": positive, "group": group, "time": time}
+    flags: dict[str, Any] = {f"data.{role}": value for role, value in roles.items()}
+    flags |= {"data.path": data, "models": {"original": {"trained": model, "classes": classes}}}
+    with working():
+        from calibrant.own_models.validation import validate_model
+        from calibrant.tracking.model_sources import open_trained
+        from calibrant.tracking.publication import publish_audit
+        from calibrant.workspace.folders import report_path
+
+        configured = partial(options.config_from, config, settings, flags)
+        options.check_report(report, configured())
+        comparison, notes, chosen = validate_model(open_trained(model), configured)
+        name = f"{chosen.experiment}-validation-{datetime.now():%Y%m%d-%H%M%S}"
+        title = f"{model} on {Path(chosen.data.path or '').name}"
+        summary = publish_audit(comparison, chosen, report or report_path(name), False, title)
+    if json:
+        show_json(summary.document())
+        return
+    show_comparison(summary, notes)
+    again = {"model": model, "class": classes, **roles, "config": config, "set": settings}
+    show_links(summary.links() | remedy(comparison, data, again))

@@ -1,0 +1,186 @@
+"""The commands that train and register a model: `run`, `recalibrate` and `demo`."""
+
+import shlex
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from calibrant.cli import options
+from calibrant.cli.jobs import calibrated, ready_to_calibrate, show_comparison
+from calibrant.cli.terminal import show, show_json, show_links, show_list, working
+from calibrant.errors import InputError
+from calibrant.workspace.addresses import mlflow_address, served_addresses
+from calibrant.workspace.folders import DEFAULT_CONFIG, state_folder
+
+if TYPE_CHECKING:
+    from calibrant.evaluation.candidates import Contender
+    from calibrant.evaluation.comparison import Comparison
+    from calibrant.evaluation.summary import RunSummary
+
+
+def run(
+    data: options.OptionalData = None,
+    config: options.ConfigFile = None,
+    target: options.Target = None,
+    positive: options.Positive = None,
+    name: options.Name = None,
+    id_: options.Id = None,
+    group: options.Group = None,
+    time: options.Time = None,
+    drop: options.Drop = None,
+    settings: options.Settings = None,
+    json: options.Json = False,
+) -> None:
+    """Find and register the best-calibrated model for a table.
+
+    With neither DATA nor --config, it reads calibrant.yaml.
+
+    \b
+    Examples:
+      calibrant run loans.csv --target default
+      calibrant run visits.xlsx --target died --group patient --drop discharged
+      calibrant run --config loans.yaml --set models.forest.n_estimators=500
+    """
+    if data is None and config is None and DEFAULT_CONFIG.exists():
+        config = DEFAULT_CONFIG
+    roles = {
+        "path": data,
+        "target": target,
+        "positive": positive,
+        "id": id_,
+        "group": group,
+        "time": time,
+        "drop": drop,
+    }
+    with working():
+        chosen = options.config_from(
+            config, settings, {"name": name} | {f"data.{k}": v for k, v in roles.items()}
+        )
+        with ready_to_calibrate(chosen) as dataset:
+            summary = calibrated(chosen, dataset)
+    if json:
+        show_json(summary.document())
+    else:
+        show_comparison(summary, dataset.notes)
+        show_next_steps(summary)
+
+
+def show_next_steps(summary: "RunSummary") -> None:
+    """Say what was registered, where to look, and what to run next."""
+    name, version = shlex.quote(summary.name), summary.model_version
+    show(f"\n{summary.winner} is version {version} of {name}, the {summary.alias}.", "bold")
+    links = summary.links()
+    if not served_addresses() and summary.mlflow_url.startswith(mlflow_address()):
+        links[""] = "(once `calibrant up` is running)"
+    if summary.alias != "champion":
+        links["Promote"] = f"calibrant promote {name} {version}"
+    show_links(links | {"Score": f"calibrant predict NEW.csv --model {name} --output scores.csv"})
+
+
+def recalibrate(
+    data: options.OptionalData = None,
+    model: Annotated[str | None, options.TRAINED] = None,
+    probability: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="A column of logged probabilities. Repeats, once a class."),
+    ] = None,
+    classes: options.Classes = None,
+    target: options.Target = None,
+    positive: options.Positive = None,
+    name: options.Name = None,
+    id_: options.Id = None,
+    group: options.Group = None,
+    time: options.Time = None,
+    drop: options.Drop = None,
+    config: options.ConfigFile = None,
+    settings: options.Settings = None,
+    json: options.Json = False,
+) -> None:
+    """Calibrate a model that you already have, or its logged scores, and register the result.
+
+    The model must not have seen these rows. Loading its file can run code, so it must be trusted.
+
+    \b
+    Examples:
+      calibrant recalibrate scored.csv --probability p_prod --target default --name prod
+      calibrant recalibrate swiss.csv --model heart --name heart-swiss
+      calibrant recalibrate recent.csv --model booster.txt --target default
+    """
+    if bool(model) == bool(probability):
+        raise InputError("Give either --model or --probability.")
+    own = {"trained": model} if model else {"scores": probability}
+    roles = {"path": data, "target": target, "positive": positive, "id": id_}
+    roles |= {"group": group, "time": time, "drop": drop}
+    flags: dict[str, Any] = {f"data.{role}": value for role, value in roles.items()}
+    flags |= {
+        "name": name,
+        "models": {"original" if model else "logged": own | {"classes": classes}},
+    }
+    with working():
+        from calibrant.own_models.recalibration import recalibration
+        from calibrant.tracking.model_sources import open_trained
+
+        trained = open_trained(model) if model else None
+        chosen, dataset = recalibration(
+            trained, partial(options.config_from, config, settings, flags)
+        )
+        with ready_to_calibrate(chosen, dataset) as dataset:
+            summary = calibrated(chosen, dataset)
+    if json:
+        show_json(summary.document())
+    else:
+        show_comparison(summary, dataset.notes)
+        show_next_steps(summary)
+
+
+def remedy(
+    comparison: "Comparison[Contender]", data: str | None, flags: dict[str, Any]
+) -> dict[str, str]:
+    """Give the command that recalibrates, under its label, if the winner is shown to need it."""
+    if comparison.winner.assessment.calibrated:
+        return {}
+    words = ["calibrant", "recalibrate", *filter(None, [data])]
+    for flag, given in flags.items():
+        for value in given if isinstance(given, list) else filter(None, [given]):
+            words += [f"--{flag}", str(value)]
+    return {"Recalibrate": shlex.join(words)}
+
+
+def demo(settings: options.Settings = None, json: options.Json = False) -> None:
+    """Run the whole job on 4,454 real loans, and two simulated nights.
+
+    \b
+    Example:
+      calibrant demo
+    """
+    with working() as progress:
+        from calibrant.config import make_config, parse_settings
+        from calibrant.demo import NIGHT_ROWS, SETTINGS, simulated_nights
+
+        config = make_config(None, SETTINGS | parse_settings(settings or []))
+        with ready_to_calibrate(config, is_demo=True) as dataset:
+            summary = calibrated(config, dataset)
+            progress.info("Simulating two nights")
+            from calibrant.flows.reevaluation import replay
+
+            path = state_folder("demo") / "simulated-nights.csv"
+            simulated_nights(dataset, config).to_csv(path, index=False)
+            watch = {
+                "monitor.path": str(path),
+                "monitor.model": f"{summary.name}/{summary.model_version}",
+            }
+            nights = replay(make_config(config, watch), NIGHT_ROWS)
+    if json:
+        show_json(summary.document() | {"simulated_nights": nights})
+        return
+    from calibrant.monitoring.summary import LoggedNight
+
+    show_comparison(summary, dataset.notes)
+    show("\nTwo simulated nights", "bold")
+    titles = ("A quiet night", "Lower incomes and more bad loans")
+    for title, night in zip(titles, LoggedNight.model_validate(nights).batches or (), strict=True):
+        show(f"{title}: {night.status}")
+        show_list([*night.alerts.values(), *night.advice], "  -")
+    show_links({"Their report": nights["report"]})
+    show_next_steps(summary)

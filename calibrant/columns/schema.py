@@ -1,0 +1,300 @@
+"""A schema lists the columns that a model uses, and reads any table by them.
+
+*Values* are a ``(rows, columns)`` float matrix with one column for each of the user's: numbers as
+they are, booleans as 0 and 1, dates as days since 1970, categories as the position of their level
+(one past the last for any other), and NaN for blanks. No value is infinite: a finite one stands in.
+Models, SHAP and LIME all work on values.
+"""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Flags, Floats
+from ..config.fields import Kind
+from ..config.settings import DataConfig
+from ..errors import InputError, counted, listing, suggestion
+from .cells import Levels, cell_text, distinct, find_name, texts_in
+from .dates import SECONDS_IN, date_order, date_text, read_dates, read_durations
+from .notation import ORDERS, Notation, proven_order
+from .numbers import read_amounts
+from .table import Table, to_pandas
+
+_FEW_ROWS = 16
+_CODED = ("category", "date")
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column is one of the user's, with all that it takes to read its cells."""
+
+    name: str
+    kind: Kind
+    levels: tuple[str, ...] = ()
+    """These are a category's values, or how a boolean spells no and yes."""
+    unit: str = ""
+    """This stands after each number."""
+    infinities: tuple[float | None, float | None] = field(default=(None, None), repr=False)
+    """These finite values stand for -inf and inf, each if training had it."""
+    duration: str = field(default="", repr=False)
+    """If the numbers are durations or times of day, this is "days" or "hours"."""
+    is_probability: bool = field(default=False, repr=False)
+    """If it holds a model's logged scores, every cell must be a number from 0 to 1."""
+
+    @property
+    def is_discrete(self) -> bool:
+        """Tell whether the column is a category or a boolean."""
+        return bool(self.levels)
+
+    def read(self, cells: pd.Series, notation: Notation) -> tuple[Floats, Flags]:
+        """Give the cells' values, infinities as they are, and the rows whose cell is unknown."""
+        if self.is_probability:
+            numbers = read_amounts(cells, notation, self.unit)[0]
+            wrong = ~((numbers >= 0) & (numbers <= 1))
+            return np.where(wrong, np.nan, numbers), wrong
+        if self.kind == "date":
+            return read_dates(cells, notation)
+        if self.kind != "category" and self.duration:
+            return read_durations(cells, notation, self.duration)
+        if self.kind != "category":
+            return read_amounts(cells, notation, self.unit, truths=self.kind == "boolean")
+        if self.levels and self.levels[0].startswith("b'"):  # Format 1 spells bytes like this.
+            cells = cells.map(str, na_action="ignore")
+        codes, texts = distinct(cells)
+        values = np.array([self._code(text, notation) for text in texts], float)[codes]
+        return values, values == len(self.levels)
+
+    def _code(self, text: str, notation: Notation) -> float:
+        code = self._levels.find(text)
+        if code is None:
+            return np.nan if notation.is_blank(text) else len(self.levels)
+        return code
+
+    @cached_property
+    def _levels(self) -> Levels:
+        return Levels([(level, code) for code, level in enumerate(self.levels)])
+
+    @cached_property
+    def codes(self) -> dict[str, int]:
+        """Map each level to its value."""
+        return {level: code for code, level in enumerate(self.levels)}
+
+    def finite(self, numbers: Floats) -> Floats:
+        """Give the numbers with a stand-in for each infinity, or a blank if there is none."""
+        low, high = np.array(self.infinities, float)
+        return np.nan_to_num(numbers, nan=np.nan, neginf=low, posinf=high)
+
+    def numbers(self, values: Floats) -> Floats:
+        """Give the values with each infinity in place of its stand-in."""
+        low, high = np.array(self.infinities, float)
+        return np.where(values == low, -np.inf, np.where(values == high, np.inf, values))
+
+    def text(self, value: float) -> str:
+        """Write a value in the user's own words and units."""
+        if np.isnan(value):
+            return "missing"
+        if self.kind == "date":
+            return date_text(value)
+        if self.is_discrete and value in range(len(self.levels)):
+            return self.levels[int(value)]
+        if self.kind == "category":
+            return "(other)"
+        if value in self.infinities:
+            return "-inf" if value == self.infinities[0] else "inf"
+        number = f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
+        return f"{number} {self.duration}".strip()
+
+    def cells(self, values: Floats) -> Any:
+        """Give values as the cells that pandas would have read from the user's table."""
+        if self.kind == "date":
+            return pd.DatetimeIndex(np.round(values * 86_400).astype("datetime64[s]"))
+        if self.duration:
+            microseconds = np.round(values * SECONDS_IN[self.duration] * 1e6)
+            return pd.TimedeltaIndex(microseconds.astype("timedelta64[us]"))
+        if not self.is_discrete or self.levels == ("0", "1"):
+            return self.numbers(values)
+        if self.levels == ("False", "True"):
+            return values if np.isnan(values).any() else values.astype(bool)
+        codes = np.nan_to_num(values, nan=-1).astype(int).clip(-1, len(self.levels))
+        return np.array([*self.levels, "(other)", np.nan], object)[codes]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A reading holds a table's values, and what did not fit the schema."""
+
+    values: Floats
+    unknown: dict[Column, pd.Series] = field(default_factory=dict)
+    """These cells hold a new category, or no number or date."""
+    absent: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()
+    """These tell of cells that were read otherwise than in training."""
+    index: Any = None
+    """This is the table's index, by which the unknown cells name their rows."""
+    infinite: dict[int, Flags] = field(default_factory=dict)
+    """By a column's position, these rows had an infinity that is read as a blank."""
+
+    def checked(self, origin: str) -> "Reading":
+        """Refuse absent columns and unreadable cells. A new category is allowed."""
+        if self.absent:
+            raise InputError(
+                f"{origin} lacks columns that the model needs: {listing(self.absent)}."
+            )
+        for column, cells in self.unknown.items():
+            if column.is_probability:
+                raise InputError(
+                    f"{origin}, row {cells.index[0] + 1}: column {cells.name!r} has "
+                    f"{cell_text(cells.iloc[0])[:60] or 'a blank'}, but must hold a probability "
+                    "from 0 to 1."
+                )
+            if not column.is_discrete:
+                raise unreadable(cells, column.kind, origin)
+        return self
+
+    @property
+    def notes(self) -> list[str]:
+        """Describe the unknown values, and the cells that were read otherwise than in training."""
+        return [
+            f"Column {column.name!r} has a value that the model does not know in "
+            f"{counted(len(cells), 'row')}: {listing(distinct(cells)[1], 3)}."
+            for column, cells in self.unknown.items()
+        ] + list(self.remarks)
+
+
+def unreadable(cells: pd.Series, kind: str, origin: str, remedy: str = "") -> InputError:
+    """Make the error for cells that are not of their column's kind."""
+    others = f" (and so on in {counted(len(cells) - 1, 'more row')})" if len(cells) > 1 else ""
+    return InputError(
+        f"{origin}, row {cells.index[0] + 1}: column {cells.name!r} has "
+        f"{cell_text(cells.iloc[0])[:60]!r}, which is not a {kind}{others}. "
+        f"Mend it, or list it in data.missing{remedy}."
+    )
+
+
+@dataclass(frozen=True)
+class Schema:
+    """A schema holds a model's columns, and how its training table was written."""
+
+    columns: tuple[Column, ...]
+    notation: Notation = field(default_factory=Notation)
+    id: str | None = None
+    time: str | None = None
+    headings: tuple[str, ...] = ()
+    """The user gave these names to the columns of a file without a header."""
+
+    @cached_property
+    def names(self) -> list[str]:
+        """List the columns' names."""
+        return [column.name for column in self.columns]
+
+    def position(self, name: str, setting: str = "The model") -> int:
+        """Give the position of the column that a setting names, or refuse with the nearest."""
+        if (found := find_name(name, self.names, "The model")) is None:
+            hint = suggestion(name, self.names)
+            raise InputError(f"{setting} names {name!r}, which is no feature. {hint}")
+        return self.names.index(found)
+
+    def reading(self, options: DataConfig, path: str | None, query: str | None) -> DataConfig:
+        """Give the settings for reading a table to score."""
+        columns = options.columns or list(self.headings)
+        return options.model_copy(update={"path": path, "query": query, "columns": columns})
+
+    def read(self, table: Table) -> Reading:
+        """Read a table's columns by name. What does not fit is read as other or as a blank."""
+        notation = table.notation.over(self.notation)
+        values = np.full((len(table), len(self.columns)), np.nan)
+        unknown, absent, remarks, blanked = {}, [], [], {}
+        for position, column in enumerate(self.columns):
+            if (name := table.find(column.name)) is None:
+                absent.append(column.name)
+                continue
+            numbers, strange = column.read(cells := table.frame[name], notation)
+            if strange.any():
+                unknown[column] = cells[strange]
+            if (infinite := np.isinf(numbers)).any():
+                numbers = column.finite(numbers)
+                if np.isnan(numbers[infinite]).any():
+                    blanked[position] = infinite & np.isnan(numbers)
+                    remarks.append(
+                        f"Column {name!r} has an infinite value that the model does not know, "
+                        "which is read as a blank."
+                    )
+            if column.kind == "date":
+                remarks += self._other_date_order(cells, notation)
+            values[:, position] = numbers
+        return Reading(values, unknown, tuple(absent), tuple(remarks), table.frame.index, blanked)
+
+    def _other_date_order(self, cells: pd.Series, notation: Notation) -> list[str]:
+        proofs = self.notation.proofs_in(cells.name)
+        trained = proven_order(proofs[0]) if proofs else self.notation.day_first
+        used = date_order(texts_in(cells).dropna().unique(), notation, cells.name)
+        if None in (trained, used) or used == trained:
+            return []
+        return [
+            f"Column {cells.name!r} is read {ORDERS[used]}, as the table's dates or settings say. "
+            f"In training it was {ORDERS[trained]}."
+        ]
+
+    def read_rows(self, rows: Any) -> Reading:
+        """Read any library's frame, records, or an array with the model's columns in order."""
+        frame = self.named(rows)
+        if len(frame) <= _FEW_ROWS and (values := self._look_up(frame)) is not None:
+            return Reading(values)
+        table = Table.of(frame, dated=any(column.kind == "date" for column in self.columns))
+        reading = self.read(table).checked(table.origin)
+        for remark in reading.remarks:
+            warnings.warn(remark, stacklevel=4)
+        return reading
+
+    def values_of(self, rows: Any) -> Floats:
+        """Give the ``(rows, columns)`` values of whatever `read_rows` takes."""
+        return self.read_rows(rows).values
+
+    def frame_of(self, values: Floats) -> pd.DataFrame:
+        """Turn ``(rows, columns)`` values back into a frame of the user's cells."""
+        pairs = zip(self.columns, values.T, strict=True)
+        return pd.DataFrame({column.name: column.cells(cells) for column, cells in pairs})
+
+    def texts_of(self, row: Floats) -> list[str]:
+        """Write one row's values in the user's own words and units."""
+        return [column.text(value) for column, value in zip(self.columns, row, strict=True)]
+
+    def named(self, rows: Any) -> pd.DataFrame:
+        """Put whatever `read_rows` takes in a frame whose columns have names."""
+        if isinstance(rows := to_pandas(rows), pd.DataFrame):
+            frame = rows
+        elif isinstance(rows, pd.Series):
+            frame = rows.to_frame().T
+        elif isinstance(rows, dict):
+            frame = pd.DataFrame({name: np.ravel(cells) for name, cells in rows.items()})
+        else:
+            frame = pd.DataFrame(list(rows) if isinstance(rows, Sequence) else rows)
+        if isinstance(frame.columns, pd.RangeIndex) and frame.shape[1] == len(self.columns):
+            return frame.set_axis(self.names, axis=1)
+        return frame
+
+    def _look_up(self, frame: pd.DataFrame) -> Floats | None:
+        """Read a few clean rows without pandas, whose cost for each column would dominate."""
+        positions = {name: position for position, name in enumerate(frame.columns.tolist())}
+        logged = any(column.is_probability for column in self.columns)
+        if self.notation.missing or logged or len(positions) < frame.shape[1]:
+            return None
+        try:
+            values = [
+                [
+                    column.codes[cell]
+                    if isinstance(cell := row[positions[column.name]], str) or column.kind in _CODED
+                    else float(cell)
+                    for column in self.columns
+                ]
+                for row in frame.to_numpy(object).tolist()
+            ]
+        except (KeyError, TypeError, NotImplementedError):
+            return None
+        matrix = np.array(values, float).reshape(len(frame), len(self.columns))
+        return None if np.isinf(matrix).any() else matrix

@@ -1,0 +1,117 @@
+"""A table as it was read, from a file or from any library's frame."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ..errors import InputError, suggestion
+from .cells import find_name
+from .notation import Notation, with_date_proofs
+
+
+def to_pandas(rows: Any) -> Any:
+    """Convert a frame of polars, pyarrow or another library, by name. Pass all else through."""
+    if isinstance(rows, pd.DataFrame | pd.Series | np.ndarray | dict | Sequence):
+        return rows
+    import narwhals.stable.v2 as nw
+
+    if isinstance(rows, pa.RecordBatch | pa.RecordBatchReader | pa.Table):
+        return from_arrow(pa.table(rows))
+    frame = nw.from_native(rows, pass_through=True)
+    if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
+        return rows
+    frame = frame.lazy().collect()
+    # Arrow has no type for these.
+    odd = [
+        name for name, kind in frame.schema.items() if kind in (nw.Object, nw.Int128, nw.UInt128)
+    ]
+    columns = dict(from_arrow(frame.drop(odd).to_arrow()).items())
+    columns |= {name: pd.Series(frame[name].to_list(), dtype=object) for name in odd}
+    return pd.DataFrame(columns, columns=frame.columns)
+
+
+def from_arrow(table: pa.Table | pa.RecordBatch) -> pd.DataFrame:
+    """Convert Arrow's columns, keeping every digit of integers that have blanks."""
+    try:
+        return table.to_pandas(
+            ignore_metadata=True, integer_object_nulls=True, date_as_object=False
+        )
+    except (ValueError, NotImplementedError) as error:
+        if table.num_columns > 1:  # Find the column to blame.
+            for position in range(table.num_columns):
+                from_arrow(table.select([position]))
+        name, kind = table.schema[0].name, table.schema[0].type
+        raise InputError(f"Column {name!r} of type {kind} cannot be read: {error}") from None
+
+
+MAX_COLUMNS = 5000
+BATCH_CELLS = 1_000_000
+"""Files are read in batches of about this many cells, which bounds the memory that it takes."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table has named columns of cells that have not been interpreted yet."""
+
+    frame: pd.DataFrame
+    """Its index counts the source's rows from 0, across batches."""
+    origin: str = "The table"
+    notation: Notation = field(default_factory=lambda: Notation(decimal=None))
+    notes: tuple[str, ...] = ()
+    """These tell the user of all that was skipped, changed or guessed."""
+    read_as: str = ""
+    """This names the encoding and separator, or the sheet. It is only shown on request."""
+    typed: bool = True
+    """This says whether the source tells text from numbers, as a CSV file does not."""
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, origin: str = "The table", dated: bool = True) -> "Table":
+        """Make a table of a user's frame. Unless it is ``dated``, no date order is looked for."""
+        check_names(frame.columns, origin)
+        frame = frame.reset_index(drop=True)
+        for name, kind in frame.dtypes.items():
+            if isinstance(kind, pd.ArrowDtype):
+                frame[name] = from_arrow(pa.table({str(name): frame[name].array})).iloc[:, 0]
+        notation = with_date_proofs(Notation(decimal=None), [frame] if dated else [])
+        return cls(frame, origin, notation, tuple(notation.notes))
+
+    def find(self, name: str) -> str | None:
+        """Find the column of that name, whatever its letter case and spacing."""
+        return find_name(name, self.frame.columns, self.origin)
+
+    def require(self, name: str) -> str:
+        """Find a column, or refuse with the nearest name. ``last`` is the last one."""
+        found = self.find(name)
+        if found is None and name == "last":
+            return self.frame.columns[-1]
+        if found is None:
+            hint = suggestion(name, map(str, self.frame.columns))
+            raise InputError(f"{self.origin} has no column {name!r}. {hint}")
+        return found
+
+    def read_like(self, trained: Notation) -> "Table":
+        """Let the training table's notation decide what this one leaves open."""
+        return replace(self, notation=self.notation.over(trained))
+
+    def __getitem__(self, name: str) -> pd.Series:
+        return self.frame[self.require(name)]
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+
+def check_names(names: Iterable[str], origin: str) -> None:
+    """Refuse a name that two columns have."""
+    if twice := [name for name, columns in Counter(names).items() if columns > 1]:
+        raise InputError(f"{origin} has two columns named {twice[0]!r}. Rename one.")
+
+
+def check_width(columns: int, origin: str) -> None:
+    """Refuse a file with too many columns."""
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{origin} has {columns:,} columns, over the limit of {MAX_COLUMNS:,}.")

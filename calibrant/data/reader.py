@@ -1,0 +1,124 @@
+"""The one reader behind every command."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice, pairwise
+from pathlib import Path
+
+import pandas as pd
+
+from calibrant.columns.cells import tidy
+from calibrant.columns.notation import Notation, find_notation, holds_dates, with_date_proofs
+from calibrant.columns.table import Table, check_names, check_width
+from calibrant.config import DataConfig
+from calibrant.data import delimited, files, formats, workbooks
+from calibrant.data.layout import SAMPLE_ROWS, Grid
+from calibrant.errors import InputError
+
+_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
+
+
+class NoRows(InputError):
+    """The source is readable but holds no rows, which for a night's data is no fault."""
+
+
+def read_table(options: DataConfig, expected: Sequence[str] = ()) -> Table:
+    """Read the whole table at ``options.path``. ``expected`` names help to find its header."""
+    source = _Source(options, expected)
+    frames = list(source.frames())
+    # Batches of a categorical column differ in their levels, which concat takes for plain values.
+    frame = pd.concat(frames).astype(dict.fromkeys(frames[0].select_dtypes("category"), "category"))
+    notation = with_date_proofs(find_notation(frame, options, source.separator), [frame])
+    return source.table(frame, notation)
+
+
+def read_batches(options: DataConfig, expected: Sequence[str] = ()) -> Iterator[Table]:
+    """Read the table in batches of bounded size, all in one notation."""
+    source = _Source(options, expected)
+    notation, dated = None, False
+    # Staying a batch ahead gives the last one the notes on the end of the file.
+    for frame, following in pairwise(chain(source.frames(), [None])):
+        notation = notation or find_notation(frame, options, source.separator)
+        if not dated and (dated := holds_dates(frame)):
+            # The last row may be the one that shows whether the day comes first.
+            rest = [frame] if following is None else _Source(options, expected).frames()
+            notation = with_date_proofs(notation, rest)
+        yield source.table(frame, notation)
+
+
+class _Source:
+    """A source tells its format by its content, and reads itself once."""
+
+    def __init__(self, options: DataConfig, expected: Sequence[str]) -> None:
+        if not options.path:
+            raise InputError("Name a table to read, or a config that sets data.path.")
+        self._options, self._expected, self._location = options, expected, options.path
+        self.origin = "The query" if "://" in options.path else Path(options.path).name
+        self.separator: str | None = None
+        self._notes: list[str] = []
+        self._read_as, self._typed = "", True
+
+    def frames(self) -> Iterator[pd.DataFrame]:
+        rows = 0
+        for frame in self._open():
+            frame.columns = [tidy(name) for name in frame.columns]
+            check_names(frame.columns, self.origin)
+            check_width(frame.shape[1], self.origin)
+            yield frame.set_axis(pd.RangeIndex(rows, rows := rows + len(frame)))
+        if not rows:
+            raise NoRows(f"{self.origin} has no rows.")
+
+    def table(self, frame: pd.DataFrame, notation: Notation) -> Table:
+        notes = (*self._notes, *notation.notes)
+        return Table(frame, self.origin, notation, notes, self._read_as, self._typed)
+
+    def _open(self) -> Iterator[pd.DataFrame]:
+        if "://" in self._location:
+            return formats.sql_batches(self._location, self._options.query)
+        path = Path(self._location)
+        if parts := files.parquet_parts(path):
+            for part in parts:
+                files.check_file(part)
+            return formats.parquet_batches(parts)
+        files.check_file(path)
+        if not path.stat().st_size:
+            raise NoRows(f"{path} is empty.")
+        if files.starts_with(path, b"SQLite format"):
+            return formats.sql_batches(self._location, self._options.query)
+        return self._open_sheet(path) if workbooks.is_workbook(path) else self._open_text(path)
+
+    def _open_sheet(self, path: Path) -> Iterator[pd.DataFrame]:
+        sheet, cells = workbooks.read_sheet(path, self._options.sheet, self._notes)
+        self._read_as, self._typed = f"Read the sheet {sheet!r}.", False
+        rows = [(range(line, line + 1), row) for line, row in enumerate(cells, 1)]
+        top = rows[self._options.skip_rows :]
+        grid = Grid(top, self.origin, self._options, self._expected, self._notes)
+        starts = range(grid.first_line - 1, len(rows), grid.batch_rows)
+        return grid.body(grid.frame_of(rows[at : at + grid.batch_rows]) for at in starts)
+
+    def _open_text(self, path: Path) -> Iterator[pd.DataFrame]:
+        options = self._options
+        sample, encoding = files.sample_text(path, options.encoding)
+        if not options.encoding and not encoding.startswith("utf"):
+            self._notes.append(
+                f"The encoding is guessed to be {encoding}. If letters look wrong, set "
+                "data.encoding: cp1252 is usual in Western Europe and the Americas."
+            )
+        # A stray line above JSON lines is to be refused as JSON, and not as a table's.
+        if _JSON.match(sample) or (path.suffix in (".jsonl", ".ndjson") and '\n{"' in sample):
+            with files.open_text(path, encoding, longest=files.MAX_BYTES) as read:
+                yield from formats.json_batches(iter(read, ""), self.origin)
+            return
+        declared = delimited.DECLARED.match(sample)
+        skipped = options.skip_rows or int(bool(declared))
+        separator = options.separator or (declared[1] if declared else None)
+        with files.open_text(path, encoding) as read:
+            lines = islice(iter(read, ""), skipped, None)
+            first = list(islice(lines, SAMPLE_ROWS))
+            self.separator = separator = separator or delimited.find_separator(first)
+            top = delimited.split_lines(chain(first, lines), separator, self.origin, skipped + 1)
+            grid = Grid(top, self.origin, options, self._expected, self._notes)
+        named = delimited.SEPARATORS.get(separator, repr(separator))
+        self._read_as, self._typed = f"Read as {named}-separated {encoding} text.", False
+        with files.open_text(path, encoding) as read:
+            yield from grid.body(delimited.split_batches(read, separator, grid))

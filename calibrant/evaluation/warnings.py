@@ -1,0 +1,239 @@
+"""What to watch in a result, and signs in the data that it will look better than it is.
+
+Each error is told once, and only where the rows show it.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from calibrant.arrays import Floats, Ints, modelled_classes, sample_rows
+from calibrant.columns.schema import Column
+from calibrant.data.breakdown import CROSSED
+from calibrant.data.dataset import Dataset
+from calibrant.data.kinds import MAX_LEVELS, looks_like_id
+from calibrant.data.splits import Split
+from calibrant.errors import counted
+from calibrant.evaluation.assessment import Assessment
+from calibrant.evaluation.candidates import Candidate, Contender
+from calibrant.evaluation.metrics import Tally
+from calibrant.evaluation.predictions import Forecast
+from calibrant.evaluation.selection import is_ahead
+from calibrant.evaluation.sentences import describe_error, name_event
+from calibrant.evaluation.summary import Segment
+from calibrant.evaluation.verdict import FEWEST_GROUPS, SMALL
+from calibrant.formatting import factor, percent, points, significant
+from calibrant.models.calibrators import METHODS
+
+_NOT_THERE = "Do not rely on it for those rows."
+
+
+def warn_of_result(ranked: Sequence[Contender], classes: Sequence[str]) -> Iterator[str]:
+    """Warn of what is wrong with the winner as a whole."""
+    winner = ranked[0]
+    if groups := winner.assessment.judgement.too_few_groups:
+        yield (
+            f"{winner.name} was judged on {counted(groups, 'group')}, too few to show how it "
+            f"does in a new one: that takes {FEWEST_GROUPS} or more. Look at each group's result."
+        )
+    elif not winner.assessment.informative:
+        others, found = any(each.assessment.informative for each in ranked), winner.assessment
+        yield (
+            f"{f'{winner.name} is not' if others else 'No candidate is'} clearly better than the "
+            f"base rate: the Brier score of {winner.name} is "
+            f"{significant(found['brier'])}, and giving every row the average scores "
+            f"{significant(found['brier_uncertainty'])}. Do not act on these probabilities."
+        )
+    if not winner.assessment.calibrated:
+        which = " that beats the base rate" * any(each.assessment.calibrated for each in ranked)
+        lead = f"No candidate{which} is calibrated. " if ranked[1:] else ""
+        yield (
+            f"{lead}{winner.name} {_how_far_off(winner.assessment)}. "
+            "Do not take its probabilities at face value."
+        )
+    # A raw tree among our own candidates is always so, and is no news unless it wins.
+    for each in ranked[:1] if isinstance(winner, Candidate) else ranked:
+        yield from _certain_and_wrong(each)
+        yield from _inverted(each, classes)
+    yield from _disagreements(ranked)
+
+
+def _how_far_off(found: Assessment) -> str:
+    if found.judgement.tolerance is None:
+        return (
+            f"has its odds off by a factor of at least {factor(found.judgement.error.factors[0])}"
+        )
+    return f"is off by {points(found['calibration_error'])}"
+
+
+def warn_of_parts(
+    winner: Contender, segments: Sequence[Segment], subgroups: pd.DataFrame, grades: pd.DataFrame
+) -> Iterator[str]:
+    """Warn of the segments, groups and grades that are off, other than by the overall error."""
+    binary, overall = winner.predictions.is_binary, not winner.assessment.calibrated
+    off = subgroups[subgroups["verdict"] == "miscalibrated"]
+    parts = {each.rule: _sentence(each.rule, each, binary) for each in segments}
+    for group in off.itertuples():
+        if group.beyond_overall or not overall:
+            rule = _rule(group.column, group.group)
+            slope = group.calibration_slope if group.status == "miscalibrated" else None
+            parts[rule] = _sentence(rule, group, binary, slope)
+    yield from parts.values()
+    for grade in grades[grades["verdict"] == "miscalibrated"].itertuples() if not overall else ():
+        yield _sentence(f"the grade is {grade.grade}", grade, binary)
+
+
+def _rule(column: str, group: str) -> str:
+    columns, groups = column.strip().split(CROSSED), group.split(CROSSED)
+    pairs = zip(columns, groups, strict=True) if len(columns) == len(groups) else [(column, group)]
+    return " and ".join(f"{name} is {value}" for name, value in pairs)
+
+
+def _sentence(rule: str, part: Any, binary: bool, slope: float | None = None) -> str:
+    """Tell of a part's rates. ``slope`` is given where they do not show what is wrong."""
+    where = f"Where {rule} ({counted(part.rows, 'row')})"
+    event = "" if binary else name_event(part.event)
+    rates = f"{percent(part.predicted)}{event and ' for '}{event} and {percent(part.observed)}"
+    if slope is None:
+        return f"{where}, it says {rates} happens. {_NOT_THERE}"
+    fault = "too high for some and too low for others"
+    if abs(slope - 1) > SMALL:
+        fault = f"{'over' if slope < 1 else 'under'}-confident (slope {slope:.2f})"
+    return f"{where}, it is {fault}. On average it says {rates} happens. {_NOT_THERE}"
+
+
+def _certain_and_wrong(contender: Contender) -> Iterator[str]:
+    rows = contender.predictions
+    if wrong := int((rows.probabilities[np.arange(len(rows)), rows.outcomes] == 0).sum()):
+        slope = " and it has no calibration slope" * rows.is_binary
+        yield (
+            f"{contender.name} is certain and wrong in {wrong:,} of {len(rows):,} rows, "
+            f"so its log loss is infinite{slope}. A calibrator would keep it from 0 and 1."
+        )
+
+
+def _inverted(contender: Contender, classes: Sequence[str]) -> Iterator[str]:
+    found = contender.assessment
+    backwards = found.estimates["roc_auc"].high < 0.5 and not found.calibrated
+    if backwards and len(classes) == 2 and not isinstance(contender, Candidate):
+        yield (
+            f"{contender.name} is higher where the outcome is {classes[0]!r} (AUC "
+            f"{found['roc_auc']:.2f}). If it is that class's probability, not that of "
+            f"{classes[1]!r}, name it as the positive one."
+        )
+
+
+def _disagreements(ranked: Sequence[Contender]) -> Iterator[str]:
+    winner = ranked[0]
+    if (test := winner.test) is None:
+        return
+    if not test.calibrated:
+        stances = {"calibrated": "disagrees", "miscalibrated": "agrees"}
+        stance = stances.get(winner.assessment.verdict, "finds an error")
+        yield (
+            f"The test set {stance}: there, {winner.name} is {describe_error(test)}. If new rows "
+            "will be like the test rows, recalibrate on such rows."
+        )
+    if test.judgement.too_few_groups:
+        return
+    # One of many will be ahead by luck, and a candidate that the gate barred is no choice.
+    better = [
+        (each.test["brier"], each.name)
+        for each in ranked
+        if each.test and each.test.calibrated and each.assessment.calibrated
+        if is_ahead(each.test, test, among=len(ranked))
+    ]
+    if better:
+        brier, name = min(better)
+        yield (
+            f"The test set disagrees with the choice: there, {name} has a clearly lower Brier "
+            f"score than {winner.name} ({significant(brier)} against "
+            f"{significant(test['brier'])}). Prefer it if new rows will be like the test rows."
+        )
+
+
+_GIVEAWAY_AUC = 0.97
+_DUPLICATE_SHARE = 0.01
+
+
+def warn_of_data(dataset: Dataset, split: Split, calibrator: str) -> list[str]:
+    """Warn of leaks, ids and copies, and of too few rows for the winner's ``calibrator``."""
+    return [
+        *_giveaways(dataset, split.train[sample_rows(len(split.train), 20_000)]),
+        *_ids(dataset),
+        *_duplicates(dataset, split),
+        *_scarcity(dataset, split, calibrator),
+    ]
+
+
+def _giveaways(dataset: Dataset, rows: Ints) -> Iterator[str]:
+    outputs = modelled_classes(len(dataset.target.classes))
+    hits = (dataset.outcomes[rows, None] == outputs).astype(float)
+    for position, column in enumerate(dataset.schema.columns):
+        codes = _codes(column, dataset.values[rows, position])
+        auc = np.mean([_held_out_auc(codes, each) for each in hits.T])
+        if auc >= _GIVEAWAY_AUC:
+            yield (
+                f"Column {column.name!r} gives the outcome away: alone it has an AUC of {auc:.3f}. "
+                "If it is known only after the outcome, drop it."
+            )
+
+
+def _codes(column: Column, values: Floats) -> Ints:
+    filled = values[~np.isnan(values)]
+    if column.is_discrete or not len(filled):
+        return pd.factorize(values, use_na_sentinel=False)[0]
+    cuts = np.unique(np.quantile(filled, np.linspace(0, 1, int(np.sqrt(len(filled))) + 1)))
+    return np.searchsorted(cuts, values)
+
+
+def _held_out_auc(codes: Ints, hits: Floats) -> float:
+    """Give the AUC of each code's rate in half of the rows, as a forecast for the others."""
+    size, learn, judge = codes.max() + 1, slice(0, None, 2), slice(1, None, 2)
+    positives = np.bincount(codes[learn], hits[learn], size) + hits.mean()
+    rates = positives / (np.bincount(codes[learn], minlength=size) + 1)
+    return Tally.exact(
+        Forecast(hits[judge], rates[codes[judge]], np.ones_like(hits[judge]))
+    ).roc_auc()[0]
+
+
+def _ids(dataset: Dataset) -> Iterator[str]:
+    for position, column in enumerate(dataset.schema.columns):
+        nearly_unique = len(column.levels) > max(20, 0.9 * min(len(dataset), MAX_LEVELS))
+        suspect = looks_like_id(column.name) or nearly_unique
+        if suspect and len(np.unique(dataset.values[:, position])) > 20:
+            yield (
+                f"Column {column.name!r} looks like an id but is used as a feature. "
+                "Name it with --id, or with --group if its rows belong together, or drop it."
+            )
+
+
+def _duplicates(dataset: Dataset, split: Split) -> Iterator[str]:
+    seen, unseen = (split.train, split.test) if len(split.test) else split.folds[-1]
+
+    def count(values: Floats) -> int:
+        hashes = pd.util.hash_pandas_object(pd.DataFrame(values, copy=False), index=False)
+        return int(hashes.iloc[unseen].isin(hashes.iloc[seen]).sum())
+
+    copies, allowed = count(dataset.values), _DUPLICATE_SHARE * len(unseen)
+    if copies > allowed:  # Few columns with few values repeat by chance, as shuffling them shows.
+        allowed += 2 * count(np.random.default_rng(0).permuted(dataset.values, axis=0))
+    if copies > allowed:
+        yield (
+            f"{copies:,} of {len(unseen):,} held-out rows are duplicates of training rows in every "
+            "feature. If they are copies of one case, scores are too good: "
+            "remove them or use --group."
+        )
+
+
+def _scarcity(dataset: Dataset, split: Split, name: str) -> Iterator[str]:
+    sizes = np.bincount(dataset.outcomes[split.scored], minlength=len(dataset.target.classes))
+    rarest = dataset.target.classes[sizes.argmin()]
+    if sizes.min() < METHODS[name].fewest_positives:
+        yield (
+            f"Class {rarest!r} has {counted(sizes.min(), 'row')} to calibrate on, too few "
+            f"for {name}, which overfits below {METHODS[name].fewest_positives}. "
+            "Prefer platt, or add rows."
+        )

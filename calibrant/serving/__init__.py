@@ -1,0 +1,1 @@
+"""A model at work: scoring files in batches, and exports."""

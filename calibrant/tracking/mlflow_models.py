@@ -1,0 +1,192 @@
+"""A model as MLflow keeps it. It carries its scoring code, and so needs no Calibrant."""
+
+import hashlib
+import io
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
+
+import mlflow.pyfunc
+import numpy as np
+import pandas as pd
+from mlflow.entities import LoggedModelOutput
+from mlflow.exceptions import MlflowException
+from mlflow.models import Model, ModelSignature
+from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+
+from calibrant.arrays import Floats
+from calibrant.columns.schema import Column
+from calibrant.models.model import CalibratedModel
+from calibrant.models.storage import FOLDER, save_model
+from calibrant.tracking.runs import LONGEST_TEXT, Run
+from calibrant.tracking.store import Store
+
+LIBRARIES = (
+    "joblib",
+    "mlflow-skinny",
+    "narwhals",
+    "numba",
+    "numpy",
+    "pandas",
+    "pyarrow",
+    "pydantic",
+    "pyyaml",
+    "scipy",
+    "threadpoolctl",
+)
+"""Scoring imports these, and no others unless the model holds a user's own estimator."""
+_PARAMS = [  # The fields of a `Request`. MLflow drops any other param.
+    ParamSpec("reasons", "string", None),
+    ParamSpec("coverage", "double", None),
+    *(ParamSpec(name, "boolean", False) for name in ("explain", "interval", "unusual", "what_if")),
+]
+_PACKAGE = Path(__file__).parents[1]
+CARRIED = (
+    *("arrays.py", "errors.py", "formatting.py", "parallel.py", "pyfunc.py"),
+    *("columns", "config", "decisions", "explanation", "models"),
+)
+"""The code that scores. It imports itself relatively, so that it works under any package name."""
+
+
+def save_mlflow_model(model: CalibratedModel, folder: Path, described: Model | None = None) -> None:
+    """Write the model into a new folder. ``described`` gives the ids that MLflow knows it by."""
+    with tempfile.TemporaryDirectory() as scratch:
+        own_libraries = save_model(model, Path(scratch, FOLDER))
+        libraries = [*LIBRARIES, *([] if model.scorer.has_paths else ["shap"])]
+        loader, code = _carried_code()
+        for name, content in code.items():
+            Path(scratch, name).write_bytes(content)
+        mlflow.pyfunc.save_model(
+            folder,
+            loader_module=loader,
+            data_path=Path(scratch, FOLDER),
+            code_paths=[str(Path(scratch, name)) for name in code],
+            pip_requirements=sorted({*map(_pinned, libraries), *own_libraries}),
+            mlflow_model=described,
+            signature=_signature(model),
+            input_example=_example(model),
+            uv_project_path=scratch,  # Or MLflow takes the user's uv.lock, with Calibrant in it.
+        )
+
+
+@cache
+def _pinned(library: str) -> str:
+    return f"{library}=={version(library)}"
+
+
+def _signature(model: CalibratedModel) -> ModelSignature:
+    """Describe the outputs and the params, and leave out the inputs.
+
+    MLflow enforces a schema of inputs. With types it refuses blanks and whole numbers, and with
+    ``any`` it refuses CSV. Both drop a column whose name is written in another case.
+    """
+    outputs = [ColSpec("double", f"probability_{label}") for label in model.target.classes]
+    kind = {"i": "long", "b": "boolean"}.get(model.classes.dtype.kind, "string")
+    return ModelSignature(
+        outputs=Schema([*outputs, ColSpec(kind, "prediction")]), params=ParamSchema(_PARAMS)
+    )
+
+
+def _example(model: CalibratedModel) -> pd.DataFrame:
+    """Make a row of each column's typical value, since MLflow shows the example to everyone."""
+    pairs = zip(model.schema.columns, model.background.sample.T, strict=True)
+    return pd.DataFrame([{column.name: _typical(column, values) for column, values in pairs}])
+
+
+def _typical(column: Column, values: Floats) -> str | float | None:
+    if not len(known := values[np.isfinite(column.numbers(values))]):
+        return None
+    if column.is_discrete:
+        levels, counts = np.unique(known, return_counts=True)
+        return column.text(levels[counts.argmax()])
+    middle = float(np.quantile(known, 0.5, method="lower"))
+    return column.text(middle) if column.kind == "date" else middle
+
+
+@cache
+def _carried_code() -> tuple[str, dict[str, bytes]]:
+    """Give the name of the loader, and its file and archive by their names.
+
+    The name holds a digest of the code, so that models of several releases can share a process.
+    One archive uploads in one request, where its modules would take one each.
+    """
+    loader, sources = Path(__file__).with_name("loader.py").read_bytes(), scoring_sources()
+    digest = hashlib.sha256(loader + repr(sources).encode()).hexdigest()
+    name, archive = f"calibrant_{digest[:12]}", io.BytesIO()
+    with ZipFile(archive, "w") as files:
+        for path, source in sources.items():
+            files.writestr(ZipInfo(path), source, ZIP_DEFLATED)
+    # In a ".zip", numba would insist on a cache folder, which a container may not let it write.
+    return name, {f"{name}.py": loader, f"{name}.pyz": archive.getvalue()}
+
+
+def scoring_sources() -> dict[str, bytes]:
+    """Give the source of each carried module, by its path in the package."""
+    files = sorted(f for at in CARRIED for f in [_PACKAGE / at, *_PACKAGE.glob(f"{at}/**/*.py")])
+    return {f.relative_to(_PACKAGE).as_posix(): f.read_bytes() for f in files if f.is_file()}
+
+
+_VERSIONS = "mlflow.modelVersions"
+
+
+def log_model(run: Run, model: CalibratedModel, params: Mapping[str, Any] | None = None) -> Run:
+    """Log the model, and give the run back in a form whose metrics go to the model too.
+
+    The Models tab needs a LoggedModel under the candidate's name. MLflow only resolves
+    ``runs:/<id>/model`` to one that is named "model", so the run has the files as well.
+    """
+    client, name = run.store.client, re.sub(r"""[/:.%"']""", "_", model.name)
+    texts = {key: str(value)[:LONGEST_TEXT] for key, value in (params or {}).items()}
+    model_id = client.create_logged_model(run.experiment, name, run.id, params=texts).model_id
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch, "model")
+            save_mlflow_model(model, folder, Model(run_id=run.id, model_id=model_id))
+            client.log_artifacts(run.id, str(folder), "model")
+            if not _linked(run, model_id):
+                client.log_model_artifacts(model_id, str(folder))
+    except BaseException:
+        with suppress(Exception):  # If the store itself failed, the first error is the one to tell.
+            client.finalize_logged_model(model_id, "FAILED")
+        raise
+    client.finalize_logged_model(model_id, "READY")
+    client.log_outputs(run.id, [LoggedModelOutput(model_id, step=0)])
+    return replace(run, model_id=model_id)
+
+
+def _linked(run: Run, model_id: str) -> bool:
+    """Give the LoggedModel hard links to the run's files where it can, which take no space."""
+    client = run.store.client
+    places = (
+        f"{client.get_run(run.id).info.artifact_uri}/model",
+        client.get_logged_model(model_id).artifact_location,
+    )
+    if not all(place.startswith("file:///") for place in places):
+        return False
+    source, target = (url2pathname(urlsplit(place).path) for place in places)
+    try:
+        shutil.copytree(source, target, copy_function=os.link)
+    except OSError:  # This file system has no links.
+        return False
+    return True
+
+
+def show_version(store: Store, run: Any, name: str, version: str) -> None:
+    """Name a registered version beside its run's LoggedModel, as MLflow's own registering does."""
+    for output in run.outputs.model_outputs if run.outputs else ():
+        with suppress(MlflowException):  # The user may have deleted it.
+            known = store.client.get_logged_model(output.model_id).tags.get(_VERSIONS, "[]")
+            versions = [*json.loads(known), {"name": name, "version": version}]
+            store.client.set_logged_model_tags(output.model_id, {_VERSIONS: json.dumps(versions)})

@@ -1,0 +1,62 @@
+"""Calibrators, blends and group terms are fitted to held-out scores, and judged across folds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from calibrant.arrays import Flags, Floats, Ints
+from calibrant.data.splits import Split
+from calibrant.parallel import using_threads
+
+Fitted = TypeVar("Fitted")
+
+
+@dataclass(frozen=True, eq=False)
+class CrossFit(Generic[Fitted]):
+    """This is a step that was fitted to held-out scores, with its own results on them."""
+
+    fitted: Fitted
+    """This fit ships."""
+    held_out: Floats
+    """Each row's result comes from a fit that did not see the row."""
+
+
+def held_out_rows(split: Split) -> Ints:
+    """List the rows behind a model's held-out scores: those of the folds, then the test set."""
+    return np.concatenate([split.all_scored, split.test])
+
+
+def cross_fit(
+    fit: Callable[[Flags], Fitted],
+    apply: Callable[[Fitted, Flags], Floats],
+    split: Split,
+    refit: bool,
+) -> CrossFit[Fitted]:
+    """Fit a step once a fold on the other folds, and once on all folds for the test rows.
+
+    ``fit`` and ``apply`` get a mask of `held_out_rows`. Judged on the scores that it was fitted to,
+    isotonic regression would always look best. With ``refit``, what ships learns from the test rows
+    too. A row's repeats all count to one fold, so that its outcome never reaches its own result.
+    """
+    tested = len(split.folds)
+    folds = np.append(split.fold_of(split.all_scored), np.full(len(split.test), tested))
+    results = []
+    with using_threads(1):
+        for fold in range(tested + 1):
+            fitted = fit((folds != fold) & (folds != tested))
+            results.append(apply(fitted, folds == fold))
+        ships = fit(np.ones(len(folds), bool)) if refit and len(split.test) else fitted
+    in_order = np.argsort(np.argsort(folds, kind="stable"))
+    return CrossFit(ships, np.concatenate(results)[in_order])
+
+
+def by_repeat(held_out: Floats, split: Split) -> tuple[list[Floats], Floats]:
+    """Part results into one array a repeat, each in the order of `Split.scored`, and the test's."""
+    repeats, count = len(split.repeats) + 1, len(split.all_scored)
+    places = np.argsort(np.argsort(split.scored))
+    pairs = zip(
+        np.split(split.all_scored, repeats), np.split(held_out[:count], repeats), strict=True
+    )
+    return [results[np.argsort(rows)[places]] for rows, results in pairs], held_out[count:]

@@ -1,0 +1,264 @@
+"""How scikit-learn fits each built-in model, and how that fit becomes a scorer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from calibrant.arrays import Flags, Floats, Ints, modelled_classes, sample_rows
+from calibrant.data.dataset import Dataset
+from calibrant.data.splits import held_out
+from calibrant.models.encoding import BLANK, Encoder
+from calibrant.models.libraries import weights_for
+from calibrant.models.scorers import Additive, Kernel, Scorer
+from calibrant.models.scorers.estimator import EstimatorScorer, link_of
+from calibrant.own_models.conversion import Inexact, convert_features, is_tree_ensemble
+from calibrant.own_models.estimators import path_of
+from calibrant.training.features import Numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """These are the encoded rows of one fit."""
+
+    dataset: Dataset
+    rows: Ints
+    encoder: Encoder
+    features: Floats
+    outcomes: Ints
+    weights: Floats | None
+    training_rows: int
+    """The size of the whole training set. Every fold decides by it, so that all decide alike."""
+    column_directions: Ints
+    """For each column, 1 or -1 where the score may only rise or only fall with it, and else 0."""
+
+    @property
+    def outputs(self) -> list[int]:
+        """List the classes that get a score of their own."""
+        return modelled_classes(self.outcomes.max() + 1)
+
+    @property
+    def directions(self) -> Ints:
+        """Give each feature the direction of its column. A blank is neither high nor low."""
+        return self.column_directions[self.encoder.columns] * (self.encoder.operations != BLANK)
+
+    def fit(self, estimator: Any, **more: Any) -> Any:
+        """Fit an estimator to these rows, with their weights if they have any."""
+        weights = weights_for(estimator, self.weights)
+        return estimator.fit(self.features, self.outcomes, **weights, **more)
+
+    def take(self, kept: Ints | Flags) -> "Examples":
+        """Keep some of the rows."""
+        return replace(
+            self,
+            rows=self.rows[kept],
+            features=self.features[kept],
+            outcomes=self.outcomes[kept],
+            weights=None if self.weights is None else self.weights[kept],
+        )
+
+    def sample(self, most: int) -> "Examples":
+        """Draw about that many rows, with every class among them."""
+        one_of_each = np.unique(self.outcomes, return_index=True)[1]
+        return self.take(np.union1d(sample_rows(len(self.outcomes), most), one_of_each))
+
+
+EXACT_SVM_ROWS = 10_000
+"""Above this many training rows, the SVM's kernel is approximated."""
+LANDMARKS = 500
+SAMPLED_ROWS = 50_000
+"""The most rows behind an approximate SVM, and behind each tree of a forest."""
+EARLY_STOPPING_ROWS, EARLY_STOPPING_EVENTS = 12_500, 600
+"""Boosting stops early from this many rows, and rows of the rarest class. With fewer, the rows that
+it must hold out cost more than a better number of trees gains."""
+
+
+def fit_estimator(estimator: Any, examples: Examples) -> Scorer:
+    """Fit any classifier. Its trees are converted where that is exact, and else it is kept."""
+    why_slow = ""
+    if is_tree_ensemble(examples.fit(estimator)):
+        try:
+            return convert_features(estimator, examples.encoder, examples.features)
+        except Inexact as reason:
+            why_slow = str(reason)
+    return EstimatorScorer(link_of(estimator), examples.encoder, estimator, why_slow)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A recipe names an estimator class, and says how its fit becomes a scorer."""
+
+    estimator: str
+    fit: Callable[[Any, Examples], Scorer] = fit_estimator
+    defaults: dict[str, Any] = field(default_factory=dict)
+    large: tuple[int, str] | None = None
+    """Above this many training rows the fit takes a short cut, which the run tells in this note."""
+    numbers: Numbers = "linear"
+    keeps_directions: bool = False
+    """Whether ``fit`` itself keeps the score monotone, with no hyperparameter for it."""
+    defaults_for: Callable[[Dataset], dict[str, Any]] | None = None
+    """This gives the defaults that depend on the table."""
+
+
+def _fit_tree(estimator: Any, examples: Examples) -> Scorer:
+    return convert_features(examples.fit(estimator), examples.encoder, examples.features)
+
+
+def _fit_forest(estimator: Any, examples: Examples) -> Scorer:
+    if estimator.bootstrap and estimator.max_samples is None:
+        estimator.set_params(max_samples=min(len(examples.outcomes), SAMPLED_ROWS))
+    return _fit_tree(estimator, examples)
+
+
+def _boosting_length(dataset: Dataset) -> dict[str, Any]:
+    rarest = np.bincount(dataset.outcomes).min()
+    if len(dataset) < EARLY_STOPPING_ROWS or rarest < EARLY_STOPPING_EVENTS:
+        return {"max_iter": 200, "early_stopping": False}
+    return {"max_iter": 1000, "early_stopping": True, "n_iter_no_change": 20}
+
+
+def _fit_boosting(estimator: Any, examples: Examples) -> Scorer:
+    if estimator.early_stopping is True and isinstance(estimator.validation_fraction, float):
+        _stop_early(estimator, examples)
+    else:
+        examples.fit(estimator)
+    if estimator.is_categorical_ is not None:
+        return EstimatorScorer("probability", examples.encoder, estimator)
+    return convert_features(estimator, examples.encoder, examples.features)
+
+
+def _stop_early(estimator: Any, examples: Examples) -> None:
+    """Stop on whole groups, or on the latest rows. scikit-learn's own choice of rows would leak."""
+    dataset, classes = examples.dataset, len(examples.dataset.target.classes)
+    apart = held_out(dataset, examples.rows, estimator.validation_fraction, seed=0)
+    fitted, checked = examples.take(~apart), examples.take(apart)
+    if any(len(np.unique(part.outcomes)) < classes for part in (fitted, checked)):
+        examples.fit(estimator)
+        return
+    weights = {} if checked.weights is None else {"sample_weight_val": checked.weights}
+    fitted.fit(estimator, X_val=checked.features, y_val=checked.outcomes, **weights)
+    if dataset.times is not None:  # The latest rows are the most like those to come.
+        best = max(int(estimator.validation_score_.argmax()), 1)
+        examples.fit(estimator.set_params(max_iter=best, early_stopping=False))
+
+
+def _fit_logistic(estimator: Any, examples: Examples) -> Scorer:
+    """Fit again without each term that runs against its direction, until there is none."""
+    examples = replace(examples, features=examples.features.astype(float))
+    while (wrong := examples.fit(estimator).coef_[0] * examples.directions < 0).any():
+        examples.features[:, wrong] = 0
+    bias, linear = np.zeros(len(estimator.coef_)) + estimator.intercept_, estimator.coef_.T
+    return Additive("logit", examples.encoder, bias, linear, np.zeros_like(linear))
+
+
+def _fit_naive_bayes(estimator: Any, examples: Examples) -> Scorer:
+    fitted = replace(examples, features=examples.features.astype(float)).fit(estimator)
+    means, variances = fitted.theta_.T, fitted.var_.T
+    bias = np.log(fitted.class_prior_) - (np.log(variances) + means**2 / variances).sum(0) / 2
+    terms = [bias, means / variances, -0.5 / variances]
+    if len(bias) == 2:
+        terms = [np.diff(term) for term in terms]
+    return Additive("logit", examples.encoder, *terms)
+
+
+def _fit_svm(estimator: Any, examples: Examples) -> Scorer:
+    """Fit one machine a class against the rest, so that every class has a true margin."""
+    if estimator.kernel != "rbf" or link_of(estimator) != "margin":
+        return fit_estimator(estimator, examples)
+    approximate = examples.training_rows > EXACT_SVM_ROWS
+    examples = examples.sample(SAMPLED_ROWS) if approximate else examples
+    gamma = estimator.gamma
+    if isinstance(gamma, str):
+        spread = examples.features.var(dtype=float) if gamma == "scale" else 1
+        gamma = 1 / (examples.features.shape[1] * (spread or 1))
+    fit = _approximate_machines if approximate else _exact_machines
+    machines = fit(estimator.set_params(gamma=gamma), examples)
+    return Kernel("margin", examples.encoder, *machines, float(gamma))
+
+
+def _exact_machines(estimator: Any, examples: Examples) -> tuple[Floats, Floats, Floats]:
+    from sklearn.utils.class_weight import compute_sample_weight
+
+    coefficients = np.zeros((len(examples.outcomes), len(examples.outputs)))
+    bias = np.zeros(len(examples.outputs))
+    if estimator.class_weight is not None:  # It names the table's classes, not "this" and "rest".
+        weights = compute_sample_weight(estimator.class_weight, examples.outcomes)
+        given = 1 if examples.weights is None else examples.weights
+        examples, estimator.class_weight = replace(examples, weights=weights * given), None
+    for at, output in enumerate(examples.outputs):
+        machine = replace(examples, outcomes=examples.outcomes == output).fit(estimator)
+        coefficients[machine.support_, at], bias[at] = machine.dual_coef_[0], machine.intercept_[0]
+    supporting = coefficients.any(axis=1)
+    return bias, examples.features[supporting], coefficients[supporting]
+
+
+def _approximate_machines(estimator: Any, examples: Examples) -> tuple[Floats, Floats, Floats]:
+    """Fit a linear SVM on Nyström features, which is again a sum of kernels, one a landmark."""
+    from sklearn.kernel_approximation import Nystroem
+    from sklearn.svm import LinearSVC
+
+    landmarks = min(LANDMARKS, len(examples.outcomes))
+    nystroem = Nystroem(gamma=estimator.gamma, n_components=landmarks, random_state=0)
+    mapped = replace(examples, features=nystroem.fit_transform(examples.features.astype(float)))
+    linear = LinearSVC(C=estimator.C, class_weight=estimator.class_weight, dual=False, tol=1e-3)
+    mapped.fit(linear)
+    vectors = nystroem.components_.astype(np.float32)
+    return linear.intercept_, vectors, nystroem.normalization_.T @ linear.coef_.T
+
+
+RECIPES = {
+    # Unpruned, so that its histogram shows why raw probabilities cannot be trusted.
+    "tree": Recipe("sklearn.tree.DecisionTreeClassifier", _fit_tree),
+    "svm": Recipe(
+        "sklearn.svm.SVC",
+        _fit_svm,
+        large=(
+            EXACT_SVM_ROWS,
+            f"its RBF kernel is approximated (Nyström, {LANDMARKS} landmarks, "
+            f"at most {SAMPLED_ROWS:,} rows)",
+        ),
+        numbers="log",
+    ),
+    "forest": Recipe(
+        "sklearn.ensemble.RandomForestClassifier",
+        _fit_forest,
+        {"min_samples_leaf": 5},
+        large=(SAMPLED_ROWS, f"each tree draws {SAMPLED_ROWS:,} rows unless max_samples is set"),
+    ),
+    "logistic": Recipe(
+        "sklearn.linear_model.LogisticRegression",
+        _fit_logistic,
+        {"max_iter": 1000},
+        numbers="linear and log",
+        keeps_directions=True,
+    ),
+    "spline": Recipe(
+        "sklearn.linear_model.LogisticRegression",
+        _fit_logistic,
+        {"max_iter": 1000, "C": 0.1},
+        numbers="spline",
+        keeps_directions=True,
+    ),
+    "boosting": Recipe(
+        "sklearn.ensemble.HistGradientBoostingClassifier",
+        _fit_boosting,
+        {
+            "max_leaf_nodes": 16,
+            "max_features": 0.3,
+            "l2_regularization": 1.0,
+            "min_samples_leaf": 3,
+        },
+        defaults_for=_boosting_length,
+    ),
+    # An indicator that is constant within a class needs more than the default smoothing.
+    "naive_bayes": Recipe(
+        "sklearn.naive_bayes.GaussianNB", _fit_naive_bayes, {"var_smoothing": 1e-2}
+    ),
+}
+
+
+def recipe_for(path: str, kind: type, settings: dict[str, Any]) -> Recipe:
+    """Make the recipe for a user's own class, with the ``settings`` of an instance as defaults."""
+    exact = path_of(kind) == RECIPES["logistic"].estimator
+    return Recipe(path, _fit_logistic if exact else fit_estimator, settings, keeps_directions=exact)

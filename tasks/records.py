@@ -1,0 +1,162 @@
+"""The tasks that draw a comparison's results and put them where people look, on this machine."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import date
+
+from prefect import get_run_logger
+from prefect.artifacts import create_link_artifact, create_markdown_artifact
+
+from calibrant.config import Config
+from calibrant.evaluation.candidates import Candidate
+from calibrant.evaluation.comparison import Comparison
+from calibrant.evaluation.study import Study
+from calibrant.evaluation.summary import LoggedSummary, RunSummary
+from calibrant.reporting import artifacts
+from calibrant.reporting.figure_pool import draw_in_pool, start_figure_pool
+from calibrant.reporting.pages import Files
+from calibrant.reporting.style import colours_of
+from calibrant.reporting.text import comparison_markdown
+from calibrant.tasks.task_pool import Pool, Survivors, name_flow_run, say, step
+from calibrant.tracking import comparisons, publication, registry
+from calibrant.tracking.publication import Record
+from calibrant.tracking.runs import Run
+from calibrant.training.pipeline import Setup
+from calibrant.workspace.folders import report_path
+
+
+@dataclass(frozen=True, eq=False)
+class Explained:
+    """This holds a candidate's explanations and their figures."""
+
+    name: str
+    study: Study
+    files: Files
+
+
+@dataclass(frozen=True, eq=False)
+class Logged:
+    """This holds each candidate's record by its name, and the figures that compare them."""
+
+    records: dict[str, Record]
+    files: Files
+
+
+@contextmanager
+def comparison_run(config: Config) -> Iterator[Run]:
+    """Open the parent run in MLflow, and start the processes that will draw."""
+    name_flow_run(f"{config.experiment} {date.today()}")
+    with comparisons.comparison_run(config, "comparison") as run:
+        start_figure_pool(config)
+        yield run
+
+
+@step("draw {candidate.name}")
+def draw_candidate(candidate: Candidate, comparison: Comparison[Candidate]) -> Files:
+    """Draw a candidate's reliability curves and histograms."""
+    colour, assessments = _colour_of(candidate, comparison), (candidate.assessment, candidate.test)
+    return draw_in_pool(artifacts.contender_files, candidate.name, colour, *assessments)
+
+
+@step("draw the explanations of {candidate.name}")
+def draw_study(study: Study, candidate: Candidate, comparison: Comparison[Candidate]) -> Files:
+    """Draw a candidate's SHAP and LIME figures."""
+    return draw_in_pool(artifacts.study_files, study, _colour_of(candidate, comparison))
+
+
+def _colour_of(candidate: Candidate, comparison: Comparison[Candidate]) -> str:
+    return colours_of(each.base for each in comparison.ranked)[candidate.base]
+
+
+@step("draw the comparison")
+def draw_comparison(comparison: Comparison[Candidate], setup: Setup) -> Files:
+    """Draw the figures that show the candidates together."""
+    return artifacts.comparison_files(comparison) | artifacts.data_files(setup.dataset)
+
+
+@step("draw and log")
+def log_candidates(
+    run: Run,
+    comparison: Comparison[Candidate],
+    failures: Mapping[str, str],
+    setup: Setup,
+    submit: Pool,
+) -> Logged:
+    """Log the table's digest, and a child run for each candidate and each model that failed."""
+    say("Logging each candidate's metrics, curves and model to MLflow")
+    worst_first = comparison.ranked[::-1]  # MLflow lists the newest run first.
+    curves = {each: submit(draw_candidate, each, comparison) for each in worst_first}
+    overview = submit(draw_comparison, comparison, setup)
+    comparisons.log_dataset(run, setup.dataset, setup.config)
+    for name, cause in failures.items():
+        run.log_failed_child(name, cause)
+    records = {
+        each.name: submit.run(log_candidate, run, each, comparison, files.result())
+        for each, files in curves.items()
+    }
+    return Logged(records, overview.result())
+
+
+@step("log {candidate.name}")
+def log_candidate(
+    run: Run, candidate: Candidate, comparison: Comparison[Candidate], files: Files
+) -> Record:
+    """Log a candidate's metrics, figures and model as a child run."""
+    return publication.record_contender(run, candidate, comparison, files)
+
+
+@step("log the explanations of {record.name}")
+def log_study(record: Record, study: Study, files: Files) -> Record:
+    """Add a candidate's explanations to its run."""
+    return publication.record_study(record, study, files)
+
+
+@step("report")
+def publish(
+    run: Run,
+    comparison: Comparison[Candidate],
+    logged: Logged,
+    explained: Survivors[Explained],
+    setup: Setup,
+    submit: Pool,
+) -> LoggedSummary:
+    """Log the explanations, write the report and describe the parent run."""
+    say("Writing the report")
+    config = setup.config
+    records = logged.records | {
+        each.name: submit.run(log_study, logged.records[each.name], each.study, each.files)
+        for each in explained.results
+    }
+    problems = [f"{name} was not explained. {cause}" for name, cause in explained.failures.items()]
+    summary = publication.publish(
+        config.experiment,
+        replace(comparison, warnings=[*comparison.warnings, *problems]),
+        logged.files,
+        [*records.values()],
+        config,
+        report=report_path(f"{config.experiment}-{run.id[:8]}"),
+        run=run,
+        dataset=setup.dataset,
+    )
+    assert isinstance(summary, LoggedSummary)
+    return summary
+
+
+@step("register")
+def register_winner(
+    run: Run, summary: LoggedSummary, failures: dict[str, str], name: str
+) -> RunSummary:
+    """Register the winner, and show the leaderboard in Prefect."""
+    link = summary.mlflow_url
+    version = registry.register(run.store, name, str(summary.candidates[0].run_id))
+    is_champion = registry.aliases(run.store, name)[registry.CHAMPION] == version
+    get_run_logger().info(f"{summary.reason} See {link}")
+    name_flow_run(f"{name} {date.today()} {summary.winner} wins")
+    description = comparison_markdown(summary, link, run.report_link)
+    create_markdown_artifact(description, "leaderboard", "The leaderboard")
+    create_link_artifact(link, "The candidates in MLflow", "mlflow", "The candidates, best first")
+    alias = registry.CHAMPION if is_champion else registry.CHALLENGER
+    return RunSummary(
+        **dict(summary), name=name, model_version=version, alias=alias, failures=failures
+    )

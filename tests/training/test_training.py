@@ -1,0 +1,179 @@
+from dataclasses import replace
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+import samples
+from calibrant import Model
+from calibrant.errors import InputError
+from calibrant.parallel import using_threads
+from calibrant.training import recipes
+from calibrant.training.pipeline import fit_model, prepare
+from calibrant.training.plans import short_cuts
+from samples import BUILT_IN, SMALL, graded, loans, trained
+
+
+def prepared(frame, settings):
+    setup = prepare(samples.dataset_of(frame, settings), samples.config_for(settings))
+    return setup.plans[0], setup
+
+
+@pytest.mark.parametrize("table", [loans, graded])
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_the_compiled_scorer_gives_what_scikit_learn_gives(name, table):
+    plan, setup = prepared(table(600), {"models": {name: SMALL[name]}})
+    fit, dataset, split = fit_model(plan, setup), setup.dataset, setup.split
+    features = fit.scorer.encoder.transform(dataset.values).astype(float)
+    train, test, outcomes = (
+        features[split.train],
+        features[split.test],
+        dataset.outcomes[split.train],
+    )
+    outputs = [1] if table is loans else [0, 1, 2]
+    if name == "svm":
+        machines = [plan.estimator().fit(train, outcomes == output) for output in outputs]
+        expected = np.column_stack([machine.decision_function(test) for machine in machines])
+    else:
+        expected = plan.estimator().fit(train, outcomes).predict_proba(test)[:, outputs]
+    np.testing.assert_allclose(fit.held_out[-len(test) :], expected, atol=1e-9)
+
+
+def test_a_model_is_fitted_once_a_fold_and_once_more():
+    plan, setup = prepared(loans(300), {"models": "logistic", "split.folds": 4})
+    sizes = []
+
+    def counting(estimator, examples):
+        sizes.append(len(examples.outcomes))
+        return plan.recipe.fit(estimator, examples)
+
+    fit_model(replace(plan, recipe=replace(plan.recipe, fit=counting)), setup)
+    assert sizes == pytest.approx([180, 180, 180, 180, 240], abs=1)
+
+
+def test_the_default_candidates_have_no_raw_svm_and_an_unpruned_tree():
+    found = trained(loans(300), {"models": ["tree", "svm"], "calibrators": ["raw", "platt"]})
+    assert list(found) == ["tree+raw", "tree+platt", "svm+platt"]
+    assert set(found["tree+raw"].predictions.probabilities.ravel()) == {0, 1}
+
+
+def test_isotonic_is_judged_on_rows_that_it_was_not_fitted_to():
+    (candidate,) = trained(loans(), {"models": "logistic", "calibrators": "isotonic"}).values()
+    assert candidate.assessment["brier_miscalibration"] > 0.001  # On its own rows it would be 0.
+
+
+def test_weights_reach_the_base_model_the_calibrator_and_the_metrics():
+    frame = loans(2000)
+    frame["w"] = np.where(frame["default"] == "yes", 4, 1)
+    rate = np.average(frame["default"] == "yes", weights=frame["w"])
+    settings = {"models": "logistic", "calibrators": ["raw", "platt"], "data.weight": "w"}
+    for candidate in trained(frame, settings).values():
+        served = Model(candidate.model).predict_proba(frame)[:, 1]
+        assert np.average(served, weights=frame["w"]) == pytest.approx(rate, abs=0.01)
+        assert candidate.assessment["brier_uncertainty"] == pytest.approx(
+            rate * (1 - rate), abs=1e-3
+        )
+
+
+def test_a_big_svm_is_approximated_and_says_so(monkeypatch):
+    exact = trained(loans(), {"models": "svm"})["svm+platt"]
+    monkeypatch.setattr(recipes, "EXACT_SVM_ROWS", 500)
+    approximate = trained(loans(), {"models": "svm"})["svm+platt"]
+    assert len(approximate.model.scorer.vectors) == recipes.LANDMARKS
+    assert approximate.test["brier"] < exact.test["brier"] + 0.01
+    assert "approximated" in short_cuts(prepared(loans(), {"models": "svm"})[:1], 10_001)[0]
+
+
+def test_a_date_becomes_useful_features():
+    days = pd.Series(pd.date_range("2020", periods=1200))
+    frame = loans().assign(day=days, default=np.where(days.dt.dayofweek >= 5, "yes", "no"))
+    assert trained(frame, {"models": "logistic"})["logistic+platt"].test["roc_auc"] > 0.99
+
+
+def test_a_search_picks_good_values_inside_each_fold():
+    plain = trained(loans(), {"models": "tree"})["tree+platt"]
+    search = {"tree": {"search": {"min_samples_leaf": [1, 40]}}}
+    searched = trained(loans(), {"models": search})["tree+platt"]
+    assert searched.model.provenance.hyperparameters["min_samples_leaf"] == "40"
+    assert searched.assessment["brier"] < plain.assessment["brier"]
+
+
+def test_a_fold_is_scored_without_any_use_of_its_outcomes():
+    search = {"tree": {"search": {"max_depth": [1, 2, 3, 4, 5, 6]}}}
+    plan, setup = prepared(loans(400), {"models": search})
+    dataset, scored = setup.dataset, setup.split.folds[0][1]
+    flipped = dataset.outcomes.copy()
+    flipped[scored] ^= 1
+    before, after = (
+        fit_model(plan, replace(setup, sample=replace(dataset, outcomes=outcomes))).held_out
+        for outcomes in (dataset.outcomes, flipped)
+    )
+    np.testing.assert_array_equal(before[: len(scored)], after[: len(scored)])
+
+
+@pytest.mark.parametrize("table", [loans, graded])
+@pytest.mark.parametrize(
+    ("settings", "methods"),
+    [
+        ({"estimator": "sklearn.svm.LinearSVC", "C": 0.5}, ["platt"]),
+        ({"estimator": "lightgbm.LGBMClassifier", "n_estimators": 20}, ["raw", "platt"]),
+    ],
+)
+def test_any_classifier_can_be_named_by_its_import_path(settings, methods, table):
+    found = trained(table(), {"models": {"own": settings}, "calibrators": ["raw", "platt"]})
+    assert list(found) == [f"own+{method}" for method in methods]
+    assert found["own+platt"].test["roc_auc"] > 0.7
+
+
+def test_a_path_that_is_no_classifier_is_refused_without_being_called():
+    with pytest.raises(InputError, match="not a scikit-learn classifier class"):
+        trained(loans(100), {"models": {"own": {"estimator": "os.mkdir", "path": "made"}}})
+    assert not Path("made").exists()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"models": "forrest"}, "Did you mean 'forest'"),
+        ({"models": {"forest": {"n_estimater": 5}}}, "Did you mean 'n_estimators'"),
+        ({"models": {"tree": {"max_depth": -1}}}, "models.tree: The 'max_depth' parameter"),
+        ({"calibrators": "plat"}, "Did you mean 'platt'"),
+        ({"models": "svm", "calibrators": "raw"}, "give margins"),
+    ],
+)
+def test_a_wrong_model_setting_is_refused_before_any_fit(settings, message):
+    with pytest.raises(InputError, match=message):
+        prepared(loans(100), settings)
+
+
+def test_a_trained_model_is_calibrated_as_it_is():
+    encoder = make_column_transformer(
+        (OneHotEncoder(), ["region", "owner"]), (SimpleImputer(), ["income", "age"])
+    )
+    old = make_pipeline(encoder, LogisticRegression(max_iter=1000))
+    past, new = loans(2000, seed=1, odds=4), loans(2000)
+    joblib.dump(old.fit(past.drop(columns=["id", "default"]), past["default"]), "old.joblib")
+
+    found = trained(new, {"models.old.trained": "old.joblib", "calibrators": ["raw", "platt"]})
+
+    np.testing.assert_allclose(
+        Model(found["old+raw"].model).predict_proba(new), old.predict_proba(new)
+    )
+    assert not found["old+raw"].assessment.calibrated
+    assert found["old+platt"].assessment.calibrated
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_scores_are_the_same_at_any_thread_count(name):
+    rows, found = loans(9000, seed=2), []
+    for threads in (1, 3):
+        with using_threads(threads):
+            found.append(samples.served(name).predict_proba(rows))
+    np.testing.assert_array_equal(*found)
