@@ -43,7 +43,7 @@ def this_project() -> str:
     return f"{socket.gethostname()}:{Path.cwd()}"
 
 
-def claim_suffix(client: SyncPrefectClient, configs: Sequence[Path]) -> str:
+def claim_suffix(client: SyncPrefectClient) -> str:
     """Give the suffix that the project has, or else claim the shortest. The first has none."""
     project = this_project()
     folder = "-" + re.sub("[^a-z0-9]+", "-", Path.cwd().name.lower()).strip("-")[:60]
@@ -54,7 +54,7 @@ def claim_suffix(client: SyncPrefectClient, configs: Sequence[Path]) -> str:
         existing = [find_deployment(client, name + suffix) for name in (ON_DEMAND, NIGHTLY)]
         if any(each and each.work_pool_name for each in existing):
             continue
-        if _owner(client, suffix) is None and all(_may_be_ours(each, configs) for each in existing):
+        if _owner(client, suffix) is None:
             with suppress(ObjectAlreadyExists):
                 client.create_variable(VariableCreate(name=CLAIM + suffix, value=project))
         if _owner(client, suffix) == project:
@@ -80,38 +80,24 @@ def _has_the_database() -> bool:
     return url is not None and str(state_folder("prefect")) in url.get_secret_value()
 
 
-def _may_be_ours(deployment: DeploymentResponse | None, configs: Sequence[Path]) -> bool:
-    """Judge by its config a deployment that has no claim, as those of version 0.1.0 have none."""
-    if deployment is None or _has_the_database():
-        return True
-    config = deployment.parameters.get("config", str(Path.cwd()))
-    return isinstance(config, str) and (
-        Path(config).is_relative_to(Path.cwd()) or Path(config) in map(Path.resolve, configs)
-    )
-
-
-_MARK = "Served by `calibrant up` in"
-
-
 def deploy(runner: Runner, configs: Sequence[Path]) -> Served:
     """Register the deployment that runs on demand and the nightly one, after any earlier `up`."""
     known = filter(Path.exists, [*configs, DEFAULT_CONFIG])
     training = next((path for path in known if make_config(path).data.path), None)
     watched = [path for path in configs if make_config(path).monitor.path]
     with get_client(sync_client=True) as client:
-        suffix = claim_suffix(client, configs)
+        suffix = claim_suffix(client)
         notes = [f"Another project on this Prefect server has the name {NIGHTLY}."] * bool(suffix)
 
         def add(flow: Flow[..., Any], name: str, config: Path | None, **options: Any) -> UUID:
             before = find_deployment(client, name)
             notes.extend(recover(client, before) if before else [])
-            # Version 0.1.0 left no mark, and paused its deployments whenever it stopped.
-            paused = bool(before and before.paused and _MARK in (before.description or ""))
+            paused = bool(before and before.paused)
             if paused or (before and not all(each.active for each in before.schedules)):
                 notes.append(f"{name} has a paused schedule. Resume it in Prefect's UI.")
             deployment: Any = flow.to_deployment(
                 name.partition("/")[2],
-                description=f"{flow.description}\n\n{_MARK} `{this_project()}`.",
+                description=f"{flow.description}\n\nServed from `{this_project()}`.",
                 parameters={"config": str(config.resolve())} if config else {},
                 paused=paused,
                 # The default entry point is a file path, which an installed package does not have.

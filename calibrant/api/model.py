@@ -1,6 +1,5 @@
 """The model that users hold. Pickles name this module, so it never moves."""
 
-import inspect
 import tempfile
 from pathlib import Path
 from typing import Any, Self
@@ -9,16 +8,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from calibrant.arrays import Floats, Ints
+from calibrant.arrays import Floats
 from calibrant.errors import InputError, listing
 from calibrant.models.model import CalibratedModel
 from calibrant.models.storage import load_model, save_model
 
-_HANDING_ON = ("calibrant.api.model", "sklearn.pipeline", "sklearn.frozen.", __name__)
+
+class ClassOrderError(Exception):
+    """Classes that are not sorted. It is no ValueError, which a ``Pipeline`` would swallow."""
 
 
 class Fitted:
-    """This is scikit-learn's protocol, without the cost of importing it."""
+    """scikit-learn's protocol for a fitted classifier, implemented without importing it."""
 
     def fit(self, X: Any = None, y: Any = None, **_: Any) -> Self:
         """Do nothing, as a ``FrozenEstimator`` does. `CalibratedSearchCV` makes a new model."""
@@ -37,18 +38,6 @@ class Fitted:
         return Tags("classifier", TargetTags(False), None, ClassifierTags(), input_tags=inputs)
 
 
-def scikit_learn_is_asking() -> bool:
-    """Tell whether the caller is scikit-learn's own code, and not a user's through a pipeline.
-
-    Its scorers take ``classes_`` to be sorted, and have no way to be told otherwise. For the
-    classes "good" and then "bad" they would report 1 - AUC, without a word.
-    """
-    frame = inspect.currentframe()
-    while frame and frame.f_globals.get("__name__", "").startswith(_HANDING_ON):
-        frame = frame.f_back
-    return frame is not None and frame.f_globals.get("__name__", "").startswith("sklearn.")
-
-
 class Model(Fitted):
     """A classifier with calibrated probabilities. Get one from `load` or `CalibratedSearchCV`."""
 
@@ -62,15 +51,15 @@ class Model(Fitted):
     @property
     def classes_(self) -> NDArray[Any]:
         """Give the classes in the order of the probabilities. Of two, the second is positive."""
-        return self._model.classes[self._order()]
+        return self._model.classes
 
     def predict_proba(self, frame: pd.DataFrame) -> Floats:
         """Give ``(rows, classes)`` probabilities. Columns are found by name, others ignored."""
-        return self._probabilities(frame)[:, self._order()]
+        return self._model.probabilities(self._model.schema.values_of(frame))
 
     def predict(self, frame: pd.DataFrame) -> NDArray[Any]:
         """Give each row's likeliest class or, with costs, the one with the lower expected cost."""
-        return self._model.decisions(self._probabilities(frame))
+        return self._model.decisions(self.predict_proba(frame))
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Give the share of rows that `predict` gets right, which is scikit-learn's default."""
@@ -78,9 +67,13 @@ class Model(Fitted):
         outcomes, unknown = model.target.read(pd.Series(np.ravel(y)), model.schema.notation)
         if unknown:
             raise InputError(f"y has classes that the model lacks: {listing(unknown)}.")
-        right = model.predicted_classes(self._probabilities(X)) == outcomes
+        right = model.predicted_classes(self.predict_proba(X)) == outcomes
         weights = (outcomes >= 0) * np.asarray(1 if sample_weight is None else sample_weight)
         return float(np.average(right, weights=weights))
+
+    def as_estimator(self) -> "ModelEstimator":
+        """Give a scikit-learn classifier, with the sorted classes that its tools expect."""
+        return ModelEstimator(self)
 
     def save(self, folder: str | Path) -> Path:
         """Write a folder that `load`, ``--model`` and MLflow's server take, and give its path.
@@ -101,12 +94,15 @@ class Model(Fitted):
 
         return f"models:/{name}/{register_model(self._model, name)}"
 
-    def _probabilities(self, frame: pd.DataFrame) -> Floats:
-        return self._model.probabilities(self._model.schema.values_of(frame))
-
-    def _order(self) -> Ints:
-        classes = self._model.classes
-        return classes.argsort() if scikit_learn_is_asking() else np.arange(len(classes))
+    def __sklearn_tags__(self) -> Any:
+        """Stop scikit-learn's tools where they would take one class's column for another's."""
+        classes = self.classes_.tolist()
+        if classes != sorted(classes):
+            raise ClassOrderError(
+                f"This model's classes are in the order {classes}, and scikit-learn takes them to "
+                "be sorted. Give it model.as_estimator() instead."
+            )
+        return super().__sklearn_tags__()
 
     def __getstate__(self) -> dict[str, bytes]:
         """A pickle holds the files of the stored format, so it opens in later releases too."""
@@ -119,6 +115,37 @@ class Model(Fitted):
             for name, content in files.items():
                 Path(folder, name).write_bytes(content)
             self._model = load_model(Path(folder))
+
+
+class ModelEstimator(Fitted):
+    """A `Model` as a scikit-learn classifier. Get one from `Model.as_estimator`."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+
+    def __repr__(self) -> str:
+        return f"{self.model!r}.as_estimator()"
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Give no parameters: a fitted model has none to tune."""
+        return {}
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """Give the classes, sorted."""
+        return np.sort(self.model.classes_)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Give ``(rows, classes)`` probabilities, in the order of ``classes_``."""
+        return self.model.predict_proba(X)[:, self.model.classes_.argsort()]
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Give what the model's `predict` gives."""
+        return self.model.predict(X)
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Give the share of rows that `predict` gets right."""
+        return self.model.score(X, y, sample_weight)
 
 
 def load(model: str | Path) -> Model:

@@ -45,8 +45,6 @@ from calibrant.own_models.classes import class_named
 from calibrant.tracking.model_sources import open_configured
 from calibrant.training.pipeline import prepare, run_pipeline
 
-_USUAL_FOLDS = 5
-
 
 class CalibratedSearchCV(Reported, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Train each model, calibrate it each way, and keep the best-calibrated informative one.
@@ -60,7 +58,7 @@ class CalibratedSearchCV(Reported, ClassifierMixin, BaseEstimator):  # type: ign
         class; or a splitter or list of splits, in which no row is held out twice.
     random_state : the seed.
     config : any other settings, as a dict, a `Config` or the path of a YAML file. The arguments
-        above override it, unless they are left at their defaults.
+        above override it, unless they are None.
 
     Attributes
     ----------
@@ -74,8 +72,8 @@ class CalibratedSearchCV(Reported, ClassifierMixin, BaseEstimator):  # type: ign
         self,
         models: Any = None,
         calibrators: Sequence[str] | None = None,
-        cv: Any = _USUAL_FOLDS,
-        random_state: int | None = 0,
+        cv: Any = None,
+        random_state: int | None = None,
         config: Mapping[str, Any] | Config | str | Path | None = None,
     ) -> None:
         self.models = models
@@ -161,8 +159,8 @@ class CalibratedSearchCV(Reported, ClassifierMixin, BaseEstimator):  # type: ign
         described, objects = ({}, {}) if models is None else described_models(models)
         chosen = {"models": None if models is None else described, "calibrators": self.calibrators}
         given |= {key: value for key, value in chosen.items() if value is not None}
-        given |= {"seed": self.random_state} if self.random_state else {}
-        if isinstance(self.cv, Integral) and self.cv != _USUAL_FOLDS:
+        given |= {} if self.random_state is None else {"seed": self.random_state}
+        if isinstance(self.cv, Integral):
             given["split.folds"] = int(self.cv)
         config = make_config(source, given, {"split.test_size": 0})
         return config, objects, refitted(described, objects)

@@ -87,7 +87,7 @@ def show_comparison(summary: "Summary", notes: Sequence[str]) -> None:
     classes = summary.classes
     subject = repr(classes[1]) if len(classes) == 2 else f"{len(classes)} classes"
     show(f"\nProbabilities of {subject}", "bold")
-    styles = ["" if candidate.calibrated else "dim" for candidate in summary.candidates]
+    styles = ["dim" * (each.verdict == "miscalibrated") for each in summary.candidates]
     show_table(leaderboard_rows(summary), range(3, 7), ["bold green", *styles[1:], "dim"])
     show(leaderboard_key(summary), "dim")
     for rows in (subgroup_rows(summary), grade_rows(summary)):

@@ -138,7 +138,7 @@ def remedy(
     comparison: "Comparison[Contender]", data: str | None, flags: dict[str, Any]
 ) -> dict[str, str]:
     """Give the command that recalibrates, under its label, if the winner is shown to need it."""
-    if comparison.winner.assessment.calibrated:
+    if comparison.winner.assessment.passes:
         return {}
     words = ["calibrant", "recalibrate", *filter(None, [data])]
     for flag, given in flags.items():

@@ -86,14 +86,14 @@ class Assessment:
         return self.judgement.verdict
 
     @property
-    def calibrated(self) -> bool:
+    def passes(self) -> bool:
         """Say whether it passes the gate, which only the miscalibrated fail."""
         return self.verdict != "miscalibrated"
 
     @property
     def needs_recalibration(self) -> bool:
         """Say whether it is miscalibrated, yet knows something that a calibrator would keep."""
-        return self.informative and not self.calibrated
+        return self.informative and not self.passes
 
     @property
     def is_rare(self) -> bool:

@@ -52,7 +52,7 @@ class Comparison(Generic[Entry]):
         """Tabulate every contender's metrics, best first."""
         return pd.DataFrame(
             {"rank": rank, "name": each.name, "verdict": each.assessment.verdict}
-            | {"calibrated": each.assessment.calibrated, "tied": each.name in self.tied}
+            | {"tied": each.name in self.tied}
             | each.metrics()
             for rank, each in enumerate(self.ranked, 1)
         )
@@ -83,7 +83,6 @@ def _line(contender: Contender, rank: int) -> CandidateSummary:
         name=contender.name,
         rank=rank,
         verdict=found.verdict,
-        calibrated=found.calibrated,
         events_needed=found.judgement.events_needed,
         metrics={"rank": rank, **contender.metrics()},
     )

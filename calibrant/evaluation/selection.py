@@ -27,8 +27,8 @@ class Choice:
 def choose(assessments: Mapping[str, Assessment]) -> Choice:
     """Rank assessments of the same rows, and find the ties by a paired bootstrap."""
     useful = [each for each in assessments.values() if each.informative]
-    gated = not useful or any(each.calibrated for each in useful)
-    passing = {name: each for name, each in assessments.items() if each.calibrated or not gated}
+    gated = not useful or any(each.passes for each in useful)
+    passing = {name: each for name, each in assessments.items() if each.passes or not gated}
     passing = passing or dict(assessments)
     # A rare outcome's Brier score hangs on the few rows of highest risk, and so rewards luck.
     by_log_loss = all(each.is_rare and "log_loss" in each.resampled for each in passing.values())

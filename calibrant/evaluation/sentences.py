@@ -29,7 +29,7 @@ def give_reason(ranked: Sequence[Contender], tied: Sequence[str], simplest: str 
         sentences.append(f"{joined(named)} {'is' if len(tied) == 1 else 'are'} tied with it.")
     if tied and simplest:
         sentences.append(f"The simplest of them all is {simplest}.")
-    if winner.assessment.judgement.too_few_groups and winner.assessment.calibrated:
+    if winner.assessment.judgement.too_few_groups and winner.assessment.passes:
         return " ".join(sentences)
     sentences += _what_recalibrating_gives(ranked)
     candidates = [each for each in ranked if isinstance(each, Candidate)]
@@ -205,10 +205,10 @@ def _effects_of_calibration(candidates: Sequence[Candidate]) -> Iterator[str]:
 
 
 def _effect(before: Assessment, after: Assessment) -> str:
-    if not before.calibrated:
-        if after.calibrated:
+    if not before.passes:
+        if after.passes:
             return "mended" if after.verdict == "calibrated" else "helped"
         return "helped, but did not mend," if is_ahead(after, before) else "did not mend"
-    if after.calibrated and is_ahead(after, before):
+    if after.passes and is_ahead(after, before):
         return "helped"
-    return "gave no clear gain in Brier score for" if after.calibrated else "did not help"
+    return "gave no clear gain in Brier score for" if after.passes else "did not help"

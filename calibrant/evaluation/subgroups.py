@@ -16,12 +16,11 @@ from calibrant.evaluation.metrics import Tally
 from calibrant.evaluation.odds import recalibrated
 from calibrant.evaluation.predictions import Forecast, Predictions
 from calibrant.evaluation.summary import GradeSummary, SubgroupSummary
-from calibrant.evaluation.verdict import Judgement, by_tolerance, forecasts_of, judge
+from calibrant.evaluation.verdict import by_tolerance, forecasts_of, judge
 from calibrant.parallel import using_threads
 
 FEWEST_ROWS = 50
 FEWEST_EVENTS = 5
-TOO_FEW = "too few rows"
 
 
 def subgroup_table(
@@ -73,7 +72,7 @@ def _judged(
     """Judge one group. ``mended`` has its forecasts without the error that all groups share."""
     event = next(iter(forecasts))
     if not is_large_enough(forecasts[event]):
-        unjudged = {"verdict": "inconclusive", "status": TOO_FEW, "beyond_overall": False}
+        unjudged = {"verdict": "inconclusive", "beyond_overall": False}
         return _rates(event, forecasts[event]) | unjudged
     found = judge(forecasts, among)
     event = found.event if found.verdict == "miscalibrated" else event
@@ -95,7 +94,6 @@ def _judged(
         "calibration_error_floor": floor,
         "calibration_slope": found.error.slope,
         "verdict": found.verdict,
-        "status": _status(found, gap, margin),
         "events_needed": found.events_needed,
         "beyond_overall": worse and judge(mended, among).error.low > 0,
     }
@@ -119,10 +117,13 @@ def _standard_error(forecast: Forecast) -> float:
     return np.sqrt(variance * design_effect(residuals, weights, forecast.groups) / len(forecast))
 
 
-def _status(found: Judgement, gap: float, margin: float) -> str:
-    if found.verdict != "miscalibrated" or abs(gap) < margin:
-        return found.verdict
-    return "too low" if gap > 0 else "too high"
+def in_words(group: Any) -> str:
+    """Word the verdict of a line of the subgroups' table, with the error's direction if clear."""
+    if pd.isna(group.gap):
+        return "too few rows"
+    if group.verdict != "miscalibrated" or group.gap_low < 0 < group.gap_high:
+        return str(group.verdict)
+    return "too low" if group.gap > 0 else "too high"
 
 
 def _auc(part: Predictions) -> float:

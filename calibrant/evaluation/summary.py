@@ -18,7 +18,6 @@ class CandidateSummary(Result):
     run_id: str | None = None
     rank: int
     verdict: Verdict
-    calibrated: bool
     events_needed: int | None = None
     metrics: dict[str, int | float | None]
 
@@ -38,14 +37,13 @@ class SubgroupSummary(Result):
     predicted: float | None
     observed: float | None
     gap: float | None
+    """Observed minus predicted. None where the group has too few rows to be judged."""
     gap_low: float | None
     gap_high: float | None
     calibration_error: float | None
     calibration_error_floor: float | None
     calibration_slope: float | None = None
     verdict: Verdict
-    status: str
-    """This is the verdict, or more exactly "too low", "too high" or "too few rows"."""
     events_needed: int | None
     beyond_overall: bool
     """This says whether it would still be off once the overall error is mended."""

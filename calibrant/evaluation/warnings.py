@@ -46,8 +46,8 @@ def warn_of_result(ranked: Sequence[Contender], classes: Sequence[str]) -> Itera
             f"{significant(found['brier'])}, and giving every row the average scores "
             f"{significant(found['brier_uncertainty'])}. Do not act on these probabilities."
         )
-    if not winner.assessment.calibrated:
-        which = " that beats the base rate" * any(each.assessment.calibrated for each in ranked)
+    if not winner.assessment.passes:
+        which = " that beats the base rate" * any(each.assessment.passes for each in ranked)
         lead = f"No candidate{which} is calibrated. " if ranked[1:] else ""
         yield (
             f"{lead}{winner.name} {_how_far_off(winner.assessment)}. "
@@ -72,13 +72,13 @@ def warn_of_parts(
     winner: Contender, segments: Sequence[Segment], subgroups: pd.DataFrame, grades: pd.DataFrame
 ) -> Iterator[str]:
     """Warn of the segments, groups and grades that are off, other than by the overall error."""
-    binary, overall = winner.predictions.is_binary, not winner.assessment.calibrated
+    binary, overall = winner.predictions.is_binary, not winner.assessment.passes
     off = subgroups[subgroups["verdict"] == "miscalibrated"]
     parts = {each.rule: _sentence(each.rule, each, binary) for each in segments}
     for group in off.itertuples():
         if group.beyond_overall or not overall:
             rule = _rule(group.column, group.group)
-            slope = group.calibration_slope if group.status == "miscalibrated" else None
+            slope = group.calibration_slope if group.gap_low < 0 < group.gap_high else None
             parts[rule] = _sentence(rule, group, binary, slope)
     yield from parts.values()
     for grade in grades[grades["verdict"] == "miscalibrated"].itertuples() if not overall else ():
@@ -116,7 +116,7 @@ def _certain_and_wrong(contender: Contender) -> Iterator[str]:
 
 def _inverted(contender: Contender, classes: Sequence[str]) -> Iterator[str]:
     found = contender.assessment
-    backwards = found.estimates["roc_auc"].high < 0.5 and not found.calibrated
+    backwards = found.estimates["roc_auc"].high < 0.5 and not found.passes
     if backwards and len(classes) == 2 and not isinstance(contender, Candidate):
         yield (
             f"{contender.name} is higher where the outcome is {classes[0]!r} (AUC "
@@ -129,7 +129,7 @@ def _disagreements(ranked: Sequence[Contender]) -> Iterator[str]:
     winner = ranked[0]
     if (test := winner.test) is None:
         return
-    if not test.calibrated:
+    if not test.passes:
         stances = {"calibrated": "disagrees", "miscalibrated": "agrees"}
         stance = stances.get(winner.assessment.verdict, "finds an error")
         yield (
@@ -142,7 +142,7 @@ def _disagreements(ranked: Sequence[Contender]) -> Iterator[str]:
     better = [
         (each.test["brier"], each.name)
         for each in ranked
-        if each.test and each.test.calibrated and each.assessment.calibrated
+        if each.test and each.test.passes and each.assessment.passes
         if is_ahead(each.test, test, among=len(ranked))
     ]
     if better:

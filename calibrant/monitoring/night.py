@@ -135,7 +135,6 @@ class Night:
                     name=name,
                     rank=rank,
                     verdict=each.verdict,
-                    calibrated=each.calibrated,
                     metrics=each.metrics(),
                 )
                 for rank, (name, each) in enumerate(self.ranking.assessments.items(), 1)

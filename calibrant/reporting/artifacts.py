@@ -14,7 +14,6 @@ from calibrant.evaluation.comparison import Comparison
 from calibrant.evaluation.costs import net_benefit
 from calibrant.evaluation.curves import thresholds_for
 from calibrant.evaluation.study import Case, Study
-from calibrant.evaluation.subgroups import TOO_FEW
 from calibrant.reporting import explanations, reliability
 from calibrant.reporting.pages import Files, force_page
 from calibrant.reporting.style import Picture, colours_of
@@ -78,7 +77,7 @@ def comparison_files(comparison: Comparison[Contender]) -> Files:
     if comparison.segments:
         segments = [each.model_dump(exclude={"columns"}) for each in comparison.segments]
         tables["segments"] = pd.DataFrame(segments)
-    if (comparison.subgroups["status"] != TOO_FEW).any():
+    if comparison.subgroups["gap"].notna().any():
         figures["subgroups"] = reliability.subgroup_figure(comparison.subgroups)
     if winner.predictions.is_binary:
         forecast = winner.predictions.headline()

@@ -113,7 +113,7 @@ def _conclusion(comparison: Comparison[Contender]) -> tuple[str, str]:
     """Give the headline and what to do, from the gravest finding."""
     winner, alone = comparison.winner, len(comparison.ranked) == 1
     name, found = winner.name, winner.assessment
-    if found.judgement.too_few_groups and found.calibrated:
+    if found.judgement.too_few_groups and found.passes:
         return f"Too few groups to judge {name}", (
             "Look at each group's result, under Subgroups. Before you use it in a new group, "
             f"judge it on {FEWEST_GROUPS} groups or more."
@@ -125,16 +125,16 @@ def _conclusion(comparison: Comparison[Contender]) -> tuple[str, str]:
             "Do not act on these probabilities: giving every row the average may do as well. "
             "Look for more rows, or for columns that say more about the outcome."
         )
-    if not found.calibrated and not isinstance(winner, Candidate):
+    if not found.passes and not isinstance(winner, Candidate):
         return f"{name} tells the rows apart, but needs recalibrating", (
             "Correct it with “calibrant recalibrate”. Until then, use it only to put rows in order."
         )
-    if not found.calibrated:
+    if not found.passes:
         return f"{name} {'is the best here, but ' * (not alone)}is miscalibrated", (
             "Use it only to put rows in order. If the rows change over time, train on the latest. "
             "Otherwise try more models or calibrators."
         )
-    if winner.test and not winner.test.calibrated:
+    if winner.test and not winner.test.passes:
         return f"{name} wins, but is off on the test set", (
             "Do not use it yet. Find out how the test rows differ from the others. If new rows "
             "will be like them, correct it on such rows with “calibrant recalibrate”."

@@ -17,6 +17,7 @@ from calibrant.evaluation.candidates import Candidate, Contender, best_of_each_m
 from calibrant.evaluation.comparison import Comparison
 from calibrant.evaluation.sentences import describe_margins, describe_order
 from calibrant.evaluation.study import Case, Study
+from calibrant.evaluation.subgroups import in_words
 from calibrant.explanation.whitebox import whitebox_tables
 from calibrant.formatting import exact_percent, number, p_value, percent, points, significant
 from calibrant.models.model import CalibratedModel
@@ -51,6 +52,7 @@ def _templates() -> Environment:
         "base64": lambda image: base64.b64encode(image).decode(),
         "describe_margins": describe_margins,
         "describe_order": describe_order,
+        "in_words": in_words,
         "significant": significant,
         "exact_percent": exact_percent,
         "number": number,

@@ -11,7 +11,6 @@ from matplotlib.figure import Figure
 from calibrant.evaluation.assessment import Assessment
 from calibrant.evaluation.candidates import Contender, best_of_each_model
 from calibrant.evaluation.curves import Curves
-from calibrant.evaluation.subgroups import TOO_FEW
 from calibrant.reporting.style import (
     BAND,
     GREY,
@@ -174,7 +173,7 @@ def before_and_after_figure(ranked: Sequence[Contender]) -> list[Figure]:
 @drawn
 def subgroup_figure(table: pd.DataFrame) -> list[Figure]:
     """Draw each subgroup's gap with its interval, in a panel for each column."""
-    table = table[table["status"] != TOO_FEW]
+    table = table.dropna(subset="gap")
     reach = 105 * table[["gap_low", "gap_high"]].abs().to_numpy().max()
     by_verdict = {"calibrated": LOWERS, "inconclusive": GREY, "miscalibrated": RAISES}
     panels = []

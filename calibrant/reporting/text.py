@@ -10,6 +10,7 @@ from calibrant.evaluation.candidates import Candidate
 from calibrant.evaluation.odds import LARGEST_FACTOR
 from calibrant.evaluation.sentences import describe_error, describe_margins, describe_order
 from calibrant.evaluation.study import Case
+from calibrant.evaluation.subgroups import in_words
 from calibrant.evaluation.summary import Summary
 from calibrant.explanation.surrogate import LEAST_FIDELITY, LEAST_STABILITY, MOST_MISS
 from calibrant.formatting import (
@@ -44,7 +45,7 @@ def leaderboard_rows(summary: Summary) -> list[list[str]]:
 
 def leaderboard_key(summary: Summary) -> str:
     """Explain the leaderboard's order and columns."""
-    passes = [each.calibrated for each in summary.candidates]
+    passes = [each.verdict != "miscalibrated" for each in summary.candidates]
     order = f"{describe_order(passes, summary.ranked_by)} = marks a tie with the winner. "
     return (
         f"{order * (len(passes) > 1)}The ranges say how far off each may be, as a factor on "
@@ -71,7 +72,7 @@ def subgroup_rows(summary: Summary) -> list[list[str]]:
             f"{each.column.strip()}: {each.group}"
             + f" (class {each.event})"
             * (len(summary.classes) > 2 and each.event in summary.classes),
-            each.verdict,
+            in_words(each),
             f"{each.rows:,}",
             percent(each.predicted or 0),
             percent(each.observed or 0),

@@ -64,7 +64,6 @@ def log_contender(
     with parent.child(contender.name, "candidate") as run:
         tags: dict[str, Any] = {
             "verdict": contender.assessment.verdict,
-            "calibrated": contender.assessment.calibrated,
             "winner": contender is comparison.winner,
             "mlflow.runColor": colours_of(each.base for each in comparison.ranked)[contender.base],
             "tied": contender.name in comparison.tied,

@@ -54,7 +54,7 @@ _PARAMS = [  # The fields of a `Request`. MLflow drops any other param.
 ]
 _PACKAGE = Path(__file__).parents[1]
 CARRIED = (
-    *("arrays.py", "errors.py", "formatting.py", "parallel.py", "pyfunc.py"),
+    *("arrays.py", "errors.py", "formatting.py", "parallel.py", "pyfunc.py", "results.py"),
     *("columns", "config", "decisions", "explanation", "models"),
 )
 """The code that scores. It imports itself relatively, so that it works under any package name."""

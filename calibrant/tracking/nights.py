@@ -38,7 +38,7 @@ def log_rivals(run: Run, candidates: Sequence[CandidateSummary]) -> None:
     """Log each candidate's metrics on tonight's outcomes."""
     for each in candidates:
         with run.child(each.name, "rescored") as child:
-            tags = {"verdict": each.verdict, "calibrated": each.calibrated}
+            tags = {"verdict": each.verdict}
             child.log({"rank": each.rank} | each.metrics, tags=tags)
     if candidates:
         save_ranking(run, "Candidates on the latest outcomes", "rescored")

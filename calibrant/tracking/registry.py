@@ -31,7 +31,6 @@ _REGISTERED = re.compile(
     r"(?!models:/m-[0-9a-f]{32}$)"  # That is the id of a LoggedModel.
     r"(?:models:/)?(?P<name>[^/@:]+)(?:@(?P<alias>[\w-]+)|/(?P<version>\d+|latest))?"
 )
-_STAGED = re.compile(r"models:/([^/@:]+)/([^/]+)/?")
 
 _FLAVOURS = ("sklearn", "lightgbm", "xgboost", "catboost")
 
@@ -109,8 +108,9 @@ def find_version(store: Store, reference: str) -> ModelVersion | None:
     """Find the version that ``name``, ``name@alias`` or ``name/3`` means, or None for a URI."""
     match = _REGISTERED.fullmatch(reference)
     if match is None:
-        staged = _STAGED.fullmatch(reference)
-        return _version_in_stage(store, *staged.groups()) if staged else None
+        if reference.startswith("models:/") and "/" in reference.removeprefix("models:/"):
+            raise InputError(f"{reference} names no version. Write NAME@ALIAS or NAME/NUMBER.")
+        return None
     name, known = match["name"], aliases(store, match["name"])
     versions = {str(found.version): found for found in _versions(store, name)}
     if match["version"]:
@@ -128,18 +128,6 @@ def find_version(store: Store, reference: str) -> ModelVersion | None:
             f"No version of {name} has the alias {alias!r}. Set it with `calibrant promote`."
         )
     return versions[known[alias]]
-
-
-def _version_in_stage(store: Store, name: str, stage: str) -> ModelVersion:
-    """Give the latest version in one of the stages that MLflow had before aliases."""
-    known = aliases(store, name)
-    found = [each for each in _versions(store, name) if each.current_stage.lower() == stage.lower()]
-    if not found:
-        choices = ", ".join(f"{name}@{alias}" for alias in sorted(known)) or f"{name}/1"
-        raise InputError(
-            f"No version of {name} is in the stage {stage!r}. Name one of these: {choices}."
-        )
-    return max(found, key=lambda each: int(each.version))
 
 
 def _versions(store: Store, name: str) -> list[ModelVersion]:

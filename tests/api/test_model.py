@@ -14,7 +14,9 @@ ROWS = loans(40, seed=1)
 
 def test_a_model_offers_these_names_and_no_more():
     offered = [name for name in dir(samples.served()) if not name.startswith("_")]
-    assert offered == ["classes_", "fit", "predict", "predict_proba", "register", "save", "score"]
+    assert (
+        " ".join(offered) == "as_estimator classes_ fit predict predict_proba register save score"
+    )
 
 
 def test_a_pickle_names_no_private_class():

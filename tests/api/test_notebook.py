@@ -22,6 +22,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 import samples
 import user_models
 from calibrant import CalibratedSearchCV, Model, audit, load
+from calibrant.api.model import ClassOrderError
 from calibrant.errors import InputError
 
 FRAME = user_models.table(600)
@@ -151,9 +152,11 @@ def test_a_pickle_keeps_the_model_and_none_of_the_table(search):
     ],
 )
 def test_scikit_learn_scores_a_model_by_its_classes_names(unsorted, wrap):
-    wrapped, bad = wrap(unsorted.best_model_), unsorted.predict_proba(X)[:, 0]
-    assert wrapped.classes_.tolist() == ["good", "bad"]
-    np.testing.assert_array_equal(wrapped.predict_proba(X)[:, 1], bad)
+    wrapped, bad = wrap(unsorted.best_model_.as_estimator()), unsorted.predict_proba(X)[:, 0]
+    assert wrapped.classes_.tolist() == ["bad", "good"]
+    np.testing.assert_array_equal(wrapped.predict_proba(X)[:, 0], bad)
+    with pytest.raises(ClassOrderError, match="as_estimator"):
+        get_scorer("roc_auc")(wrap(unsorted.best_model_), X, WORDS)
     for scoring, expected in [
         ("roc_auc", roc_auc_score(WORDS == "bad", bad)),
         ("neg_log_loss", -log_loss(WORDS == "bad", bad)),
@@ -166,7 +169,7 @@ def test_scikit_learn_scores_a_model_by_its_classes_names(unsorted, wrap):
 
 
 def test_scikit_learns_own_tools_get_sorted_classes(unsorted):
-    model, expected = unsorted.best_model_, unsorted.predict_proba(X)
+    model, expected = unsorted.best_model_.as_estimator(), unsorted.predict_proba(X)
     np.testing.assert_allclose(cross_val_predict(model, X, WORDS, method="predict_proba"), expected)
     again = CalibratedClassifierCV(FrozenEstimator(model), method="isotonic").fit(X, WORDS)
     assert np.abs(again.predict_proba(X) - expected).mean() < 0.06

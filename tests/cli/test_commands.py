@@ -61,8 +61,8 @@ def test_init_keeps_the_settings_that_it_is_given(calibrant):
 
 def test_audit_compares_columns_and_starts_no_store(calibrant):
     found = calibrant("audit", *SCORED, "--probability", "low", "--report", "a.html", "--json").json
-    ranks = [(each["name"], each["rank"], each["calibrated"]) for each in found["candidates"]]
-    assert ranks == [("p", 1, True), ("low", 2, False)]
+    ranks = [(each["name"], each["rank"], each["verdict"]) for each in found["candidates"]]
+    assert ranks == [("p", 1, "inconclusive"), ("low", 2, "miscalibrated")]
     assert "p wins, but these rows cannot tell" in Path("a.html").read_text()
     assert not Path("mlruns").exists()
 
@@ -73,7 +73,7 @@ def test_audit_takes_a_column_for_each_of_many_classes(calibrant):
     rows.to_csv("scored.csv", index=False)
     flags = [f"--probability=p_{label}" for label in "cab"]
     found = calibrant("audit", "scored.csv", "--target", "default", *flags, "--json").json
-    assert [each["calibrated"] for each in found["candidates"]] == [True]
+    assert [each["verdict"] != "miscalibrated" for each in found["candidates"]] == [True]
 
 
 @pytest.mark.parametrize(

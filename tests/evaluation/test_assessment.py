@@ -139,8 +139,8 @@ def test_order_repetition_and_the_naming_of_classes_change_no_value(rows):
 def test_noise_is_not_called_miscalibration_and_a_real_error_is():
     quiet = [assessed(*forecast(500, seed)) for seed in range(40)]
     shifted = [assessed(*forecast(2000, seed, lambda p: p + 0.05)) for seed in range(40)]
-    assert sum(not each.calibrated for each in quiet) <= 2
-    assert sum(not each.calibrated for each in shifted) >= 36
+    assert sum(not each.passes for each in quiet) <= 2
+    assert sum(not each.passes for each in shifted) >= 36
     assert sum(each.estimates["calibration_error"].low == 0 for each in quiet) >= 35
     intervals = [each.estimates["calibration_error"] for each in shifted]
     assert sum(low <= 0.05 <= high for _, low, high in intervals) >= 35
@@ -164,7 +164,7 @@ def test_many_classes_get_class_wise_and_top_label_curves():
     outcomes = (rng.random((1500, 1)) > p.cumsum(axis=1)).sum(axis=1)
     found = assess(Predictions(outcomes, p), "abc", EvaluationConfig())
     assert list(found.curves) == ["(top label)", "a", "b", "c"]
-    assert found.calibrated and list(found.estimates) == list(METRICS)
+    assert found.passes and list(found.estimates) == list(METRICS)
     assert found["brier"] == pytest.approx(oracle.brier_score_loss(outcomes, p))
     assert found["roc_auc"] == pytest.approx(oracle.roc_auc_score(outcomes, p, multi_class="ovr"))
 

@@ -75,4 +75,4 @@ def test_an_error_of_nearly_all_rows_is_no_segment():
     p, debt = rng.uniform(0.2, 0.6, 10_000), rng.random(10_000) < 0.08
     outcomes = rng.random(10_000) < np.where(debt, p, 0.6 * p)
     found = audited(pd.DataFrame({"p": p, "debt": debt, "y": outcomes}))
-    assert not found.winner.assessment.calibrated and found.segments == []
+    assert not found.winner.assessment.passes and found.segments == []

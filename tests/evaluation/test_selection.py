@@ -71,7 +71,7 @@ def test_a_rare_outcome_is_ranked_by_log_loss_unless_that_is_infinite():
     summary = audited(pd.DataFrame({"y": outcomes, "p": truth, "q": lucky}), columns="pq").summary()
     true, other = summary.candidates
     assert (true.name, summary.ranked_by) == ("p", "log_loss")
-    assert other.calibrated and other["brier"] < true["brier"]
+    assert other.passes and other["brier"] < true["brier"]
     assert "Log loss" in leaderboard_rows(summary)[0] and "by log loss" in leaderboard_key(summary)
 
     rounded = pd.DataFrame({"y": outcomes, "p": truth.round(2), "q": truth.round(1)})

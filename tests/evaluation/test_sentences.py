@@ -50,7 +50,7 @@ def test_a_model_trained_on_thinned_rows_is_told_from_one_that_knows_nothing():
     assert "times too high" in found.reason and "It ranks well (AUC 0.7" in found.reason
     promised = float(re.search(r"to about ([\d.]+),", found.reason)[1])
     assert promised == pytest.approx(np.mean((frame["y"] - truth) ** 2), rel=0.01)
-    assert set(found.subgroups["status"]) == {"too high"}
+    assert (found.subgroups["gap_high"] < 0).all()
     (warning,) = found.warnings
     assert re.fullmatch(r"p has its odds off by a factor of at least 11\.\d\. Do not .*", warning)
 
@@ -112,9 +112,11 @@ def check_the_leaderboard(summary):
         verdict = (
             "miscalibrated" if low >= 1.1 else "calibrated" if high <= 1.25 else "inconclusive"
         )
-        assert (each.verdict, each.calibrated) == (verdict, verdict != "miscalibrated")
+        assert each.verdict == verdict
     scores = [each[summary.ranked_by] for each in lines]
-    gated = [(not each.calibrated, score) for each, score in zip(lines, scores, strict=True)]
+    gated = [
+        (each.verdict == "miscalibrated", score) for each, score in zip(lines, scores, strict=True)
+    ]
     key = leaderboard_key(summary)
     assert ("log loss" in key) == (summary.ranked_by == "log_loss" and len(lines) > 1)
     assert scores == sorted(scores) if " alone, since" in key else gated == sorted(gated)
@@ -133,7 +135,7 @@ def check_the_reason(summary):
         and winner["odds_error_low"] == 1,
         "would settle it": winner.verdict == "inconclusive",
         "tied with it": bool(summary.tied),
-        "It ranks": not winner.calibrated and winner["roc_auc"] > 0.5,
+        "It ranks": not winner.passes and winner["roc_auc"] > 0.5,
     }
     assert [words for words, holds in claims.items() if words in reason and not holds] == []
     ratio = winner["observed_expected"]
@@ -149,9 +151,9 @@ def check_the_reason(summary):
 
 def check_the_warnings(summary):
     winner, said = summary.candidates[0], " ".join(summary.warnings)
-    assert ("at face value" in said) == (not winner.calibrated)
+    assert ("at face value" in said) == (not winner.passes)
     if "No candidate is calibrated" in said:
-        assert not any(each.calibrated for each in summary.candidates)
+        assert all(each.verdict == "miscalibrated" for each in summary.candidates)
     if "No candidate is clearly better" in said:
         assert not any(each["roc_auc_low"] > 0.5 for each in summary.candidates)
     ruled = [each.rule for each in summary.segments]

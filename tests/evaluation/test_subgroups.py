@@ -8,6 +8,7 @@ from scipy.stats import beta
 from sklearn import metrics as oracle
 
 from calibrant.errors import InputError
+from calibrant.evaluation.subgroups import in_words
 from samples import audited, compared, loans, public_file
 
 RNG = np.random.default_rng(0)
@@ -20,9 +21,9 @@ def test_subgroups_need_not_be_features_and_small_ones_are_not_judged():
     frame.loc[:9, "region"] = "tiny"
     found = compared(frame, {"evaluation.subgroups": ["region", "age"], "data.drop": "region"})
     groups = found.subgroups.set_index("group")
-    assert groups["status"][["south", "tiny"]].tolist() == ["too low", "too few rows"]
+    assert [in_words(groups.loc[name]) for name in ("south", "tiny")] == ["too low", "too few rows"]
     assert groups["gap_low"]["south"] > 0
-    assert groups["status"][groups["column"] == "age"].tolist() == ["inconclusive"] * 4
+    assert groups["verdict"][groups["column"] == "age"].tolist() == ["inconclusive"] * 4
     assert any(warning.startswith("Where region is south") for warning in found.warnings)
 
 
@@ -115,5 +116,5 @@ def test_groups_that_share_the_overall_error_are_not_warned_of_beside_a_worse_on
     outcomes = rng.random(20_000) < p * np.where(region == "a", 6, 2)
     settings = {"evaluation.subgroups": "region", "evaluation.segments": False}
     found = audited(pd.DataFrame({"p": p, "region": region, "y": outcomes}), settings)
-    assert set(found.subgroups["status"]) == {"too low"}
+    assert set(map(in_words, found.subgroups.itertuples())) == {"too low"}
     assert [each[:17] for each in found.warnings[1:]] == ["Where region is a"]

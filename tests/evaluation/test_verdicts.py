@@ -86,9 +86,7 @@ def test_a_trifle_is_calibrated_however_surely_it_is_shown():
 
 def test_the_events_that_are_asked_for_settle_it():
     found = audit(FRAUDS[:10_000], FRAUD[:10_000])
-    assert found.leaderboard[["verdict", "calibrated"]].to_numpy().tolist() == [
-        ["inconclusive", True]
-    ]
+    assert found.leaderboard["verdict"].tolist() == ["inconclusive"]
     needed = assessed(FRAUD[:10_000], FRAUDS[:10_000]).judgement.events_needed
     assert f"About {needed:,} events would settle it" in found.reason
     assert verdict_shares("true", 0.003, needed, 20)["calibrated"] >= 80
@@ -99,10 +97,10 @@ def test_weights_that_restore_the_base_rate_give_the_whole_tables_verdict():
     kept = (FRAUDS == 1) | (np.random.default_rng(1).random(len(FRAUDS)) < 0.05)
     outcomes, weights = FRAUDS[kept], np.where(FRAUDS[kept], 1, 20.0)
     true, low = (assessed(times * FRAUD[kept], outcomes, weights) for times in (1, 0.5))
-    assert true.calibrated and true.judgement.error.factors[1] < 1.35
+    assert true.passes and true.judgement.error.factors[1] < 1.35
     assert low.verdict == "miscalibrated"
     assert low["observed_expected"] == pytest.approx(2, rel=0.1)
-    assert not assessed(FRAUD[kept], outcomes).calibrated
+    assert not assessed(FRAUD[kept], outcomes).passes
 
 
 def test_the_unit_of_the_weights_changes_nothing():
@@ -124,8 +122,8 @@ def test_copies_of_a_row_are_no_further_evidence():
 def test_a_users_tolerance_keeps_its_meaning():
     found = assessed(FRAUD / 4)
     above_the_floor = found["calibration_error"] - found.floor
-    assert not assessed(FRAUD / 4, tolerance=0.9 * above_the_floor).calibrated
-    assert assessed(FRAUD / 4, tolerance=1.1 * above_the_floor).calibrated
+    assert not assessed(FRAUD / 4, tolerance=0.9 * above_the_floor).passes
+    assert assessed(FRAUD / 4, tolerance=1.1 * above_the_floor).passes
     assert assessed(FRAUD / 4, tolerance=0.005).verdict == "calibrated"
 
 

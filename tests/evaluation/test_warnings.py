@@ -8,7 +8,7 @@ from samples import compared, loans, public_file
 
 def test_a_test_set_that_disagrees_is_reported_and_does_not_choose():
     found = compared(loans(), test=loans(seed=1, odds=3))
-    assert found.winner.assessment.calibrated
+    assert found.winner.assessment.passes
     assert any("The test set finds an error" in warning for warning in found.warnings)
 
 
@@ -56,4 +56,6 @@ def test_four_hospitals_are_too_few_to_judge_and_each_gets_its_result():
     assert "3 groups are too few to judge" in found.reason and "points" not in found.reason
     sites = found.subgroups.set_index("group")
     assert sites["rows"].to_dict() == frame["site"].value_counts().to_dict()
-    assert sites["status"]["switzerland"] == "too low"
+    assert (
+        sites["verdict"]["switzerland"] == "miscalibrated" and sites["gap_low"]["switzerland"] > 0
+    )

@@ -91,9 +91,9 @@ def test_the_classes_and_columns_are_the_models_whatever_this_table_suggests():
 def test_several_classes_are_validated_and_recalibrated():
     old, new = samples.model("logistic", "platt", graded), graded(600, 3)
     new = new.drop(new.index[new["default"] == "a"][30:])
-    assert not validate_model(old, configured(new)).comparison.winner.assessment.calibrated
+    assert not validate_model(old, configured(new)).comparison.winner.assessment.passes
     found = recalibrated(old, new)
-    assert "matrix" in methods(found) and found.winner.assessment.calibrated
+    assert "matrix" in methods(found) and found.winner.assessment.passes
 
 
 def test_margins_get_a_slope_even_from_few_rows_and_cannot_be_validated():

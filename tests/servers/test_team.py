@@ -170,19 +170,6 @@ def test_what_the_user_paused_stays_paused(shared_prefect):
     assert (after["paused"], after["schedules"][0]["active"]) == (True, False)
 
 
-@pytest.mark.parametrize(("folder", "name"), [(".", "nightly"), ("/srv/other", "nightly-")])
-def test_the_first_releases_deployment_goes_on_in_its_own_project_only(
-    shared_prefect, folder, name
-):
-    from calibrant.flows.reevaluation import reevaluate
-
-    config = str(Path(folder, "calibrant.yaml").resolve())
-    reevaluate.to_deployment("nightly", parameters={"config": config}, paused=True).apply()
-    assert (nightly := deployed().nightly).startswith(f"reevaluate/{name}")
-    assert not deployment(shared_prefect, nightly)["paused"]
-    assert deployment(shared_prefect)["paused"] == (folder != ".")
-
-
 def test_the_on_demand_default_is_a_config_that_can_train(shared_prefect, write_config):
     Path("watch.yaml").write_text(WATCH)
     assert deployed("watch.yaml").default_config is None

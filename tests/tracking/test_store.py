@@ -10,7 +10,7 @@ import pytest
 
 from calibrant.errors import DISK_FULL, InputError
 from calibrant.servers.processes import HOST, claim_port
-from calibrant.tracking.model_sources import open_model
+from calibrant.tracking.registry import find_version
 from calibrant.tracking.runs import open_run
 from calibrant.tracking.store import open_store
 from samples import loans
@@ -79,10 +79,6 @@ def test_artifacts_that_need_boto3_are_refused_before_any_work(project, monkeypa
         pytest.fail("the work began")
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning")
-def test_a_stage_is_honoured_or_truly_refused(project):
-    with pytest.raises(InputError, match=r"in the stage 'Production'.*loans@champion"):
-        open_model("models:/loans/Production")
-    open_store().client.transition_model_version_stage("loans", "1", "Production")
-    assert open_model("models:/loans/Production").name == project["winner"]
-    assert not Path("mlflow.db").exists()
+def test_a_stage_is_refused_with_the_forms_that_work(project):
+    with pytest.raises(InputError, match="NAME@ALIAS"):
+        find_version(open_store(), "models:/loans/Production")

@@ -33,7 +33,7 @@ def test_a_down_sampled_table_gives_the_population_s_risks(odds):
     for name in ("logistic+platt", "logistic+isotonic", "blend+raw"):
         assert risk(found[name], population).mean() == pytest.approx(bad.mean(), rel=0.12)
         assert found[name].assessment["brier_uncertainty"] == pytest.approx(bad.var(), rel=0.01)
-    assert not found["logistic+raw"].assessment.calibrated
+    assert not found["logistic+raw"].assessment.passes
     reference = found["logistic+platt"].model.reference
     assert reference.probabilities[:, 1].mean() == pytest.approx(bad.mean(), rel=0.3)
 

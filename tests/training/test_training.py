@@ -166,8 +166,8 @@ def test_a_trained_model_is_calibrated_as_it_is():
     np.testing.assert_allclose(
         Model(found["old+raw"].model).predict_proba(new), old.predict_proba(new)
     )
-    assert not found["old+raw"].assessment.calibrated
-    assert found["old+platt"].assessment.calibrated
+    assert not found["old+raw"].assessment.passes
+    assert found["old+platt"].assessment.passes
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
