@@ -3,6 +3,7 @@
 *Values* are a ``(rows, columns)`` float matrix with one column for each of the user's: numbers as
 they are, booleans as 0 and 1, dates as days since 1970, categories as the position of their level
 (one past the last for any other), and NaN for blanks. No value is infinite: a finite one stands in.
+A text is a fraction that stands for its string, as `calibrant.columns.strings` describes.
 Models, SHAP and LIME all work on values.
 """
 
@@ -23,10 +24,11 @@ from .cells import Levels, cell_text, distinct, find_name, texts_in
 from .dates import SECONDS_IN, date_order, date_text, read_dates, read_durations
 from .notation import ORDERS, Notation, proven_order
 from .numbers import read_amounts
+from .strings import carrying, locate, marked
 from .table import Table, to_pandas
 
 _FEW_ROWS = 16
-_CODED = ("category", "date")
+_CODED = ("category", "date", "text")
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,13 @@ class Column:
     """If the numbers are durations or times of day, this is "days" or "hours"."""
     is_probability: bool = field(default=False, repr=False)
     """If it holds a model's logged scores, every cell must be a number from 0 to 1."""
+    verbatim: bool = field(default=False, repr=False)
+    """Whether a category keeps the string of each cell that is not exactly one of its levels."""
 
     @property
     def is_discrete(self) -> bool:
-        """Tell whether the column is a category or a boolean."""
-        return bool(self.levels)
+        """Tell whether the values have no order: those of a category, a boolean or text."""
+        return bool(self.levels) or self.kind == "text"
 
     def read(self, cells: pd.Series, notation: Notation) -> tuple[Floats, Flags]:
         """Give the cells' values, infinities as they are, and the rows whose cell is unknown."""
@@ -57,6 +61,10 @@ class Column:
             numbers = read_amounts(cells, notation, self.unit)[0]
             wrong = ~((numbers >= 0) & (numbers <= 1))
             return np.where(wrong, np.nan, numbers), wrong
+        if self.kind == "text":
+            codes, texts = distinct(cells)
+            values = np.where(list(map(notation.is_blank, texts)), np.nan, 0)
+            return marked(self.name, values, texts)[codes], np.zeros(len(cells), bool)
         if self.kind == "date":
             return read_dates(cells, notation)
         if self.kind != "category" and self.duration:
@@ -66,11 +74,15 @@ class Column:
         if self.levels and self.levels[0].startswith("b'"):  # Format 1 spells bytes like this.
             cells = cells.map(str, na_action="ignore")
         codes, texts = distinct(cells)
-        values = np.array([self._code(text, notation) for text in texts], float)[codes]
-        return values, values == len(self.levels)
+        values = np.array([self._code(text, notation) for text in texts], float)
+        if self.verbatim:
+            others = [None if text in self.codes else text for text in texts]
+            values = marked(self.name, values, others)
+        return values[codes], values[codes] >= len(self.levels)
 
     def _code(self, text: str, notation: Notation) -> float:
-        code = self._levels.find(text)
+        code = self.codes.get(text) if self.verbatim else None
+        code = self._levels.find(text) if code is None else code
         if code is None:
             return np.nan if notation.is_blank(text) else len(self.levels)
         return code
@@ -100,10 +112,12 @@ class Column:
             return "missing"
         if self.kind == "date":
             return date_text(value)
+        if self.kind == "text":
+            return "(text)"
+        if self.kind == "category":
+            return self.levels[int(value)] if 0 <= value < len(self.levels) else "(other)"
         if self.is_discrete and value in range(len(self.levels)):
             return self.levels[int(value)]
-        if self.kind == "category":
-            return "(other)"
         if value in self.infinities:
             return "-inf" if value == self.infinities[0] else "inf"
         number = f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
@@ -116,12 +130,21 @@ class Column:
         if self.duration:
             microseconds = np.round(values * SECONDS_IN[self.duration] * 1e6)
             return pd.TimedeltaIndex(microseconds.astype("timedelta64[us]"))
-        if not self.is_discrete or self.levels == ("0", "1"):
+        if not self.is_discrete or (self.levels == ("0", "1") and not self.verbatim):
             return self.numbers(values)
-        if self.levels == ("False", "True"):
+        if self.levels == ("False", "True") and not self.verbatim:
             return values if np.isnan(values).any() else values.astype(bool)
         codes = np.nan_to_num(values, nan=-1).astype(int).clip(-1, len(self.levels))
-        return np.array([*self.levels, "(other)", np.nan], object)[codes]
+        cells = np.array([*self.levels, "(other)", np.nan], object)[codes]
+        if self.has_strings:
+            for strings, rows, places in locate(values, self.name):
+                cells[rows] = strings.texts.to_numpy()[places]
+        return cells
+
+    @property
+    def has_strings(self) -> bool:
+        """Tell whether the cells' original strings travel with the values."""
+        return self.kind == "text" or self.verbatim
 
 
 @dataclass(frozen=True)
@@ -227,6 +250,7 @@ class Schema:
             if column.kind == "date":
                 remarks += self._other_date_order(cells, notation)
             values[:, position] = numbers
+            values = carrying(values, values, numbers)
         return Reading(values, unknown, tuple(absent), tuple(remarks), table.frame.index, blanked)
 
     def _other_date_order(self, cells: pd.Series, notation: Notation) -> list[str]:
@@ -262,7 +286,12 @@ class Schema:
 
     def texts_of(self, row: Floats) -> list[str]:
         """Write one row's values in the user's own words and units."""
-        return [column.text(value) for column, value in zip(self.columns, row, strict=True)]
+        return [
+            column.cells(row[at : at + 1])[0]
+            if column.has_strings and not np.isnan(row[at])
+            else column.text(row[at])
+            for at, column in enumerate(self.columns)
+        ]
 
     def named(self, rows: Any) -> pd.DataFrame:
         """Put whatever `read_rows` takes in a frame whose columns have names."""

@@ -41,7 +41,7 @@ Texts = Annotated[list[Text], BeforeValidator(as_list)]
 Name = Annotated[Text, Field(pattern=r"^\w[\w .-]{0,99}$")]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Count = Annotated[int, Field(gt=0)]
-Kind = Literal["number", "boolean", "category", "date"]
+Kind = Literal["number", "boolean", "category", "date", "text"]
 
 
 class Section(BaseModel):

@@ -52,6 +52,8 @@ def examine(table: Table, name: str, kind: Kind | None = None) -> ExaminedColumn
     column = replace(guess, kind=kind or guess.kind)
     if column.kind == "category":
         return _examine_category(cells, notation, forced=kind is not None)
+    if column.kind == "text":
+        return _examine_text(cells, notation)
     values, strange = column.read(cells, notation)
     if strange.any():
         if kind is None and _is_coded(values, cells[strange]):
@@ -209,6 +211,12 @@ def _examine_category(cells: pd.Series, notation: Notation, forced: bool) -> Exa
         meaning = "a blank" if "na" in blanks else "a value"
         note = f"In column {name!r}, 'NA' is read as {meaning} (data.missing decides)."
     return ExaminedColumn(column, values, _unvarying(values), note)
+
+
+def _examine_text(cells: pd.Series, notation: Notation) -> ExaminedColumn:
+    column = Column(str(cells.name), "text")
+    values = column.read(cells, notation)[0]
+    return ExaminedColumn(column, values, _unvarying(values))
 
 
 def _real_values(name: str, spellings: dict[str, Counter[str]]) -> set[str]:

@@ -7,6 +7,7 @@ import numpy as np
 from calibrant.arrays import Floats
 from calibrant.columns.cells import distinct, tidy
 from calibrant.columns.schema import Schema
+from calibrant.columns.strings import carrying
 from calibrant.columns.table import Table
 from calibrant.config import DataConfig
 from calibrant.data.kinds import RARE_ROWS, ExaminedColumn, examine
@@ -76,6 +77,7 @@ def survey(table: Table, options: DataConfig) -> Survey:
         columns, table.notation, named.get("id"), named.get("time"), tuple(options.columns)
     )
     values = np.array([found.values for found in features]).reshape(-1, len(table)).T.copy()
+    values = carrying(values, *(found.values for found in features))
     return Survey(schema, values, tuple(profile), tuple(notes))
 
 

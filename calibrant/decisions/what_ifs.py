@@ -274,7 +274,7 @@ class WhatIfFinder:
     def _why_none(self, row: Floats, nearest: Floats) -> str:
         names = [self._model.schema.names[each.position] for each in self._mutable]
         limit = f", up to {MOST_CHANGES} at once," if len(names) > MOST_CHANGES else ""
-        outcome = self._outcome(*self._model.probabilities(np.array([row, nearest])))
+        outcome = self._outcome(*self._model.probabilities(np.vstack([row, nearest])))
         stuck = [
             f" {name} is missing, so it cannot rise or fall."
             for name, each in zip(names, self._mutable, strict=True)

@@ -20,6 +20,7 @@ import pandas as pd
 
 from ..arrays import Flags, Floats, Ints, modelled_classes
 from ..columns.schema import Column
+from ..columns.strings import carrying
 from ..config import LimeConfig
 from ..models.model import CalibratedModel
 from ..parallel import compiled
@@ -60,7 +61,7 @@ class Neighbourhood:
         """Give a neighbour for each point of the unit cube, and which columns it keeps in range."""
         chances = self.keeping(width)
         values = _draw(points, chances, self.row, self.ordered, self.first, self.alike)
-        return values, points < chances
+        return carrying(values, self.row, self.ordered), points < chances
 
 
 @compiled

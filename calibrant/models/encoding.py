@@ -11,7 +11,7 @@ from ..parallel import compiled
 # What a feature does with its column's value v, given its numbers a, b and c. Stored in models.
 # A blank gives 0 unless its line says otherwise.
 SCALED = 0  # (v - a) / b
-EQUALS = 1  # v == a
+EQUALS = 1  # v == a, or a < v < a + b for a level whose cells keep their strings
 BLANK = 2  # v is blank
 WAVE = 3  # sin(2π (v / a + b)): the place in a cycle of a days
 LOG = 4  # (asinh(v / c) - a) / b: a logarithm that also takes zero and negative numbers
@@ -65,7 +65,7 @@ def _encode(
             if np.isnan(value):
                 features[row, at] = operation == BLANK
             elif operation == EQUALS:
-                features[row, at] = value == a[at]
+                features[row, at] = value == a[at] or a[at] < value < a[at] + b[at]
             elif operation == SCALED:
                 features[row, at] = min(max((value - a[at]) / b[at], -FARTHEST), FARTHEST)
             elif operation == WAVE:

@@ -80,7 +80,7 @@ def level_features(column: Column, filled: Floats, rows: int, rates: int = 0) ->
     sizes = np.bincount(filled.astype(int))[: len(column.levels)]
     common = np.sort(np.argsort(-sizes, kind="stable")[:MAX_INDICATORS])
     fewest = RARE_ROWS if rows >= 100 else 1
-    yield from (Feature(EQUALS, level) for level in common if sizes[level] >= fewest)
+    yield from (Feature(EQUALS, at, column.verbatim) for at in common if sizes[at] >= fewest)
     if len(column.levels) > MAX_INDICATORS:
         yield from [Feature(LOOKUP, b=len(column.levels))] * rates
 

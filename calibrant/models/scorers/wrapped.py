@@ -8,6 +8,7 @@ import pandas as pd
 
 from ...arrays import Floats, Ints
 from ...columns.schema import Column, Schema
+from ...columns.strings import carrying
 from ..calibrators import Calibrator
 from .base import Scorer
 from .estimator import in_our_classes
@@ -64,12 +65,15 @@ class Wrapped(Scorer):
         theirs, taken = self.member_schema or self.schema, values[:, self.positions]
         for at, (position, column) in enumerate(zip(self.positions, theirs.columns, strict=True)):
             if (ours := self.schema.columns[position]) != column:
-                taken[:, at] = translated(taken[:, at], ours, column, theirs)
-        return np.ascontiguousarray(taken)
+                taken[:, at] = read = translated(taken[:, at], ours, column, theirs)
+                taken = carrying(taken, taken, read)
+        return taken.copy()
 
 
 def translated(values: Floats, ours: Column, theirs: Column, schema: Schema) -> Floats:
     """Read our values as the member's column would have read their cells."""
+    if ours.has_strings or theirs.has_strings:
+        return theirs.finite(theirs.read(pd.Series(ours.cells(values)), schema.notation)[0])
     if "category" not in (ours.kind, theirs.kind):
         return theirs.finite(ours.numbers(values))
     if ours.kind != "category":
