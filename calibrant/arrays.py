@@ -31,3 +31,26 @@ def complete(probabilities: Floats) -> Floats:
     if probabilities.shape[-1] == 1:
         return np.concatenate([1 - probabilities, probabilities], axis=-1)
     return probabilities / probabilities.sum(axis=-1, keepdims=True)
+
+
+MIN_CASES = 10
+"""The default of ``data.min_cases``."""
+
+
+def is_shared(codes: Ints, groups: Ints | None, min_cases: int, size: int = 0) -> Flags:
+    """Flag each code, from 0 to at least ``size - 1``, that enough cases share for it to be stored.
+
+    ``codes`` says which level, word or cluster each row has, and a group of rows is one case.
+    """
+    enough = np.bincount(codes, minlength=size) >= min_cases
+    if groups is None or not len(codes):
+        return enough
+    pairs = np.unique(groups.astype(np.int64) * len(enough) + codes)
+    cases = np.bincount(pairs % len(enough), minlength=len(enough))
+    return enough & (cases >= fewest_groups(groups, min_cases))
+
+
+def fewest_groups(groups: Ints, min_cases: int) -> int:
+    """Give the groups that must share a value. Of a few, such as hospitals, half will do."""
+    count = np.count_nonzero(np.bincount(groups))
+    return min(min_cases, count, max(2, int(count) // 2))

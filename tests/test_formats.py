@@ -12,14 +12,14 @@ import pytest
 from calibrant import explain_lime, explain_shap, load, predict
 from calibrant.config import make_config
 from calibrant.models.scorers import SCORERS
-from calibrant.models.storage import FORMAT, load_model
+from calibrant.models.storage import load_model
 from calibrant.monitoring.history.storage import Storage
 from calibrant.monitoring.simulation import Simulation
 from calibrant.monitoring.watch import Version
 from calibrant.tracking.store import open_store
 from samples import ROOT, config_for
 
-FIRST, SECOND = FORMATS = [ROOT / f"tests/fixtures/format-{at + 1}" for at in range(FORMAT)]
+FIRST, SECOND = FORMATS = [ROOT / f"tests/fixtures/format-{number}" for number in (1, 2)]
 MODELS = [model for stored in FORMATS for model in sorted((stored / "models").iterdir())]
 
 

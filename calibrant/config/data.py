@@ -8,6 +8,7 @@ from pydantic import (
     field_validator,
 )
 
+from ..arrays import MIN_CASES
 from .fields import Count, Kind, Location, Section, Share, Text, Texts
 
 
@@ -42,6 +43,9 @@ class DataConfig(Section):
     """What to do with classes that have too few rows."""
     min_class_rows: Count | None = None
     """The fewest rows that a class may have. By default, what the folds need."""
+    min_cases: Count = MIN_CASES
+    """The fewest cases that must share a category, a word or a number for a model to store it.
+    A group of rows is one case. Rarer categories count as one, `(other)`."""
     missing: Texts | None = None
     """The words that mean a blank, besides an empty cell. By default the usual ones."""
     separator: Annotated[str, Field(min_length=1, max_length=1)] | None = None

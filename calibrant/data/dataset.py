@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from calibrant.arrays import Floats, Ints
+from calibrant.arrays import MIN_CASES, Floats, Ints
 from calibrant.columns.cells import as_text, is_text, name_key
 from calibrant.columns.schema import Schema
 from calibrant.columns.table import Table
@@ -45,6 +45,8 @@ class Dataset:
     read_as: str = ""
     tables: tuple[Table, ...] = ()
     """These hold the same rows' cells, and are only kept for a user's own model."""
+    min_cases: int = MIN_CASES
+    """The fewest cases that must share whatever a model stores. See `is_shared`."""
 
     def __len__(self) -> int:
         return len(self.outcomes)
@@ -179,6 +181,7 @@ def _assemble(
         profile=found.profile,
         notes=found.notes,
         read_as=table.read_as,
+        min_cases=options.min_cases,
     )
 
 

@@ -102,6 +102,8 @@ class Provenance(BaseModel, frozen=True):
     """See `group_size`. None where the rows had no groups."""
     calibration_rows: int | None = None
     """How many rows the calibrator was fitted on, if not on the training rows."""
+    repeated_share: float | None = None
+    """Share of the training rows whose values all equal those of an earlier one. From format 3."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +122,17 @@ class CalibratedModel:
     policy: Policy = field(default_factory=Policy)
     held_out: HeldOut | None = None
     refits: tuple[Refit, ...] = ()
+    fingerprints: Ints | None = field(default=None, repr=False)
+    """Hashes of the training table's rows. They stay in the team's store, and never ship."""
+
+    def seen_rows(self, values: Floats) -> Flags | None:
+        """Flag the ``(rows, columns)`` values that equal a training row's, or None if not known.
+
+        See `Provenance.repeated_share` for how often that happens by chance.
+        """
+        if self.fingerprints is None:
+            return None
+        return np.isin(fingerprints_of(values), self.fingerprints)
 
     @cached_property
     def ranges(self) -> Floats:
@@ -180,6 +193,12 @@ def ranges_of(schema: Schema, values: Floats) -> Floats:
         if len(finite := cells[np.isfinite(column.numbers(cells))]):
             ranges[:, position] = finite.min(), finite.max()
     return ranges
+
+
+def fingerprints_of(values: Floats) -> Ints:
+    """Hash each row of ``(rows, columns)`` values to 64 bits."""
+    alike = np.where(np.isnan(values), np.nan, values + 0.0)  # NaN and 0 each have several forms.
+    return pd.util.hash_pandas_object(pd.DataFrame(alike), index=False).to_numpy()
 
 
 def group_size(groups: Ints | None) -> float:

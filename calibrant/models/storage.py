@@ -122,8 +122,8 @@ def _under(prefix: str, arrays: Mapping[str, Any]) -> dict[str, Any]:
     return {key.removeprefix(start): each for key, each in arrays.items() if key.startswith(start)}
 
 
-FORMAT = 2
-"""Format 2 lets a scorer have members. It only adds to format 1, which is read as it is."""
+FORMAT = 3
+"""Format 2 let a scorer have members, and format 3 holds no real row. Each reads the one before."""
 FOLDER = "calibrant"
 """An MLflow model has the files in this folder, under ``data``."""
 _MANIFEST, _ARRAYS = "model.json", "arrays.npz"

@@ -29,6 +29,7 @@ from calibrant.models.model import (
     Provenance,
     Reference,
     Refit,
+    fingerprints_of,
     group_size,
     held_out_sample,
     representative_rows,
@@ -69,6 +70,7 @@ class Setup:
     grouped_by: list[int]
     """These are the positions of the columns in ``calibrate_by``."""
     background: Background
+    fingerprints: Ints
     warnings: list[str]
 
     @property
@@ -101,6 +103,7 @@ def prepare(
         [plan for plan in plans if plan.members],
         group_columns(config, dataset),
         make_background(dataset, split.train, config.explain, config.seed),
+        np.unique(fingerprints_of(dataset.values)),
         [*left_out, *short_cuts(plans, len(split.train))],
     )
 
@@ -148,6 +151,7 @@ def calibrate(fit: BaseFit, method: str, setup: Setup) -> Candidate:
         _provenance(fit, _grouped_by(method, setup), setup),
         setup.config.explain.over(Policy()),
         _held_out(fit, setup),
+        fingerprints=setup.fingerprints,
     )
     if setup.config.explain.background != "kmeans":
         means = np.average(out_of_fold.probabilities, axis=0, weights=out_of_fold.weights)
@@ -287,4 +291,5 @@ def _provenance(fit: BaseFit, grouped_by: list[int], setup: Setup) -> Provenance
         subgroups=setup.config.evaluation.subgroups,
         ordered=setup.dataset.times is not None,
         group_size=None if setup.dataset.groups is None else group_size(setup.dataset.groups),
+        repeated_share=1 - len(setup.fingerprints) / len(setup.dataset),
     )
