@@ -3,12 +3,13 @@
 Each stage is a task that submits smaller ones, so Prefect's graph shows the stages, which unfold.
 """
 
-from copy import copy
+from collections.abc import Callable
 from typing import Any
 
 from prefect import flow
 
 from calibrant.config import Config, make_config
+from calibrant.errors import counted
 from calibrant.evaluation.candidates import Candidate
 from calibrant.evaluation.comparison import Comparison
 from calibrant.flows.recovery import sign_run
@@ -32,7 +33,7 @@ from calibrant.tasks.records import (
     publish,
     register_winner,
 )
-from calibrant.tasks.task_pool import Pool, Survivors, step, survivors, workers
+from calibrant.tasks.task_pool import Pool, Survivors, say, step, survivors, workers
 from calibrant.training.fits import BaseFit
 from calibrant.training.pipeline import Setup, with_refits
 from calibrant.workspace.folders import DEFAULT_CONFIG
@@ -46,10 +47,23 @@ def calibrate(config: str | Config = DEFAULT_CONFIG.name) -> dict[str, Any]:
         config: The path of a YAML config, or the settings themselves.
     """
     config = make_config(config)
+    return _run_stages(config, lambda: prepare(load_dataset(config), config))
+
+
+def calibrate_prepared(setup: Setup) -> dict[str, Any]:
+    """Run the same flow on rows that a command has read and split, which no parameter can carry."""
+
+    @flow(name=calibrate.name, description=calibrate.description, on_running=[sign_run])
+    def prepared(config: Config) -> dict[str, Any]:
+        return _run_stages(config, lambda: setup)
+
+    return prepared(setup.config)
+
+
+def _run_stages(config: Config, prepared: Callable[[], Setup]) -> dict[str, Any]:
     with comparison_run(config) as run, workers(config.compute) as (pool, here):
-        setup = prepare(load_dataset(config), config)
+        setup = prepared()
         fits = here.run(train_models, setup, pool)
-        setup = copy(setup)  # Or the graph would have an edge from the split to every later stage.
         candidates = here.run(calibrate_models, fits, setup, pool)
         comparison = here.run(choose_winner, candidates, setup)
         if config.explain.bootstrap:
@@ -65,6 +79,8 @@ def calibrate(config: str | Config = DEFAULT_CONFIG.name) -> dict[str, Any]:
 @step("train")
 def train_models(setup: Setup, submit: Pool) -> Survivors[BaseFit]:
     """Fit each model on each fold and on all training rows, and then blend them."""
+    features = counted(len(setup.dataset.schema.columns), "feature")
+    say(f"Read {len(setup.dataset):,} rows and {features} from {setup.dataset.origin}")
     parts = {
         plan: [submit(train, plan, part, setup) for part in setup.parts] for plan in setup.plans
     }

@@ -1,14 +1,10 @@
 """The tasks that read, train, calibrate, choose and explain."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from timeit import timeit
 
 from calibrant.config import Config
 from calibrant.data import dataset as datasets
 from calibrant.data.dataset import Dataset
-from calibrant.errors import counted
 from calibrant.evaluation.candidates import Candidate
 from calibrant.evaluation.comparison import Comparison
 from calibrant.evaluation.study import Study, candidates_to_explain, study_model
@@ -23,31 +19,11 @@ from calibrant.training.fits import BaseFit, Part, PartFit, join_fits
 from calibrant.training.pipeline import Setup
 from calibrant.training.plans import Plan
 
-_already_read: ContextVar[Dataset | None] = ContextVar("already_read", default=None)
-
-
-@contextmanager
-def already_read(dataset: Dataset) -> Iterator[None]:
-    """Hand the flow a table that a command has read, since no flow parameter can carry one."""
-    token = _already_read.set(dataset)
-    try:
-        yield
-    finally:
-        _already_read.reset(token)
-
-
-def _dataset_of(config: Config) -> Dataset:
-    """Read the table apart from its task, which Dask pickles with every global that it names."""
-    return _already_read.get() or datasets.load_dataset(config)
-
 
 @step("read the table")
 def load_dataset(config: Config) -> Dataset:
     """Read the table that the config names."""
-    dataset = _dataset_of(config)
-    features = counted(len(dataset.schema.columns), "feature")
-    say(f"Read {len(dataset):,} rows and {features} from {dataset.origin}")
-    return dataset
+    return datasets.load_dataset(config)
 
 
 @step("split the rows")

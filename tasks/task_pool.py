@@ -94,10 +94,14 @@ class Pool:
 def workers(config: ComputeConfig) -> Iterator[tuple[Pool, Pool]]:
     """Give a pool that computes where the config says, and one for work on this machine."""
     # Short numpy calls would each wait 5 ms to get the GIL back from a thread that logs.
+    before = sys.getswitchinterval()
     sys.setswitchinterval(1e-4)
     computing = _cluster(config.dask) if config.dask else _threads(config.threads or cores())
-    with _threads(None) as here, computing as anywhere:  # Stages here wait for those there.
-        yield anywhere, here
+    try:
+        with _threads(None) as here, computing as anywhere:  # Stages here wait for those there.
+            yield anywhere, here
+    finally:
+        sys.setswitchinterval(before)
 
 
 @contextmanager

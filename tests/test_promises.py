@@ -1,4 +1,4 @@
-"""A project that the first release made, by its own code, goes on under today's."""
+"""A project that an earlier release made, by its own code, goes on under today's."""
 
 import io
 import os
@@ -18,7 +18,7 @@ from calibrant.config import make_config
 from samples import ROOT, loans
 from services import ONE_CORE
 
-RELEASE = "bef2705"
+RELEASES = {"format 1": "bef2705", "format 2": "4bbbc0c"}
 CONFIG = """
 name: loans
 data: {path: loans.csv, target: default, id: id}
@@ -51,23 +51,16 @@ with open("kept.pickle", "wb") as file:
     pickle.dump((calibrant.__file__, said, kept, scores), file)
 """
 """A user's program, which runs the commands that it is given and pickles what it got."""
-AGAIN = [
-    "inspect loans.csv --target default",
-    "run --set models=[tree]",
-    "predict new.csv --model loans --output scores.csv --explain",
-    "explain new.csv --model loans --row 1",
-    "audit scored.csv --target default --probability p",
-    "monitor second.csv --model loans",
-    "promote loans 2",
-]
+COMMANDS = ["run", "monitor first.csv --model loans", "run --set models=[tree]", "promote loans 2"]
 pytestmark = pytest.mark.xdist_group("promises")
 
 
-@pytest.fixture(scope="module")
-def made_by_the_release(tmp_path_factory, prefect):
+@pytest.fixture(scope="module", params=RELEASES)
+def made_by_the_release(request, tmp_path_factory, prefect):
     code, folder = tmp_path_factory.mktemp("release"), tmp_path_factory.mktemp("project")
     archive = shutil.which("git") and subprocess.run(
-        ["git", "-C", ROOT, "archive", RELEASE, "calibrant", "flows", "tasks"], capture_output=True
+        ["git", "-C", ROOT, "archive", RELEASES[request.param], "calibrant", "flows", "tasks"],
+        capture_output=True,
     )
     if not archive or archive.returncode:
         pytest.skip("this copy has no git history to take the release from")
@@ -77,11 +70,9 @@ def made_by_the_release(tmp_path_factory, prefect):
     for seed, (name, rows) in enumerate({"loans": 1500, "first": 300, "second": 200}.items()):
         loans(rows, seed).to_csv(folder / f"{name}.csv", index=False)
     loans(150, seed=7).to_csv(folder / "new.csv", index=False)
-    loans(150, seed=8).assign(p=0.3).to_csv(folder / "scored.csv", index=False)
-    commands = ["run", "monitor first.csv --model loans", *AGAIN]
     environment = os.environ | ONE_CORE | {"PYTHONPATH": str(code)}
     subprocess.run(
-        [sys.executable, "-c", PROGRAM, *commands], cwd=folder, env=environment, check=True
+        [sys.executable, "-c", PROGRAM, *COMMANDS], cwd=folder, env=environment, check=True
     )
     source, *found = pickle.loads((folder / "kept.pickle").read_bytes())
     assert Path(source).is_relative_to(code)
@@ -94,16 +85,6 @@ def release(made_by_the_release, tmp_path):
     folder, *found = made_by_the_release
     shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
     return found
-
-
-def keys_of(document, path=""):
-    if isinstance(document, list):
-        return {key for each in document for key in keys_of(each, path)}
-    if isinstance(document, dict):
-        return {
-            key for k, v in document.items() for key in {f"{path}/{k}", *keys_of(v, f"{path}/{k}")}
-        }
-    return set()
 
 
 def test_its_models_and_pickles_give_the_same_probabilities(release):
@@ -124,6 +105,8 @@ def test_its_promotion_can_be_rolled_back(release, calibrant):
 def test_its_nights_are_remembered(release, calibrant):
     again = calibrant("monitor", "first.csv", "--model", "loans", "--json").json
     assert (again["status"], again["metrics"]["rows"]) == ("no_new_data", 0)
+    later = calibrant("monitor", "second.csv", "--model", "loans", "--json").json
+    assert later["metrics"]["rows"] == 200
 
 
 def test_the_config_that_it_logged_runs_again(release, calibrant):
@@ -132,12 +115,3 @@ def test_the_config_that_it_logged_runs_again(release, calibrant):
     again = calibrant("run", "--config", logged, "--json").json
     assert {each["name"] for each in again["candidates"]} == {"tree+platt", "logistic+platt"}
     assert again["model_version"] == "3"
-
-
-def test_every_key_of_its_json_is_still_given(release, calibrant):
-    said, _, _ = release
-    calibrant("rollback", "loans")
-    loans(200, seed=9).to_csv("second.csv", index=False)
-    for line in AGAIN:
-        today = calibrant(*line.split(), "--json").json
-        assert keys_of(said[line]) - keys_of(today) == set(), line

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from calibrant.config import Config
     from calibrant.data.dataset import Dataset
     from calibrant.evaluation.summary import RunSummary, Summary
+    from calibrant.training.pipeline import Setup
 
 
 @contextmanager
@@ -45,18 +46,18 @@ def orchestrated(*modules: str, first: Callable[[], object] = lambda: None) -> I
 @contextmanager
 def ready_to_calibrate(
     config: "Config", dataset: "Dataset | None" = None, is_demo: bool = False
-) -> Iterator["Dataset"]:
-    """Find all that can be wrong with the input, start Prefect, and give the table."""
+) -> Iterator["Setup"]:
+    """Find all that can be wrong with the input, start Prefect, and give the split rows."""
 
     @cache
-    def checked() -> "Dataset":
+    def checked() -> "Setup":
         from calibrant.data.dataset import load_dataset
         from calibrant.tracking.model_sources import open_configured
         from calibrant.training.pipeline import prepare
 
         setup = prepare(dataset or load_dataset(config), config, given=open_configured(config))
         progress.info("Starting Prefect and MLflow")
-        return setup.sample
+        return setup
 
     # Bad input must leave a new folder as it was. Elsewhere Prefect starts during the check.
     if not (is_demo or state_root().exists()):
@@ -65,14 +66,12 @@ def ready_to_calibrate(
         yield checked()
 
 
-def calibrated(config: "Config", dataset: "Dataset") -> "RunSummary":
-    """Run the main flow on a table that has been read."""
+def calibrated(setup: "Setup") -> "RunSummary":
+    """Run the main flow on rows that have been read and split."""
     from calibrant.evaluation.summary import RunSummary
-    from calibrant.flows.calibration import calibrate
-    from calibrant.tasks.models import already_read
+    from calibrant.flows.calibration import calibrate_prepared
 
-    with already_read(dataset):
-        return RunSummary.model_validate(calibrate(config))
+    return RunSummary.model_validate(calibrate_prepared(setup))
 
 
 def show_comparison(summary: "Summary", notes: Sequence[str]) -> None:

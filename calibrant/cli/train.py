@@ -57,12 +57,12 @@ def run(
         chosen = options.config_from(
             config, settings, {"name": name} | {f"data.{k}": v for k, v in roles.items()}
         )
-        with ready_to_calibrate(chosen) as dataset:
-            summary = calibrated(chosen, dataset)
+        with ready_to_calibrate(chosen) as setup:
+            summary = calibrated(setup)
     if json:
         show_json(summary.document())
     else:
-        show_comparison(summary, dataset.notes)
+        show_comparison(summary, setup.sample.notes)
         show_next_steps(summary)
 
 
@@ -125,12 +125,12 @@ def recalibrate(
         chosen, dataset = recalibration(
             trained, partial(options.config_from, config, settings, flags)
         )
-        with ready_to_calibrate(chosen, dataset) as dataset:
-            summary = calibrated(chosen, dataset)
+        with ready_to_calibrate(chosen, dataset) as setup:
+            summary = calibrated(setup)
     if json:
         show_json(summary.document())
     else:
-        show_comparison(summary, dataset.notes)
+        show_comparison(summary, setup.sample.notes)
         show_next_steps(summary)
 
 
@@ -159,13 +159,13 @@ def demo(settings: options.Settings = None, json: options.Json = False) -> None:
         from calibrant.demo import NIGHT_ROWS, SETTINGS, simulated_nights
 
         config = make_config(None, SETTINGS | parse_settings(settings or []))
-        with ready_to_calibrate(config, is_demo=True) as dataset:
-            summary = calibrated(config, dataset)
+        with ready_to_calibrate(config, is_demo=True) as setup:
+            summary = calibrated(setup)
             progress.info("Simulating two nights")
             from calibrant.flows.reevaluation import replay
 
             path = state_folder("demo") / "simulated-nights.csv"
-            simulated_nights(dataset, config).to_csv(path, index=False)
+            simulated_nights(setup.sample, config).to_csv(path, index=False)
             watch = {
                 "monitor.path": str(path),
                 "monitor.model": f"{summary.name}/{summary.model_version}",
@@ -176,7 +176,7 @@ def demo(settings: options.Settings = None, json: options.Json = False) -> None:
         return
     from calibrant.monitoring.summary import LoggedNight
 
-    show_comparison(summary, dataset.notes)
+    show_comparison(summary, setup.sample.notes)
     show("\nTwo simulated nights", "bold")
     titles = ("A quiet night", "Lower incomes and more bad loans")
     for title, night in zip(titles, LoggedNight.model_validate(nights).batches or (), strict=True):

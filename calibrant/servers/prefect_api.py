@@ -1,10 +1,9 @@
-"""This module runs Prefect's server on the port that is given, sooner than its own command does."""
+"""Prefect's server on a given port, which starts sooner than with its own command."""
 
 import asyncio
 import gc
 import sys
 from collections.abc import Awaitable, Callable, MutableMapping
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -69,10 +68,6 @@ def serve(port: int) -> None:
     gc.set_threshold(100_000)  # Before the imports, which it speeds up.
     from prefect.server.api.server import create_app
 
-    from calibrant.servers.prefect_database import create_if_missing
-
-    with suppress(Exception):  # Prefect then makes its database itself, or says why it cannot.
-        create_if_missing()
     uvicorn.run(RetryingWhileLocked(create_app()), host=HOST, port=port, access_log=False)
 
 

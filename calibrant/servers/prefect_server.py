@@ -15,6 +15,7 @@ import httpx
 from dotenv import dotenv_values
 
 from calibrant.errors import InputError, without_logins
+from calibrant.servers.faults import is_untrusted
 from calibrant.servers.processes import HOST, Server, answers, claim_port, running
 from calibrant.workspace.addresses import PREFECT_TOML, has_own_prefect_toml, served_addresses
 from calibrant.workspace.folders import locked, state_folder
@@ -70,9 +71,11 @@ def given_prefect_api() -> str | None:
         return None
     try:
         # Any answer but a gateway's will do: the server may want a login that Prefect's client has.
-        if httpx.get(f"{api.rstrip('/')}/health", timeout=10, verify=False).status_code < 502:
+        if httpx.get(f"{api.rstrip('/')}/health", timeout=10).status_code < 502:
             return api
-    except httpx.HTTPError:
+    except httpx.HTTPError as error:
+        if is_untrusted(error):
+            return api  # Prefect's client has its own settings for certificates.
         if place != API_URL and httpx.URL(api).host in (HOST, "localhost"):
             return None
     except httpx.InvalidURL:

@@ -19,7 +19,6 @@ from calibrant.workspace.folders import disk_is_full, state_folder
 HOST = "127.0.0.1"
 _STARTUP_SECONDS = 180
 _ERROR = re.compile(r"[\w.]*(?:Error|Exception): (.+)")
-_BAD_DATABASE = re.compile("locate revision|not a database|malformed")
 
 
 @dataclass(frozen=True)
@@ -40,8 +39,8 @@ class Server:
         errors = [found[1] for line in lines if (found := _ERROR.match(line))]
         cause = without_logins((errors or lines or ["it gave no reason"])[-1]).rstrip(".")[:400]
         remedy = f"See {self.log}."
-        if self.name.startswith("prefect") and _BAD_DATABASE.search(cause):
-            remedy = "Its database is damaged or of a newer Prefect. Delete .calibrant/prefect."
+        if self.name.startswith("prefect"):
+            remedy += " If its database is damaged or too new, delete .calibrant/prefect."
         raise InputError(f"The {self.name} process stopped: {cause}. {remedy}")
 
     def wait_until(self, ready: Callable[[], bool]) -> None:
@@ -81,7 +80,7 @@ def answers(url: str) -> bool:
     """Tell whether a request for a URL succeeds."""
     try:
         local = httpx.URL(url).host == HOST
-        return httpx.get(url, timeout=5, trust_env=not local, verify=not local).is_success
+        return httpx.get(url, timeout=5, trust_env=not local).is_success
     except (httpx.HTTPError, httpx.InvalidURL):
         return False
 

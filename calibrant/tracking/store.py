@@ -9,13 +9,13 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from mlflow.version import VERSION
+from requests import RequestException
 
 from calibrant.errors import InputError, without_logins
 from calibrant.workspace.addresses import mlflow_address
@@ -29,6 +29,7 @@ _ADDRESSES = (
     ("model_versions", "source"),
     ("model_versions", "storage_location"),
 )
+_DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 _ARTIFACT_PACKAGES = {
     "botocore": "boto3",
     "google": "google-cloud-storage",
@@ -132,9 +133,9 @@ def _reaching(uri: str, remedy: str) -> Iterator[None]:
         yield
     except Exception as error:  # Each kind of store fails in a way of its own.
         cause = str(error).replace(uri, "it").partition("\n")[0][:200].rstrip(".")
-        if "Max retries" in str(error):
+        if isinstance(error.__context__, RequestException):
             cause = "nothing answers there"
-        elif "database schema" in cause or "locate revision" in cause:
+        elif _is_of_another_version(error, uri):
             cause = f"another MLflow than {VERSION} made it"
             remedy = (
                 "If that was newer, upgrade MLflow. If it was older, back the store up and run "
@@ -149,26 +150,17 @@ def _reaching(uri: str, remedy: str) -> Iterator[None]:
         raise InputError(without_logins(message)) from None
 
 
+def _is_of_another_version(error: Exception, uri: str) -> bool:
+    """Tell whether a database answered, and MLflow or its migrations then refused its tables."""
+    by_mlflow = type(error) is MlflowException and error.__context__ is None
+    is_database = uri.partition(":")[0].partition("+")[0] in _DATABASES
+    return is_database and (by_mlflow or type(error).__module__.startswith("alembic."))
+
+
 def _create(database: Path) -> None:
     """Make the database under another name, since one that was cut short cannot be opened again."""
-    from sqlalchemy import Engine, event
-
-    engines: set[Engine] = set()
-
-    def hurry(connection: Any) -> None:
-        """Leave out the hundreds of syncs, which a draft does not need."""
-        if Path(connection.engine.url.database or "").name == draft.name:
-            connection.connection.execute("PRAGMA synchronous = OFF")
-            engines.add(connection.engine)
-
     with replacing(database) as draft:
-        event.listen(Engine, "engine_connect", hurry)
-        try:
-            MlflowClient(_uri_of(draft), _uri_of(draft))
-        finally:
-            event.remove(Engine, "engine_connect", hurry)
-            for engine in engines:
-                engine.dispose()
+        MlflowClient(_uri_of(draft), _uri_of(draft))
 
 
 def _follow_move(database: Path) -> None:

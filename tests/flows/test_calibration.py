@@ -68,7 +68,7 @@ def test_prefect_shows_the_method_and_the_leaderboard(project, prefect):
             else:
                 edges |= {(names[source["id"]], name) for source in sources}
     winner = project["winner"]
-    method = ["read the table", "split the rows", "train", "calibrate", "choose the winner"]
+    method = ["train", "calibrate", "choose the winner"]
     ways = [
         [*method, "explain", "report", "register"],
         ["choose the winner", "draw and log", "report"],

@@ -166,6 +166,12 @@ def test_a_damaged_prefect_database_is_named_with_the_remedy():
     arguments = ["calibrant.servers.prefect_api", str(claim_port())]
     with (
         running("prefect", arguments, {"PREFECT_HOME": ".", "PREFECT_UI_ENABLED": "0"}) as server,
-        pytest.raises(InputError, match=r"^.*not a database.*Delete \.calibrant/prefect\.$"),
+        pytest.raises(InputError, match=r"^.*not a database.*delete \.calibrant/prefect\.$"),
     ):
         server.wait_until(lambda: False)
+
+
+def test_a_bug_of_ours_while_a_refusal_is_handled_is_not_the_users_fault():
+    bug, wrapped = IndexError(), RuntimeError()
+    bug.__context__ = wrapped.__cause__ = InputError("No such column.")
+    assert users_cause(bug) is None and users_cause(wrapped) == "No such column."

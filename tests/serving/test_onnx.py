@@ -24,6 +24,7 @@ from calibrant.models.calibrators import METHODS
 from calibrant.models.storage import save_model
 from calibrant.serving.onnx import nodes
 from calibrant.serving.onnx.export import export_model
+from calibrant.tracking.model_sources import open_configured
 from calibrant.training.pipeline import prepare, run_pipeline
 from calibrant.training.recipes import RECIPES
 from samples import SMALL, graded, loans
@@ -75,7 +76,9 @@ def adopted(settings, frame, more=None):
     frame.to_csv("rows.csv", index=False)
     own = {"data.path": "rows.csv", "models": {"old": settings}, "split.folds": 2}
     config = samples.config_for(own | (more or {}))
-    return run_pipeline(prepare(load_dataset(config), config)).winner.model
+    return run_pipeline(
+        prepare(load_dataset(config), config, given=open_configured(config))
+    ).winner.model
 
 
 @pytest.mark.parametrize("source", [loans, graded])
