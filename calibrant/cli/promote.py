@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from calibrant.cli import options
-from calibrant.cli.terminal import show, show_json, show_list
+from calibrant.cli.terminal import show, show_json
 
 if TYPE_CHECKING:
     from calibrant.tracking.registry import Promotion
@@ -37,7 +37,12 @@ def promote(
 
 
 def rollback(
-    name: Name, reason: Reason = "Rolled back by hand.", json: options.Json = False
+    name: Name,
+    version: Annotated[
+        str | None, Argument(help="The version to go back to. It is asked for if there is doubt.")
+    ] = None,
+    reason: Reason = "Rolled back by hand.",
+    json: options.Json = False,
 ) -> None:
     """Go back to the champion before this one.
 
@@ -47,7 +52,7 @@ def rollback(
     """
     from calibrant.tracking import registry, store
 
-    _show(registry.rollback(store.open_store(create=False), name, reason), json)
+    _show(registry.rollback(store.open_store(create=False), name, reason, version), json)
 
 
 def _show(change: "Promotion", json: bool) -> None:
@@ -56,4 +61,3 @@ def _show(change: "Promotion", json: bool) -> None:
     else:
         previous = change.previous or "none"
         show(f"The champion of {change.name} is version {change.champion}. It was {previous}.")
-        show_list(change.warnings, "Warning:", "yellow")

@@ -3,25 +3,20 @@
 import hashlib
 import io
 import json
-import os
-import re
-import shutil
 import tempfile
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 import mlflow.pyfunc
 import numpy as np
 import pandas as pd
-from mlflow.entities import LoggedModelOutput
+from mlflow.entities import LoggedModelOutput, ViewType
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
@@ -30,7 +25,7 @@ from calibrant.arrays import Floats
 from calibrant.columns.schema import Column
 from calibrant.models.model import CalibratedModel
 from calibrant.models.storage import FOLDER, save_model
-from calibrant.tracking.runs import LONGEST_TEXT, Run
+from calibrant.tracking.runs import LONGEST_TEXT, PARENT, Run
 from calibrant.tracking.store import Store
 
 LIBRARIES = (
@@ -138,55 +133,76 @@ def scoring_sources() -> dict[str, bytes]:
     return {f.relative_to(_PACKAGE).as_posix(): f.read_bytes() for f in files if f.is_file()}
 
 
-_VERSIONS = "mlflow.modelVersions"
+MODEL = "model"
+"""The name of every LoggedModel. MLflow resolves ``runs:/<id>/model`` to no other."""
+_VERSIONS, _FINGERPRINTS = "mlflow.modelVersions", "calibrant.fingerprints"
+FINGERPRINTS_FILE = "training_row_hashes.npy"
 
 
 def log_model(run: Run, model: CalibratedModel, params: Mapping[str, Any] | None = None) -> Run:
-    """Log the model, and give the run back in a form whose metrics go to the model too.
+    """Log the model as a LoggedModel, which outlives its run. Later metrics go to both."""
+    with tempfile.TemporaryDirectory() as scratch, logging_model(run, model.name, params) as made:
+        folder = Path(scratch, MODEL)
+        save_mlflow_model(model, folder, Model(run_id=run.id, model_id=made))
+        run.store.client.log_model_artifacts(made, str(folder))
+    _log_fingerprints(run, model)
+    return replace(run, model_id=made)
 
-    The Models tab needs a LoggedModel under the candidate's name. MLflow only resolves
-    ``runs:/<id>/model`` to one that is named "model", so the run has the files as well.
-    """
-    client, name = run.store.client, re.sub(r"""[/:.%"']""", "_", model.name)
+
+@contextmanager
+def logging_model(run: Run, name: str, params: Mapping[str, Any] | None = None) -> Iterator[str]:
+    """Give the id of a candidate's new LoggedModel, which is ready if the block succeeds."""
+    client = run.store.client
     texts = {key: str(value)[:LONGEST_TEXT] for key, value in (params or {}).items()}
-    model_id = client.create_logged_model(run.experiment, name, run.id, params=texts).model_id
+    made = client.create_logged_model(run.experiment, MODEL, run.id, {"candidate": name}, texts)
     try:
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(scratch, "model")
-            save_mlflow_model(model, folder, Model(run_id=run.id, model_id=model_id))
-            client.log_artifacts(run.id, str(folder), "model")
-            if not _linked(run, model_id):
-                client.log_model_artifacts(model_id, str(folder))
+        yield made.model_id
     except BaseException:
         with suppress(Exception):  # If the store itself failed, the first error is the one to tell.
-            client.finalize_logged_model(model_id, "FAILED")
+            client.finalize_logged_model(made.model_id, "FAILED")
         raise
-    client.finalize_logged_model(model_id, "READY")
-    client.log_outputs(run.id, [LoggedModelOutput(model_id, step=0)])
-    return replace(run, model_id=model_id)
+    client.finalize_logged_model(made.model_id, "READY")
+    client.log_outputs(run.id, [LoggedModelOutput(made.model_id, step=0)])
 
 
-def _linked(run: Run, model_id: str) -> bool:
-    """Give the LoggedModel hard links to the run's files where it can, which take no space."""
-    client = run.store.client
-    places = (
-        f"{client.get_run(run.id).info.artifact_uri}/model",
-        client.get_logged_model(model_id).artifact_location,
-    )
-    if not all(place.startswith("file:///") for place in places):
-        return False
-    source, target = (url2pathname(urlsplit(place).path) for place in places)
-    try:
-        shutil.copytree(source, target, copy_function=os.link)
-    except OSError:  # This file system has no links.
-        return False
-    return True
+def logged_model_of(store: Store, run_id: str) -> Any | None:
+    """Find the LoggedModel of a candidate's run, even if the run has been purged."""
+    wanted = f"source_run_id = '{run_id}' and status = 'READY'"
+    found = store.client.search_logged_models(all_experiments(store), wanted)
+    return found[0] if len(found) == 1 else None
 
 
-def show_version(store: Store, run: Any, name: str, version: str) -> None:
-    """Name a registered version beside its run's LoggedModel, as MLflow's own registering does."""
-    for output in run.outputs.model_outputs if run.outputs else ():
-        with suppress(MlflowException):  # The user may have deleted it.
-            known = store.client.get_logged_model(output.model_id).tags.get(_VERSIONS, "[]")
-            versions = [*json.loads(known), {"name": name, "version": version}]
-            store.client.set_logged_model_tags(output.model_id, {_VERSIONS: json.dumps(versions)})
+def show_version(store: Store, model_id: str, name: str, version: str) -> None:
+    """Name a registered version beside its LoggedModel, unless a server has done so."""
+    known = json.loads(store.client.get_logged_model(model_id).tags.get(_VERSIONS, "[]"))
+    if (name, version) not in [(each["name"], str(each["version"])) for each in known]:
+        versions = json.dumps([*known, {"name": name, "version": version}])
+        store.client.set_logged_model_tags(model_id, {_VERSIONS: versions})
+
+
+def _log_fingerprints(run: Run, model: CalibratedModel) -> None:
+    """Keep the hashes of the training rows on the parent run, once for all of its candidates."""
+    client, digest = run.store.client, model.provenance.data_digest
+    parent = replace(run, id=client.get_run(run.id).data.tags.get(PARENT, run.id))
+    if model.fingerprints is not None and _FINGERPRINTS not in client.get_run(parent.id).data.tags:
+        np.save(content := io.BytesIO(), model.fingerprints)
+        parent.log_files({FINGERPRINTS_FILE: content.getvalue()})
+        parent.log(tags={_FINGERPRINTS: digest})
+
+
+def with_fingerprints(store: Store, model: CalibratedModel) -> CalibratedModel:
+    """Give the model the hashes of its training rows, if a run in this store has them."""
+    wanted = f"tags.`{_FINGERPRINTS}` = '{model.provenance.data_digest}'"
+    runs = store.client.search_runs(all_experiments(store), wanted, ViewType.ALL, max_results=1)
+    if not runs:
+        return model
+    # They are an aid to judging a model, and no reason to refuse it.
+    with tempfile.TemporaryDirectory() as folder, suppress(MlflowException, OSError, ValueError):
+        file = store.client.download_artifacts(runs[0].info.run_id, FINGERPRINTS_FILE, folder)
+        return replace(model, fingerprints=np.load(file))
+    return model
+
+
+def all_experiments(store: Store) -> list[str]:
+    """List the ids of the store's experiments, deleted ones included."""
+    return [each.experiment_id for each in store.client.search_experiments(ViewType.ALL)]

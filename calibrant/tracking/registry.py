@@ -2,6 +2,8 @@
 
 import re
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from importlib import import_module
 from pathlib import Path
@@ -13,16 +15,23 @@ from mlflow.exceptions import MlflowException
 from mlflow.models import Model
 
 from calibrant.errors import InputError, listing, suggestion
+from calibrant.models.model import CalibratedModel
 from calibrant.models.storage import load_model, model_folder
 from calibrant.results import Result
-from calibrant.tracking.mlflow_models import show_version
-from calibrant.tracking.runs import DESCRIPTION
+from calibrant.tracking.mlflow_models import (
+    MODEL,
+    logged_model_of,
+    logging_model,
+    show_version,
+    with_fingerprints,
+)
+from calibrant.tracking.runs import DESCRIPTION, Run, find_run
 from calibrant.tracking.store import Store, reaching_artifacts
 from calibrant.workspace.folders import locked
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 _LAST_CHAMPION, _REPLACED = "calibrant.last_champion", "calibrant.replaced"
-_CHOSEN_IN = "calibrant.chosen_in"
+_CHOSEN_IN, _ADOPTED = "calibrant.chosen_in", "calibrant.adopted"
 _HOW_TO_PROMOTE = (
     "Calibrant scores with the version that has the alias `champion`, and checks it every night. "
     "To promote another version, give it that alias."
@@ -44,11 +53,17 @@ class Promotion(Result):
     name: str
     champion: str
     previous: str | None
-    warnings: list[str]
 
 
 def load(store: Store, reference: str, any_library: bool = False) -> Any:
     """Load the model under a registered name or at an MLflow URI."""
+    with _downloaded(store, reference) as folder:
+        model = load_folder(folder, reference, any_library)
+    return with_fingerprints(store, model) if isinstance(model, CalibratedModel) else model
+
+
+@contextmanager
+def _downloaded(store: Store, reference: str) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         try:
             uri = _location(store, reference)
@@ -59,24 +74,32 @@ def load(store: Store, reference: str, any_library: bool = False) -> Any:
         except (MlflowException, FileNotFoundError) as error:
             cause = str(error).splitlines()[0]
             raise InputError(f"No model can be read at {reference}: {cause}") from None
-        return load_folder(Path(found), reference, any_library)
+        yield Path(found)
 
 
 def _location(store: Store, reference: str) -> str:
-    """Find a model's files. Since MLflow 3 they may belong to a logged model, not to its run."""
+    """Find a model's files. Those that were in a purged run live on in its LoggedModel."""
     client = store.client
     if version := find_version(store, reference):
         reference = client.get_model_version_download_uri(version.name, version.version)
+        purged = _is_in_its_run(version) and find_run(store, version.run_id) is None
+        if purged and (kept := logged_model_of(store, version.run_id)):
+            return kept.artifact_location
     if logged := re.fullmatch(r"models:/(m-[0-9a-f]{32})", reference):
         return client.get_logged_model(logged[1]).artifact_location
     if not (in_run := re.fullmatch(r"runs:/(\w+)/(.+)", reference)):
         return reference
     run = client.get_run(in_run[1])
-    if not client.list_artifacts(in_run[1], in_run[2]):
-        for output in run.outputs.model_outputs if run.outputs else ():
+    for output in run.outputs.model_outputs if run.outputs else ():
+        with suppress(MlflowException):  # The user may have deleted it.
             if (model := client.get_logged_model(output.model_id)).name == in_run[2]:
                 return model.artifact_location
     return f"{run.info.artifact_uri}/{in_run[2]}"
+
+
+def _is_in_its_run(version: ModelVersion) -> bool:
+    """Tell whether a version names a run's files, as those of formats 1 and 2 do."""
+    return bool(version.run_id) and version.run_id in version.source
 
 
 def load_folder(folder: Path, reference: str, any_library: bool) -> Any:
@@ -163,22 +186,47 @@ def register(store: Store, name: str, run_id: str) -> str:
 
 
 def new_version(store: Store, name: str, run_id: str) -> str:
-    """Register a run's model, with no alias, and give its version."""
+    """Register a run's LoggedModel, with no alias, and give its version."""
     try:
         store.client.create_registered_model(name, description=_HOW_TO_PROMOTE)
     except MlflowException as error:
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
-    run = store.client.get_run(run_id)
+    model = _logged_model(store, store.client.get_run(run_id))
+    # Given models:/<id>, MLflow would look it up in the process's default store, and not in this.
     made = store.client.create_model_version(
-        name,
-        f"{run.info.artifact_uri}/model",
-        run_id,
-        tags={"candidate": run.info.run_name},
-        description=run.data.tags.get(DESCRIPTION),
+        name, model.artifact_location, run_id, model_id=model.model_id
     )
-    show_version(store, run, name, str(made.version))
+    show_version(store, model.model_id, name, str(made.version))
+    _adopt(store, made)
     return str(made.version)
+
+
+def _logged_model(store: Store, run: Any) -> Any:
+    """Give a run's LoggedModel. A run of format 1 has none, and gets one now."""
+    info = run.info
+    if found := logged_model_of(store, info.run_id):
+        return found
+    with (
+        _downloaded(store, f"runs:/{info.run_id}/{MODEL}") as folder,
+        logging_model(Run(store, info.run_id, info.experiment_id), info.run_name) as made,
+    ):
+        store.client.log_model_artifacts(made, str(folder))
+    return store.client.get_logged_model(made)
+
+
+def _adopt(store: Store, version: ModelVersion) -> None:
+    """Name a version's candidate, whoever registered it, and have its files outlive its run."""
+    client, run = store.client, find_run(store, version.run_id)
+    if run is None or run.info.lifecycle_stage != "active":
+        return
+    if _is_in_its_run(version) and version.source.endswith(f"/{MODEL}"):
+        with suppress(InputError):  # Its files are gone, which loading it will tell.
+            _logged_model(store, run)
+    if not version.description and (card := run.data.tags.get(DESCRIPTION)):
+        client.update_model_version(version.name, version.version, card)
+    client.set_model_version_tag(version.name, version.version, "candidate", run.info.run_name)
+    client.set_model_version_tag(version.name, version.version, _ADOPTED, "true")
 
 
 def name_challenger(store: Store, name: str, version: str) -> None:
@@ -198,7 +246,7 @@ def promote(
         if before and before != version:
             _record_succession(store, name, before, version, seen=True)
         _crown(store, name, version, reason)
-    return Promotion(name=name, champion=version, previous=before, warnings=[])
+    return Promotion(name=name, champion=version, previous=before)
 
 
 def notice_champion(store: Store, name: str) -> None:
@@ -208,6 +256,9 @@ def notice_champion(store: Store, name: str) -> None:
 
 
 def _notice_champion(store: Store, name: str) -> str | None:
+    for version in _versions(store, name):
+        if _ADOPTED not in version.tags:
+            _adopt(store, version)
     last, current = (
         registered(store, name).tags.get(_LAST_CHAMPION),
         aliases(store, name).get(CHAMPION),
@@ -237,26 +288,46 @@ def _chosen_version(store: Store, name: str, choice: str) -> str:
     return str(version.version)
 
 
-def rollback(store: Store, name: str, reason: str) -> Promotion:
-    """Go back to the champion before this one, even if this one was chosen in MLflow's UI."""
+def rollback(store: Store, name: str, reason: str, choice: str | None = None) -> Promotion:
+    """Go back to a chosen version or, where there is no doubt which it was, the champion before."""
     with locked("registry"):
         _notice_champion(store, name)
         current = find_version(store, name)
         assert current is not None
-        number, before = str(current.version), current.tags.get(_REPLACED)
-        if before is None:
-            raise InputError(
-                f"{name} has had no champion before version {number} that is on record."
-            )
-        _crown(store, name, _chosen_version(store, name, before), reason)
+        number = str(current.version)
+        before = _chosen_version(store, name, choice or _predecessor(store, current))
+        if before == number:
+            raise InputError(f"Version {number} is the champion of {name} already.")
+        _crown(store, name, before, reason)
         store.client.set_model_version_tag(name, number, _stamped("rolled_back"), reason)
-    is_sure = current.tags.get(_CHOSEN_IN) != "MLflow" or len(_versions(store, name)) <= 2
-    doubt = (
-        f"Version {number} was chosen in MLflow, which keeps no record of earlier champions. "
-        f"Version {before} is the last that Calibrant saw, and it cannot know if another came "
-        f"between them. If one did, run `calibrant promote {quote(name)} VERSION`."
+    return Promotion(name=name, champion=before, previous=number)
+
+
+def _predecessor(store: Store, champion: ModelVersion) -> str:
+    """Give the version that the champion replaced, or ask for it.
+
+    MLflow keeps no past of an alias, so moves in its UI can only be seen by where they end.
+    """
+    name, number, before = champion.name, str(champion.version), champion.tags.get(_REPLACED)
+    others = [each for each in _versions(store, name) if str(each.version) != number]
+    command = f"calibrant rollback {quote(name)}"
+    if before is None:
+        remedy = f" Name one: `{command} VERSION`." if others else ""
+        raise InputError(f"{name} has no champion before version {number} on record.{remedy}")
+    seen = champion.tags.get(_CHOSEN_IN) == "Calibrant"
+    possible = sorted(
+        int(each.version)
+        for each in others
+        if str(each.version) != before and (not seen or int(each.version) > int(number))
     )
-    return Promotion(name=name, champion=before, previous=number, warnings=[doubt] * (not is_sure))
+    if possible:
+        raise InputError(
+            f"MLflow keeps no record of an alias's moves, so the champion before version {number} "
+            f"may have been {before}, the last that Calibrant saw, or "
+            f"{' or '.join(map(str, possible))}. Nothing was changed. Name the version, as in "
+            f"`{command} {before}`."
+        )
+    return str(before)
 
 
 def _crown(store: Store, name: str, version: str, reason: str) -> None:

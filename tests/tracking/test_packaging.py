@@ -125,14 +125,14 @@ def test_the_models_tab_lists_ranks_and_registers_the_candidates(project, monkey
     logged = store.client.search_logged_models(
         [experiment], order_by=[{"field_name": "metrics.rank"}]
     )
-    assert [(each.name, each.source_run_id, each.status) for each in logged] == [
+    assert [(each.tags["candidate"], each.source_run_id, each.status) for each in logged] == [
         (each["name"], each["run_id"], "READY") for each in candidates
     ]
     for model, candidate in zip(logged, candidates, strict=True):
         assert {each.key: each.value for each in model.metrics}["brier"] == candidate["metrics"][
             "brier"
         ]
-        assert "+".join([model.params["model"], model.params["calibrator"]]) == model.name
+        assert "+".join([model.params["model"], model.params["calibrator"]]) == candidate["name"]
     assert json.loads(logged[0].tags["mlflow.modelVersions"]) == [{"name": "loans", "version": "1"}]
 
     monkeypatch.setenv("MLFLOW_TRACKING_URI", store.uri)
@@ -153,8 +153,3 @@ def test_a_model_of_format_1_is_stored_anew_without_its_need_of_calibrant(projec
         assert "calibrant" not in (folder / "requirements.txt").read_text()
         served = mlflow.pyfunc.load_model(folder).predict(rows)
         assert np.array_equal(served.iloc[:, :-1], old.predict_proba(rows))
-
-
-def test_a_logged_model_takes_no_space_of_its_own(first_run):
-    copies = list(first_run[0].glob("mlruns/**/arrays.npz"))
-    assert len({each.stat().st_ino for each in copies}) * 2 == len(copies) > 0

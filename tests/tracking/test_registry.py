@@ -8,13 +8,16 @@ import mlflow.pyfunc
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
+from mlflow.cli import gc
 
 from calibrant import load
 from calibrant.servers.processes import HOST, answers, claim_port
+from calibrant.tracking.mlflow_models import logged_model_of
 from calibrant.tracking.model_sources import open_model
-from calibrant.tracking.registry import new_version, notice_champion
+from calibrant.tracking.registry import aliases, new_version, notice_champion, promote
 from calibrant.tracking.store import open_store
-from samples import loans
+from samples import ROOT, loans
 from services import BIN, fresh_environment, started, wait_for
 
 ROWS = loans(20, seed=1).drop(columns="default")
@@ -44,24 +47,80 @@ def test_an_alias_moved_in_mlflow_is_honoured_and_can_be_rolled_back(calibrant, 
     assert calibrant("rollback", "loans", "--json").json["champion"] == "1"
 
 
-@pytest.mark.parametrize(("seen", "champion"), [(True, "3"), (False, "1")])
-def test_a_rollback_after_two_moves_in_mlflow_says_what_it_cannot_know(
-    calibrant, project, seen, champion
+@pytest.mark.parametrize(
+    ("promoted", "moves"), [("", "23"), ("", "232"), ("2", "32"), ("", "2.32"), ("23", "21")]
+)
+def test_a_rollback_after_moves_in_mlflow_asks_and_changes_nothing(
+    calibrant, project, promoted, moves
 ):
     store = open_store()
     for each in project["candidates"][1:3]:
         new_version(store, "loans", each["run_id"])
-    store.client.set_registered_model_alias("loans", "champion", "3")
-    if seen:
-        notice_champion(store, "loans")  # As each night does.
-    store.client.set_registered_model_alias("loans", "champion", "2")
-    found = calibrant("rollback", "loans", "--json").json
-    assert found["champion"] == champion and "cannot know" in found["warnings"][0]
+    for version in promoted:
+        promote(store, "loans", version, "A trial.")
+    for version in moves:
+        if version == ".":
+            notice_champion(store, "loans")  # As each night does.
+        else:
+            store.client.set_registered_model_alias("loans", "champion", version)
+    assert "calibrant rollback loans " in calibrant("rollback", "loans").refusal
+    assert aliases(store, "loans")["champion"] == moves[-1]
+    assert calibrant("rollback", "loans", moves[-2], "--json").json["champion"] == moves[-2]
+
+
+def test_a_rollback_undoes_calibrants_own_promotion(calibrant, project):
+    for each in project["candidates"][1:3]:
+        promote(open_store(), "loans", each["run_id"], "A trial.")
+    assert calibrant("rollback", "loans", "--json").json["champion"] == "2"
+
+
+def collect_garbage(store):
+    settings = {"MLFLOW_TRACKING_URI": store.uri}
+    found = CliRunner().invoke(gc, ["--backend-store-uri", store.uri], env=settings)
+    assert "permanently deleted" in found.output
+
+
+def test_the_champion_is_stored_once_and_outlives_its_run(project, monkeypatch):
+    store, run = open_store(), project["candidates"][0]["run_id"]
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", store.uri)
+    expected = load("loans").predict_proba(ROWS)[:, 1]
+    assert len(list(Path("mlruns").glob("**/arrays.npz"))) == len(project["candidates"])
+    by_run = mlflow.pyfunc.load_model(f"runs:/{run}/model").predict(ROWS)
+    store.client.delete_run(run)
+    collect_garbage(store)
+    by_alias = mlflow.pyfunc.load_model("models:/loans@champion").predict(ROWS)
+    assert np.array_equal(load("loans").predict_proba(ROWS)[:, 1], expected)
+    assert np.allclose([by_run["probability_yes"], by_alias["probability_yes"]], expected)
+
+
+def test_a_version_in_a_runs_own_files_is_rescued_before_the_run_is_purged():
+    store, old = open_store(), ROOT / "tests/fixtures/format-1/models/tree"
+    run = store.client.create_run(store.experiment("old"), run_name="tree+raw").info
+    store.client.log_artifacts(run.run_id, str(old), "model")
+    store.client.create_registered_model("old")
+    store.client.create_model_version("old", f"{run.artifact_uri}/model", run.run_id)
+    notice_champion(store, "old")
+    assert store.client.get_model_version("old", "1").tags["candidate"] == "tree+raw"
+    store.client.delete_run(run.run_id)
+    collect_garbage(store)
+    assert open_model("old/1").name == open_model(old).name
+
+
+def test_the_store_knows_the_training_rows_and_a_saved_model_does_not(project):
+    rows = pd.concat([pd.read_csv("loans.csv"), loans(50, seed=9)])
+    model = open_model("loans")
+    values = model.schema.values_of(rows)
+    assert model.seen_rows(values).tolist() == [True] * 3000 + [False] * 50
+    saved = load("loans").save("saved")
+    assert open_model(saved).seen_rows(values) is None
+    load(saved).register("again")
+    assert open_model("again").seen_rows(values).sum() == 3000
 
 
 def test_a_damaged_model_is_neither_loaded_nor_promoted(calibrant, project):
     run = project["candidates"][-1]["run_id"]
-    next(Path("mlruns").glob(f"**/{run}/**/arrays.npz")).write_bytes(b"half")
+    logged = logged_model_of(open_store(), run).model_id
+    next(Path("mlruns").glob(f"**/{logged}/**/arrays.npz")).write_bytes(b"half")
     assert "damaged" in calibrant("promote", "loans", run).refusal
     assert open_model("loans").name == project["winner"]
 
