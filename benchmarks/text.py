@@ -101,7 +101,9 @@ def accuracy(*methods: Method) -> None:
         for method in methods:
             found = pd.DataFrame(trials(file, method))
             found.loc["mean"] = found.mean()
-            show(f"{file}: {method.__name__}", found.map("{:.4f}".format).reset_index(names="split"))
+            show(
+                f"{file}: {method.__name__}", found.map("{:.4f}".format).reset_index(names="split")
+            )
 
 
 def reviews(rows: int, words: int) -> pd.DataFrame:

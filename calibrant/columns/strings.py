@@ -5,15 +5,18 @@ So a string has the same value in every batch, and the array that holds the valu
 too. An array that has lost its strings cannot give wrong ones: asking it for them is an error.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
-from typing import Any
+from threading import Lock
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Ints
+
+Derived = TypeVar("Derived")
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,8 +26,15 @@ class Strings:
     column: str
     texts: pd.Series
     """Indexed by the value that stands for each."""
-    derived: dict[Any, Any] = field(default_factory=dict, repr=False)
-    """What has been computed from the texts, so that it is done once for the batch."""
+    _derived: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+    _locks: dict[Hashable, Lock] = field(default_factory=dict, repr=False)
+
+    def once(self, key: Hashable, derive: Callable[[], Derived]) -> Derived:
+        """Compute something from the texts only once, however many models and threads ask."""
+        with self._locks.setdefault(key, Lock()):
+            if key not in self._derived:
+                self._derived[key] = derive()
+            return self._derived[key]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Strings, (self.column, self.texts)

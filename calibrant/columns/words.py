@@ -4,31 +4,37 @@ import unicodedata
 
 _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
 """How Unicode's names start for the letters of scripts that put no space between words."""
+_INSIDE_WORDS = "'\N{RIGHT SINGLE QUOTATION MARK}\N{SOFT HYPHEN}\N{ZERO WIDTH NON-JOINER}"
 
 
 class _Spacing(dict[int, str]):
-    """A table for ``str.translate`` that leaves spaces between words, filled as it is used."""
+    """A table for ``str.translate`` that puts spaces around words, filled as it is used."""
 
     def __missing__(self, code: int) -> str:
         char = chr(code)
-        category = unicodedata.category(char)
-        if category == "So" or (category[0] == "L" and is_unspaced(char)):
-            self[code] = f" {char} "
-        elif category[0] in "LMN":
-            self[code] = char
-        else:
-            self[code] = "" if category == "Cf" or char in "'\N{RIGHT SINGLE QUOTATION MARK}" else " "
-        return self[code]
+        category = unicodedata.category(char)[0]
+        if char in _INSIDE_WORDS or (category in "LMN" and not is_unspaced(char)):
+            return self.setdefault(code, char)
+        return self.setdefault(code, " " if category in "CZ" else f" {char} ")
 
 
 _SPACING = _Spacing()
 
 
-def words_of(text: str) -> list[str]:
-    """Split a text into lower-case words. An emoji is one, as is a letter of an unspaced script."""
-    return unicodedata.normalize("NFKC", text).casefold().translate(_SPACING).split()
-
-
 def is_unspaced(char: str) -> bool:
     """Tell whether a character is of a script that puts no space between words."""
     return unicodedata.name(char, "").startswith(_UNSPACED)
+
+
+def split_words(text: str) -> list[str]:
+    """Split a text into its words as they are written.
+
+    A punctuation mark or an emoji counts as a word, and so does each letter of an unspaced script.
+    """
+    return text.translate(_SPACING).split()
+
+
+def words_of(text: str) -> list[str]:
+    """Split a text into its words, each in one spelling whatever its case and Unicode form."""
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return split_words(folded.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))

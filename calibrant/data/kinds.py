@@ -8,12 +8,22 @@ import numpy as np
 import pandas as pd
 
 from calibrant.arrays import Floats, Ints, sample_rows
-from calibrant.columns.cells import TRUTHS, as_text, distinct, is_text, texts_in, tidy, value_key
+from calibrant.columns.cells import (
+    TRUTHS,
+    as_text,
+    distinct,
+    is_text,
+    name_key,
+    texts_in,
+    tidy,
+    value_key,
+)
 from calibrant.columns.dates import DURATION, date_text, is_date, may_be_day_numbers
 from calibrant.columns.notation import DAY_AND_MONTH, Notation
 from calibrant.columns.numbers import is_number
 from calibrant.columns.schema import Column, unreadable
 from calibrant.columns.table import Table
+from calibrant.columns.words import is_unspaced
 from calibrant.config.fields import Kind
 
 MAX_LEVELS = 1000
@@ -23,6 +33,11 @@ RARE_ROWS = 5
 _SAMPLE_ROWS = 300
 _ID_NAME = re.compile(r"(^|[\W_])(?i:id|uuid|index|key)$|[a-z](ID|Id)$|^(?i:unnamed: 0|rownames)$")
 _PLACE_NAME = re.compile("region|country|continent|market|territory|zone|area|iso", re.IGNORECASE)
+_PERSONAL_NAME = re.compile(
+    r"(full|first|last|given|family|sur|customer|client|patient|employee|applicant|contact|user"
+    r"|member|borrower|passenger|person|student|owner)?name|.*(address|street)(line)?\d?"
+)
+"""The `name_key` of a column whose words identify someone, and so are not taken for text."""
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?([^\d\s.,][^\d]{0,11})")
 
@@ -34,7 +49,7 @@ class ExaminedColumn:
     column: Column
     values: Floats
     unfit: str | None = None
-    """This says why it cannot be a feature: empty, constant, id, text, nested or complex."""
+    """This says why it cannot be a feature: empty, constant, id, nested or complex."""
     note: str | None = None
 
 
@@ -190,9 +205,12 @@ def _is_serial(name: str, values: Floats) -> bool:
 def _examine_category(cells: pd.Series, notation: Notation, forced: bool) -> ExaminedColumn:
     name = str(cells.name)
     codes, texts = distinct(cells)
-    if not forced and (unfit := _id_or_text(name, codes, texts, notation)):
+    other = None if forced else _id_or_text(name, codes, texts, notation)
+    if other == "text":
+        return _examine_text(cells, notation)
+    if other:
         return ExaminedColumn(
-            Column(name, "category"), np.where(as_text(cells) == "", np.nan, 0), unfit
+            Column(name, "category"), np.where(as_text(cells) == "", np.nan, 0), other
         )
     spellings: dict[str, Counter[str]] = {}
     for text, rows in zip(texts, np.bincount(codes).tolist(), strict=True):
@@ -230,10 +248,23 @@ def _real_values(name: str, spellings: dict[str, Counter[str]]) -> set[str]:
 
 
 def _id_or_text(name: str, codes: Ints, texts: list[str], notation: Notation) -> str | None:
+    """Tell free text, which is phrases from no fixed list, and ids from a category."""
     sizes = np.bincount(codes[sample_rows(len(codes), 20_000)])
-    texts = [texts[code] for code in np.flatnonzero(sizes)]
-    filled = np.array([not notation.is_blank(text) for text in texts])
-    rows, different = sizes[sizes > 0][filled].sum(), filled.sum()
-    if np.mean([len(text.split()) for text in texts]) >= 4 and different > max(20, rows / 4):
-        return "text"
+    kept = [code for code in np.flatnonzero(sizes) if not notation.is_blank(texts[code])]
+    sizes, different = sizes[kept], len(kept)
+    if different > 20 and not (looks_like_id(name) or _PERSONAL_NAME.fullmatch(name_key(name))):
+        some = sample_rows(different, _SAMPLE_ROWS)
+        words = np.mean([_count_words(texts[kept[at]][:1000]) for at in some])
+        open_ended = sizes[sizes < RARE_ROWS].sum() > 0.05 * sizes.sum()
+        if (words >= 1.5 and open_ended) or (words >= 4 and different > 100):
+            return "text"
+    rows = sizes.sum()
     return "id" if different > 0.9 * rows and (looks_like_id(name) or rows >= 20) else None
+
+
+def _count_words(text: str) -> float:
+    """Count the words of a phrase. A code, with digits among its letters or no spaces, has none."""
+    parts = [part for part in re.split(r"[\s,;|]+", text) if part]
+    words = [part for part in parts if part[1:] and not re.search(r"[\d@_]|://", part)]
+    unspaced = sum(map(is_unspaced, text))
+    return max(len(words) * (2 * len(words) >= len(parts)), 0.4 * unspaced)

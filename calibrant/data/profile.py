@@ -18,7 +18,6 @@ _WHY_UNFIT = {
     "empty": "it is empty",
     "constant": "it never varies",
     "id": "it looks like an id",
-    "text": "it is free text",
     "nested": "it holds lists or records, not single values",
     "complex": "it holds complex numbers",
 }

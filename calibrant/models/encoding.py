@@ -1,12 +1,13 @@
 """An encoder turns the user's columns into the numeric features that an estimator takes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from ..arrays import Floats, Ints
 from ..parallel import compiled
+from .text import TextModel
 
 # What a feature does with its column's value v, given its numbers a, b and c. Stored in models.
 # A blank gives 0 unless its line says otherwise.
@@ -17,6 +18,7 @@ WAVE = 3  # sin(2π (v / a + b)): the place in a cycle of a days
 LOG = 4  # (asinh(v / c) - a) / b: a logarithm that also takes zero and negative numbers
 RAMP = 5  # (v - a) / b, held between 0 and 1, less c
 LOOKUP = 6  # lookups[a + v] for the b known levels, and 0 for any other
+TEXT = 7  # output c of the text model that has the b grams from the a-th on
 AS_IS = 10  # v in double precision, and a for a blank or for b
 LEVEL = 11  # v if it is one of 0 to a - 1, a for any other value, and a + 1 for a blank
 
@@ -26,7 +28,7 @@ FARTHEST = 1e12
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """Each array but `lookups` has one entry a feature. A column's features are side by side."""
+    """The arrays up to `c` have one entry a feature. A column's features are side by side."""
 
     columns: Ints
     operations: Ints
@@ -35,6 +37,10 @@ class Encoder:
     c: Floats = field(default_factory=lambda: np.empty(0))
     """This may be empty where no operation needs it, as in format 1."""
     lookups: Floats = field(default_factory=lambda: np.empty(0))
+    grams: Ints = field(default_factory=lambda: np.empty(0, np.uint8))
+    """The grams of all text models, as lines of UTF-8."""
+    gram_numbers: Floats = field(default_factory=lambda: np.empty(0))
+    """``(grams, 1 + outputs)``: each one's scale and weights."""
 
     def transform(self, values: Floats) -> Floats:
         """Give ``(rows, features)``, in float32 as scikit-learn's trees compare them.
@@ -46,7 +52,35 @@ class Encoder:
                 np.ascontiguousarray(values), self.columns, self.operations, self.a, self.b
             )
         numbers = self.a, self.b, self.c, self.lookups
-        return _encode(np.ascontiguousarray(values), self.columns, self.operations, *numbers)
+        features = _encode(np.ascontiguousarray(values), self.columns, self.operations, *numbers)
+        for first, model in self.text_models.items():
+            scores = model.scores(values[:, self.columns[first]])
+            features[:, first : first + scores.shape[1]] = scores
+        return features
+
+    @cached_property
+    def text_models(self) -> dict[int, TextModel]:
+        """Give each text column's model, by the position of its first `TEXT` feature."""
+        grams, models = self.grams.tobytes().decode().splitlines(), {}
+        for first in np.flatnonzero((self.operations == TEXT) & (self.b > 0)).tolist():
+            if self.c[first] == 0:
+                own = slice(int(self.a[first]), int(self.a[first] + self.b[first]))
+                numbers = self.gram_numbers[own]
+                models[first] = TextModel(grams[own], numbers[:, 0], numbers[:, 1:])
+        return models
+
+    def with_text_model(self, position: int, model: TextModel) -> "Encoder":
+        """Give the `TEXT` features of the column at this position their model."""
+        own = (self.columns == position) & (self.operations == TEXT)
+        lines = np.frombuffer("".join(f"{gram}\n" for gram in model.grams).encode(), np.uint8)
+        numbers = np.column_stack([model.scales, model.weights])
+        return replace(
+            self,
+            a=np.where(own, len(self.gram_numbers), self.a),
+            b=np.where(own, len(numbers), self.b),
+            grams=np.append(self.grams, lines),
+            gram_numbers=np.append(self.gram_numbers, numbers).reshape(-1, numbers.shape[1]),
+        )
 
     @cached_property
     def starts(self) -> Ints:

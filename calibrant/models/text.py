@@ -1,4 +1,4 @@
-"""Text as a linear model of its words, their character n-grams, and pairs of words.
+"""A linear model of a text's words, their character n-grams, and pairs of words.
 
 A text's *terms* are its different words and pairs of neighbouring words. A word's *grams* are
 itself and its character n-grams, which let a misspelt or inflected word count like its relatives
@@ -6,13 +6,12 @@ itself and its character n-grams, which let a misspelt or inflected word count l
 terms by grams, two sparse matrices that are far smaller than their product.
 """
 
-import unicodedata
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
-from hashlib import blake2b
+from functools import cached_property, partial
+from hashlib import sha256
 from itertools import count, pairwise
 
 import numpy as np
@@ -21,21 +20,21 @@ from scipy.sparse import csr_array
 from ..arrays import Floats
 from ..columns.strings import Strings, locate
 from ..columns.words import words_of
-import os
-_GRAM_SIZES = eval(os.environ.get("SIZES","(2, 3, 4, 5)"))
+
+_GRAM_SIZES = (3, 4, 5)
 _LONGEST_WORD = 40
+_LENGTH_POWER = 0.8
+"""A text is divided by this power of its length. At 1, a lone word would count for too much."""
 
 
 def terms_of(text: str) -> list[str]:
-    """List a text's words and then its pairs of words, each once."""
+    """List a text's words and pairs, each once. The first and last word pair with nothing too."""
     words = words_of(text)
-    if os.environ.get("EDGE"):
-        return list(dict.fromkeys([*words, *map(" ".join, pairwise(["", *words, ""]))]))
-    return list(dict.fromkeys([*words, *map(" ".join, pairwise(words))]))
+    return list(dict.fromkeys([*words, *map(" ".join, pairwise(["", *words, ""]))]))
 
 
 def grams_of(term: str) -> list[str]:
-    """List a term's grams. Angle brackets mark where a word starts and ends."""
+    """List a term's grams, itself first. Angle brackets mark where a word starts and ends."""
     if " " in term:
         return [term]
     word = f"<{term[:_LONGEST_WORD]}>"
@@ -43,11 +42,15 @@ def grams_of(term: str) -> list[str]:
     return list(dict.fromkeys([word, *pieces]))
 
 
+def is_whole(gram: str) -> bool:
+    """Tell whether a gram is a whole word or a pair, and not a piece of a word."""
+    return " " in gram or (gram[0], gram[-1]) == ("<", ">")
+
+
 @dataclass(frozen=True, eq=False)
 class Bags:
     """Some texts as bags of terms, and those terms as bags of grams."""
 
-    terms: list[str]
     grams: list[str]
     text_terms: csr_array
     term_grams: csr_array
@@ -57,7 +60,17 @@ class Bags:
         """Split texts into terms and grams."""
         terms, text_terms = _incidence(map(terms_of, texts))
         grams, term_grams = _incidence(map(grams_of, terms))
-        return cls(terms, grams, text_terms, term_grams)
+        return cls(grams, text_terms, term_grams)
+
+    @classmethod
+    def of_batch(cls, strings: Strings) -> "Bags":
+        """Give the bags of a batch's strings, which all models and fits share."""
+        return strings.once(cls, lambda: cls.of(strings.texts))
+
+    def divisors(self, scales: Floats) -> Floats:
+        """Give what each text is divided by, from the ``(grams,)`` scales."""
+        squares = self.text_terms @ (self.term_grams @ scales**2)
+        return np.where(squares > 0, squares, 1) ** (_LENGTH_POWER / 2)
 
 
 def _incidence(lists: Iterable[list[str]]) -> tuple[list[str], csr_array]:
@@ -69,3 +82,39 @@ def _incidence(lists: Iterable[list[str]]) -> tuple[list[str], csr_array]:
         ends.append(len(indices))
     shape = len(ends) - 1, len(numbers)
     return list(numbers), csr_array((np.ones(len(indices)), indices, ends), shape)
+
+
+@dataclass(frozen=True, eq=False)
+class TextModel:
+    """A text's score is the sum of its known grams' weights, divided as `Bags.divisors` says."""
+
+    grams: list[str]
+    scales: Floats
+    """``(grams,)``: how much each adds to a text's length, which is more for a rare one."""
+    weights: Floats
+    """``(grams, outputs)``."""
+
+    def scores(self, values: Floats) -> Floats:
+        """Give ``(rows, outputs)`` scores for a text column's values, and 0 for a blank."""
+        scores = np.zeros((len(values), self.weights.shape[1]))
+        for strings, rows, places in locate(values):
+            scores[rows] = strings.once(self._digest, partial(self._score_batch, strings))[places]
+        return scores
+
+    def _score_batch(self, strings: Strings) -> Floats:
+        bags = Bags.of_batch(strings)
+        places = np.array([self._places.get(gram, -1) for gram in bags.grams], int)
+        known = places >= 0
+        scales, weights = np.zeros(len(places)), np.zeros((len(places), self.weights.shape[1]))
+        scales[known], weights[known] = self.scales[places[known]], self.weights[places[known]]
+        return bags.text_terms @ (bags.term_grams @ weights) / bags.divisors(scales)[:, None]
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {gram: at for at, gram in enumerate(self.grams)}
+
+    @cached_property
+    def _digest(self) -> bytes:
+        """Identify the model by its content, since each member of a blend has a copy."""
+        parts = "\n".join(self.grams).encode(), self.scales.tobytes(), self.weights.tobytes()
+        return sha256(b"".join(parts)).digest()

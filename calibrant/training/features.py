@@ -1,7 +1,8 @@
 """The features that each column gets, chosen from the training rows alone.
 
 A category with many levels is encoded by each level's outcome rate (target encoding), as in
-Micci-Barreca (2001), with the shrinkage found by empirical Bayes.
+Micci-Barreca (2001), with the shrinkage found by empirical Bayes. A text is encoded likewise, by
+the score that a linear model of its words gives it.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -13,7 +14,8 @@ import numpy as np
 from calibrant.arrays import Floats, Ints
 from calibrant.columns.schema import Column, Schema
 from calibrant.data.kinds import RARE_ROWS
-from calibrant.models.encoding import BLANK, EQUALS, LOG, LOOKUP, RAMP, SCALED, WAVE, Encoder
+from calibrant.models.encoding import BLANK, EQUALS, LOG, LOOKUP, RAMP, SCALED, TEXT, WAVE, Encoder
+from calibrant.training.text_fits import fit_text
 
 MAX_INDICATORS = 50
 """This many levels of a category get a feature each. One with more also gets its levels' rates."""
@@ -48,7 +50,8 @@ def fit_encoder(
     """Choose the features for some rows of ``(rows, columns)`` values.
 
     The columns in ``monotone`` get only features that never fall as the value rises. A category
-    with many levels gets ``rates`` lookups, which `calibrant.training.features` fills.
+    with many levels gets ``rates`` lookups, and a text as many scores. `encode_with_rates` fits
+    both.
     """
     by_column: list[list[Feature]] = []
     for position, column in enumerate(schema.columns):
@@ -57,6 +60,8 @@ def fit_encoder(
         found = [Feature(BLANK)] if len(filled) < len(cells) else []
         if len(filled) and column.kind == "category":
             found += level_features(column, filled, len(cells), rates)
+        elif len(filled) and column.kind == "text":
+            found += [Feature(TEXT, c=output) for output in range(rates)]
         elif len(filled):
             found += _number_features(column, filled, numbers)
             found += [] if position in monotone else _special_features(column, filled)
@@ -128,9 +133,14 @@ _SCALE = 4
 
 
 def encode_with_rates(
-    encoder: Encoder, values: Floats, hits: Floats, weights: Floats | None, groups: Ints | None
+    encoder: Encoder,
+    values: Floats,
+    hits: Floats,
+    weights: Floats | None,
+    groups: Ints | None,
+    min_cases: int,
 ) -> tuple[Encoder, Floats]:
-    """Fill the encoder's lookups from ``(rows, outputs)`` hits, and give the rows' features.
+    """Fit lookups and text models to ``(rows, outputs)`` hits, and give the rows' features.
 
     A row's own feature comes from other folds. With its own outcome in it, the model would trust
     the rate of a small level far too much.
@@ -147,6 +157,10 @@ def encode_with_rates(
         for fold in np.unique(folds):
             rates = _shrunk_rates(levels, count, outcomes, weights * (folds != fold))
             features[folds == fold, at] = rates[levels[folds == fold]]
+    for position in np.unique(encoder.columns[texts := encoder.operations == TEXT]):
+        model, scores = fit_text(values[:, position], hits, weights, groups, folds, min_cases)
+        features[:, texts & (encoder.columns == position)] = scores
+        encoder = encoder.with_text_model(position, model)
     return replace(encoder, lookups=lookups), features
 
 

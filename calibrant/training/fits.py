@@ -162,7 +162,9 @@ def _examples(
         dataset.schema, dataset.values, rows, numbers, monotone, plan.unused, hits.shape[1]
     )
     groups = None if dataset.groups is None else dataset.groups[rows]
-    encoder, features = encode_with_rates(encoder, dataset.values[rows], hits, weights, groups)
+    encoder, features = encode_with_rates(
+        encoder, dataset.values[rows], hits, weights, groups, dataset.min_cases
+    )
     return Examples(dataset, rows, encoder, features, outcomes, weights, size, directions)
 
 

@@ -214,7 +214,8 @@ def _with_columns(plan: Plan, config: Config, dataset: Dataset) -> Plan:
     dropped = {name_key(name) for name in config.data.drop}
     unused = [at for at, name in enumerate(dataset.schema.names) if name_key(name) in dropped]
     plan = replace(plan, directions=tuple(directions.tolist()), unused=tuple(unused))
-    if booster_of(plan.kind):
+    # A booster has no use for strings, so beside a text it takes features like any other model.
+    if booster_of(plan.kind) and all(each.kind != "text" for each in dataset.schema.columns):
         return replace(plan, inputs=booster_inputs(plan.estimator(), dataset, unused))
     if plan.is_pipeline:
         make = partial(plan.numbered, dataset, np.arange(0))
