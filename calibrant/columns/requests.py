@@ -89,7 +89,7 @@ def shown_cells(schema: Schema, rows: Any, values: Floats) -> np.ndarray:
 def _shown(column: Column, cells: pd.Series, values: Floats) -> np.ndarray:
     if held_type(cells) in (*NUMERIC, "boolean"):
         own = cells.astype(object).where(cells.notna(), np.nan)
-        return own.to_numpy(object if column.kind == "category" else float)
+        return own.to_numpy(object if column.kind in ("category", "text") else float)
     if column.kind == "number":
         return column.numbers(values)
     return as_text(cells).replace("", "missing").to_numpy(object)

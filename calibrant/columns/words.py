@@ -5,6 +5,7 @@ import unicodedata
 _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
 """How Unicode's names start for the letters of scripts that put no space between words."""
 _INSIDE_WORDS = "'\N{RIGHT SINGLE QUOTATION MARK}\N{SOFT HYPHEN}\N{ZERO WIDTH NON-JOINER}"
+_QUOTED_LETTERS = 60
 
 
 class _Spacing(dict[int, str]):
@@ -38,3 +39,9 @@ def words_of(text: str) -> list[str]:
     """Split a text into its words, each in one spelling whatever its case and Unicode form."""
     folded = unicodedata.normalize("NFKC", text).casefold()
     return split_words(folded.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
+
+
+def quoted(text: str) -> str:
+    """Quote a text on one line, or the start of a long one."""
+    line = " ".join(text.split())
+    return repr(line if len(line) <= _QUOTED_LETTERS else f"{line[: _QUOTED_LETTERS - 1]}…")

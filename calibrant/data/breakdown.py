@@ -13,7 +13,7 @@ from calibrant.columns.table import Table
 from calibrant.config import Config
 from calibrant.config.evaluation import Factor, Subgroup
 from calibrant.config.fields import as_list
-from calibrant.data.kinds import examine
+from calibrant.data.kinds import ExaminedColumn, examine
 from calibrant.errors import InputError
 
 MAX_SUBGROUPS = 20
@@ -75,7 +75,7 @@ def read_searched(
         except InputError as error:
             notes.append(f"Column {name!r} was not searched for segments. {error}")
             continue
-        if not found.unfit:
+        if not found.unfit and found.column.kind != "text":
             searched[found.column] = found.values
     return searched, notes
 
@@ -102,11 +102,11 @@ def ranges(values: Floats, cuts: Sequence[float], ends: Sequence[str]) -> pd.Cat
 
 def _factor(table: Table, factor: Factor) -> tuple[str, pd.Categorical]:
     name, cuts = (factor, None) if isinstance(factor, str) else next(iter(factor.items()))
-    found = examine(table, name)
+    found = _examine_groups(table, name)
     column, values = found.column, found.values
     if cuts and column.kind != "number":
         raise InputError(f"Column {name!r} does not hold numbers, so it takes no cut points.")
-    if not cuts and found.unfit in ("id", "text"):
+    if not cuts and found.unfit == "id":
         raise InputError(f"Column {name!r} differs in nearly every row, so it has no subgroups.")
     if not cuts and (column.is_discrete or pd.Series(values).nunique() <= FEW_NUMBERS):
         return table.require(name), _levels(column, values, MAX_SUBGROUPS)
@@ -114,9 +114,18 @@ def _factor(table: Table, factor: Factor) -> tuple[str, pd.Categorical]:
     return table.require(name), ranges(values, cuts, [column.text(cut) for cut in cuts])
 
 
+def _examine_groups(table: Table, name: str) -> ExaminedColumn:
+    """Read a column that puts rows in groups. Text does so as a category, if its cells recur."""
+    if (found := examine(table, name)).column.kind != "text":
+        return found
+    cells = pd.Series(found.values)
+    unfit = "id" if cells.nunique() > 0.9 * cells.count() else None
+    return replace(examine(table, name, "category"), unfit=unfit)
+
+
 def _grades(table: Table, name: str) -> pd.Categorical:
-    found = examine(table, name)
-    if found.unfit in ("id", "text") or pd.Series(found.values).nunique() > MAX_GRADES:
+    found = _examine_groups(table, name)
+    if found.unfit == "id" or pd.Series(found.values).nunique() > MAX_GRADES:
         raise InputError(
             f"Column {name!r} has over {MAX_GRADES} values or hardly repeats one, so it holds no "
             "grades. To grade the probabilities, give evaluation.grades their cut points."

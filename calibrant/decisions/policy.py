@@ -31,6 +31,11 @@ def check_policy(policy: Policy, schema: Schema, target: Target) -> None:
         adverse_class(policy, schema, target)
     for position, allowed in by_position(policy.mutable, schema, "explain.mutable").items():
         column = schema.columns[position]
+        if column.kind == "text":
+            raise InputError(
+                f"explain.mutable: {column.name!r} is text, which a what-if does not rewrite. "
+                "Remove it there, or make it a category in data.kinds."
+            )
         if isinstance(allowed, list):
             listed_values(allowed, column, schema)
         elif allowed != "any" and column.kind == "category":

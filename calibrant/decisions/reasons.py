@@ -43,10 +43,12 @@ def largest_reasons(found: Contributions) -> pd.DataFrame:
     largest = np.argsort(-np.abs(shapley), axis=1, kind="stable")[:, :LARGEST_REASONS]
     texts = [
         [
-            _sentence(found.schema, row, [at], effects[at]) if abs(effects[at]) >= _SMALLEST else ""
+            _sentence(found, row, [at], output, effects[at]) if abs(effects[at]) >= _SMALLEST else ""
             for at in positions
         ]
-        for row, effects, positions in zip(found.rows, shapley, largest, strict=True)
+        for row, (output, effects, positions) in enumerate(
+            zip(found.explained_class, shapley, largest, strict=True)
+        )
     ]
     names = [f"reason_{rank + 1}" for rank in range(largest.shape[1])]
     return pd.DataFrame(texts, columns=names, dtype="str")
@@ -69,12 +71,13 @@ def adverse_reasons(found: Contributions, model: CalibratedModel) -> pd.DataFram
     effects[effects < np.maximum(smallest, _STANDARD_ERRORS * errors)] = 0
     about = f" of {model.target.classes[adverse]!r}" if model.policy.adverse_class else ""
 
+    output = adverse if len(found.outputs) > 1 else 0
     texts, codes = np.full((2, len(effects), ADVERSE_REASONS), "", object)
     for row, ranking in enumerate(np.argsort(-effects, axis=1, kind="stable")[:, :ADVERSE_REASONS]):
         for rank, at in enumerate(ranking[effects[row, ranking] > 0]):
             reason, codes[row, rank] = reasons[at], reasons[at].code
             texts[row, rank] = reason.wording or _sentence(
-                model.schema, found.rows[row], reason.positions, effects[row, at], about
+                found, row, reason.positions, output, effects[row, at], about
             )
     table = {f"reason_{rank}": cells for rank, cells in enumerate(texts.T, 1)}
     if model.policy.reason_codes:
@@ -103,8 +106,8 @@ def _of_class(found: Contributions, position: int) -> tuple[Floats, Floats, floa
 
 
 def _sentence(
-    schema: Schema, row: Floats, positions: Sequence[int], effect: float, about: str = ""
+    found: Contributions, row: int, positions: Sequence[int], output: int, effect: float, about: str = ""
 ) -> str:
-    facts = [f"{schema.names[at]} is {schema.columns[at].text(row[at])}" for at in positions]
+    facts = [f"{found.schema.names[at]} {found.fact(row, at, output)}" for at in positions]
     verb = "raises" if effect > 0 else "lowers"
     return f"{joined(facts)}, which {verb} the probability{about} by {points(abs(effect))}"

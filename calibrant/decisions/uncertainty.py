@@ -115,7 +115,7 @@ def _outside_range(model: CalibratedModel, reading: Reading) -> Iterator[tuple[i
     outside = (reading.values < lowest) | (reading.values > highest)
     for row, position in zip(*np.nonzero(outside), strict=True):
         column, value = model.schema.columns[position], reading.values[row, position]
-        if column.kind != "category" and value not in column.infinities:
+        if column.kind not in ("category", "text") and value not in column.infinities:
             low, high = map(column.text, model.ranges[:, position])
             limits = f"outside the range of the {rows} ({low} to {high})"
             yield row, column.name, f"{column.text(value)}, {limits}"

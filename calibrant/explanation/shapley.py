@@ -16,11 +16,14 @@ from scipy.special import beta
 
 from ..arrays import Flags, Floats, Ints
 from ..columns.schema import Schema
+from ..columns.words import quoted
 from ..errors import InputError
+from ..formatting import joined
 from ..models.model import CalibratedModel
 from ..models.scorers import Trees
 from ..models.scorers.trees import goes_right
 from ..parallel import compiled, map_blocks
+from .phrases import telling_phrases
 
 if TYPE_CHECKING:
     import shap
@@ -264,6 +267,17 @@ class Contributions:
     """``(rows, columns, outputs)``."""
     errors: Floats
     """Their standard errors."""
+    phrases: dict[tuple[int, int], list[list[str]]]
+    """For each text cell, by its row and column, the `telling_phrases` of each output."""
+
+    def fact(self, row: int, position: int, output: int) -> str:
+        """Say what a cell holds, of a text only the words that counted: ``contains 'late'``."""
+        text = self.schema.text_of(self.rows[row], position)
+        if (row, position) not in self.phrases:
+            return f"is {text}"
+        if (phrases := self.phrases[row, position][output]) in ([], [text.strip()]):
+            return f"is {quoted(text)}"
+        return f"contains {joined([*map(quoted, phrases)])}"
 
     @property
     def probabilities(self) -> Floats:
@@ -333,9 +347,13 @@ def contributions(
             f"After {MAX_ROUNDS} rounds a standard error is still {errors.max():.2g}.", stacklevel=1
         )
     outputs = model.target.classes[-shapley.shape[2] :]
-    return Contributions(
-        model.schema, outputs, rows, weights @ model.outputs(background), shapley, errors
-    )
+    is_text = np.array([column.kind == "text" for column in model.schema.columns])
+    phrases = {
+        (row, position): telling_phrases(model, rows[row], position, shapley[row, position])
+        for row, position in np.argwhere(is_text & ~np.isnan(rows)).tolist()
+    }
+    base = weights @ model.outputs(background)
+    return Contributions(model.schema, outputs, rows, base, shapley, errors, phrases)
 
 
 def _shapley(

@@ -19,8 +19,9 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Flags, Floats, Ints, modelled_classes
-from ..columns.schema import Column
+from ..columns.schema import Schema
 from ..columns.strings import carrying
+from ..columns.words import quoted
 from ..config import LimeConfig
 from ..models.model import CalibratedModel
 from ..parallel import compiled
@@ -44,10 +45,10 @@ class Neighbourhood:
 
     @classmethod
     def of(
-        cls, row: Floats, columns: tuple[Column, ...], ordered: Floats, cuts: list[Floats | None]
+        cls, row: Floats, schema: Schema, ordered: Floats, cuts: list[Floats | None]
     ) -> "Neighbourhood":
         """Find a ``(columns,)`` row's ranges among each column's cuts."""
-        ranges = [_range_of(*each) for each in zip(columns, row, ordered.T, cuts, strict=True)]
+        ranges = [_range_of(schema, row, at, ordered[:, at], each) for at, each in enumerate(cuts)]
         rules, inside = [rule for rule, _ in ranges], np.array([mask for _, mask in ranges])
         return cls(row, ordered, inside.argmax(axis=1), inside.sum(axis=1), rules)
 
@@ -81,12 +82,14 @@ def _draw(
 
 
 def _range_of(
-    column: Column, value: float, sample: Floats, cuts: Floats | None
+    schema: Schema, row: Floats, position: int, sample: Floats, cuts: Floats | None
 ) -> tuple[str, Flags]:
+    column, value = schema.columns[position], row[position]
     if np.isnan(value):
         return f"{column.name} is missing", np.isnan(sample)
     if cuts is None:
-        return f"{column.name} = {column.text(value)}", sample == value
+        text = schema.text_of(row, position)
+        return f"{column.name} = {quoted(text) if column.kind == 'text' else text}", sample == value
     place = int(np.searchsorted(cuts, value))
     low, high = np.concatenate([[-np.inf], cuts, [np.inf]])[place : place + 2]
     if place == len(cuts):
@@ -180,7 +183,7 @@ class Lime:
         model, config = self._model, self._config
         served = model.outputs(row[None])[0]
         output = int(served.argmax())
-        near = Neighbourhood.of(row, model.schema.columns, self._ordered, self._cuts)
+        near = Neighbourhood.of(row, model.schema, self._ordered, self._cuts)
         sweep = self._sweep(near, output)
         width = float(sweep["width"][(sweep["fidelity"] * sweep["stability"]).idxmax()])
         draws = _Draws(self._rough, near, output, width, seed).grown_to(config.samples)

@@ -132,7 +132,7 @@ def beeswarm_figure(found: Contributions) -> Figure:
     output, columns = _most_moved(found), found.schema.columns
     explanation = shap.Explanation(
         100 * found.shapley[..., output],
-        data=np.where([column.kind == "category" for column in columns], np.nan, found.rows),
+        data=np.where([each.kind in ("category", "text") for each in columns], np.nan, found.rows),
         feature_names=[_label(column.name) for column in columns],
     )
     warnings.filterwarnings("ignore", "All-NaN slice")  # That is how categories are made grey.
@@ -152,7 +152,7 @@ def beeswarm_figure(found: Contributions) -> Figure:
     ax.tick_params(axis="y", length=0)
     ax.locator_params(axis="x", nbins=5)
     labels = [label.get_text() for label in ax.get_yticklabels()]
-    heading = "Orange dots are high values, blue ones low,\nand grey ones categories or blanks"
+    heading = "Orange dots are high values, blue ones low,\nand grey ones categories, text or blanks"
     _frame(figure, labels, heading, _effect_on(found.outputs[output]))
     return figure
 
@@ -170,7 +170,7 @@ def dependence_figure(found: Contributions) -> Figure:
         effects = 100 * found.shapley[:, position, output]
         ax.set_title(plain(column.name, 30))
         if column.is_discrete:
-            texts = pd.Series([column.text(value) for value in values])
+            texts = pd.Series([_level(found, row, position, output) for row in range(len(values))])
             levels = texts.value_counts().index[:_MOST_LEVELS]
             places = levels.get_indexer(texts)
             jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(places))
@@ -187,6 +187,13 @@ def dependence_figure(found: Contributions) -> Figure:
             ax.locator_params(axis="x", nbins=3 if column.kind == "date" else 4)
             ax.xaxis.set_major_formatter(FuncFormatter(partial(_tick_label, column)))
     return figure
+
+
+def _level(found: Contributions, row: int, position: int, output: int) -> str:
+    """Name a cell's level, which for a text is the phrase that counted most."""
+    if (row, position) not in found.phrases:
+        return found.schema.columns[position].text(found.rows[row, position])
+    return next(iter(found.phrases[row, position][output]), "(no word)").lower()
 
 
 def _tick_label(column: Column, value: float, _: int) -> str:

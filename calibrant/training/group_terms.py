@@ -39,6 +39,10 @@ def group_columns(config: Config, dataset: Dataset) -> list[int]:
                 f"calibrate_by names {name!r}, but data.group holds its groups out whole, "
                 "so no group's term could be checked. Remove one of the two settings."
             )
+        if dataset.schema.columns[dataset.schema.position(name, "calibrate_by")].kind == "text":
+            raise InputError(
+                f"calibrate_by names {name!r}, which is text. Make it a category in data.kinds."
+            )
         if name_key(name) in map(name_key, config.monotone):
             raise InputError(f"{name!r} cannot be in both calibrate_by and monotone.")
     return sorted({dataset.schema.position(name, "calibrate_by") for name in config.calibrate_by})

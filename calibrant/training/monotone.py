@@ -31,6 +31,8 @@ def directions_of(wanted: Any, dataset: Dataset, setting: str) -> Ints:
     for name, direction in wanted.items():
         position = dataset.schema.position(str(name), setting)
         directions[position] = SIGNS.get(direction, direction)
+        if directions[position] and columns[position].kind == "text":
+            raise InputError(f"{setting} names {name!r}, which is text and has no order.")
         if directions[position] and columns[position].kind == "category":
             raise InputError(f"{setting} names {name!r}, a category, whose levels have no order.")
     if directions.any() and len(dataset.target.classes) > 2:

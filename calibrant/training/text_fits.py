@@ -155,10 +155,7 @@ def _stretch(scores: Floats, hits: Floats, weights: Floats) -> tuple[float, floa
     """Give the slope, at least 0, that turns scores into log odds, and the loss that is left."""
     design = np.column_stack([np.ones(len(scores)), scores])
     targets = hits + (0.5 - hits) / len(hits)  # This keeps the slope finite if text tells all.
-    found = fit_logistic(design, targets, weights)
-    logits = (
-        design @ found
-        if found[1] > 0
-        else np.full(len(hits), logit(weights @ targets / weights.sum()))
-    )
-    return max(found[1], 0), weights @ (softplus(logits) - targets * logits)
+    if (found := fit_logistic(design, targets, weights))[1] < 0:
+        found = np.append(fit_logistic(design[:, :1], targets, weights), 0)
+    logits = design @ found
+    return found[1], weights @ (softplus(logits) - targets * logits)

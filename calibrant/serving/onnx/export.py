@@ -9,7 +9,7 @@ import onnx
 import onnxruntime
 
 from calibrant.arrays import Floats, sample_rows
-from calibrant.errors import InputError, counted
+from calibrant.errors import InputError, counted, listing
 from calibrant.models.model import CalibratedModel
 from calibrant.models.scorers import Kernel, Scorer
 from calibrant.results import Result
@@ -84,6 +84,11 @@ def export_model(model: CalibratedModel, path: Path) -> Export:
 
 def graph_of(model: CalibratedModel) -> onnx.ModelProto:
     """Make the graph from the user's columns to ``(rows, classes)`` calibrated probabilities."""
+    if texts := [column.name for column in model.schema.columns if column.kind == "text"]:
+        raise InputError(
+            f"An export cannot hold the text in {listing(texts)}. Serve the model with MLflow, or "
+            "train again with that in data.drop, or as a category in data.kinds."
+        )
     if OUTPUT in model.schema.names:
         raise InputError(
             f"The column {OUTPUT!r} has the name of the graph's output. Rename it, and train again."
