@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats
-from ..columns.schema import Schema
 from ..explanation.shapley import Contributions
 from ..formatting import joined, points
 from ..models.model import CalibratedModel
@@ -43,7 +42,9 @@ def largest_reasons(found: Contributions) -> pd.DataFrame:
     largest = np.argsort(-np.abs(shapley), axis=1, kind="stable")[:, :LARGEST_REASONS]
     texts = [
         [
-            _sentence(found, row, [at], output, effects[at]) if abs(effects[at]) >= _SMALLEST else ""
+            _sentence(found, row, [at], output, effects[at])
+            if abs(effects[at]) >= _SMALLEST
+            else ""
             for at in positions
         ]
         for row, (output, effects, positions) in enumerate(
@@ -106,7 +107,12 @@ def _of_class(found: Contributions, position: int) -> tuple[Floats, Floats, floa
 
 
 def _sentence(
-    found: Contributions, row: int, positions: Sequence[int], output: int, effect: float, about: str = ""
+    found: Contributions,
+    row: int,
+    positions: Sequence[int],
+    output: int,
+    effect: float,
+    about: str = "",
 ) -> str:
     facts = [f"{found.schema.names[at]} {found.fact(row, at, output)}" for at in positions]
     verb = "raises" if effect > 0 else "lowers"

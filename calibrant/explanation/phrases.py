@@ -5,7 +5,6 @@ serves a user's own model as well.
 """
 
 import unicodedata
-from itertools import groupby
 
 import numpy as np
 

@@ -272,7 +272,7 @@ class Contributions:
 
     def fact(self, row: int, position: int, output: int) -> str:
         """Say what a cell holds, of a text only the words that counted: ``contains 'late'``."""
-        text = self.schema.text_of(self.rows[row], position)
+        text = self.schema.texts_of(self.rows[row])[position]
         if (row, position) not in self.phrases:
             return f"is {text}"
         if (phrases := self.phrases[row, position][output]) in ([], [text.strip()]):

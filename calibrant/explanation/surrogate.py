@@ -88,7 +88,7 @@ def _range_of(
     if np.isnan(value):
         return f"{column.name} is missing", np.isnan(sample)
     if cuts is None:
-        text = schema.text_of(row, position)
+        text = schema.texts_of(row)[position]
         return f"{column.name} = {quoted(text) if column.kind == 'text' else text}", sample == value
     place = int(np.searchsorted(cuts, value))
     low, high = np.concatenate([[-np.inf], cuts, [np.inf]])[place : place + 2]

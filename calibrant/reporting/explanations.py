@@ -152,7 +152,7 @@ def beeswarm_figure(found: Contributions) -> Figure:
     ax.tick_params(axis="y", length=0)
     ax.locator_params(axis="x", nbins=5)
     labels = [label.get_text() for label in ax.get_yticklabels()]
-    heading = "Orange dots are high values, blue ones low,\nand grey ones categories, text or blanks"
+    heading = "Orange dots are high values, blue ones low,\nand grey ones words or blanks"
     _frame(figure, labels, heading, _effect_on(found.outputs[output]))
     return figure
 

@@ -90,7 +90,6 @@ def test_spellings_of_one_category_are_one():
     ("cells", "reason"),
     [
         ([f"K-{n * 37}" for n in range(40)], "it looks like an id"),
-        ([f"the customer called about bill {n}" for n in range(40)], "it is free text"),
         (["same"] * 40, "it never varies"),
         ([""] * 40, "it is empty"),
     ],
