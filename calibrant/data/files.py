@@ -129,7 +129,7 @@ def open_text(path: Path, encoding: str, longest: int = MAX_LINE) -> Iterator[Re
             )
         return block + end
 
-    with _unpacked(path) as stream, io.TextIOWrapper(stream, encoding, newline="") as text:
+    with _unpacked(path) as stream, io.TextIOWrapper(stream, encoding) as text:
         try:
             yield read
         except UnicodeError:

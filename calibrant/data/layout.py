@@ -12,7 +12,7 @@ from calibrant.columns.cells import BLANK_WORDS, name_key, tidy, value_key
 from calibrant.columns.dates import is_date
 from calibrant.columns.notation import Notation
 from calibrant.columns.numbers import is_number, read_numbers
-from calibrant.columns.table import BATCH_CELLS, check_names, check_width
+from calibrant.columns.table import check_names, check_width
 from calibrant.config import DataConfig
 from calibrant.errors import InputError, counted
 
@@ -20,6 +20,10 @@ Row = list[str]
 _MOST_TITLE_ROWS = 20
 _TOTALS = {"total", "totals", "grand total", "sum"}
 _UNIT = re.compile(r"[(\[].*[)\]]|[^\d]{0,12}")
+
+
+class NoRows(InputError):
+    """The source is readable but holds no rows, which for a night's data is no fault."""
 
 
 def used_width(row: Row) -> int:
@@ -136,8 +140,8 @@ def is_footer(row: Row, above: pd.DataFrame, whole: bool) -> bool:
     return adding * 2 > len(sums)
 
 
-Rows = Iterable[tuple[range, Row]]
-"""Each row comes with the numbers of its lines."""
+Rows = Iterable[tuple[int, Row]]
+"""Rows, each with the number of its first line."""
 SAMPLE_ROWS = 60
 _MOST_FOOTER_ROWS = 3
 
@@ -153,12 +157,10 @@ class Grid:
         self, top: Rows, origin: str, options: DataConfig, expected: Sequence[str], notes: list[str]
     ) -> None:
         self.origin, self.notes = origin, notes
-        self.long_cells: list[range] = []
-        """These lines are held by one quoted cell, though they look like rows."""
         sample = []
-        for span, row in islice((each for each in top if "".join(each[1]).strip()), SAMPLE_ROWS):
+        for line, row in islice((each for each in top if "".join(each[1]).strip()), SAMPLE_ROWS):
             check_width(used_width(row), origin)
-            sample.append((span, row))
+            sample.append((line, row))
         if not sample:
             raise InputError(f"{origin} is empty.")
         cells = [[cell.strip() for cell in row] for _, row in sample]
@@ -171,9 +173,10 @@ class Grid:
         self.names = self._column_names(cells[start:], options)
         if named and is_units_row(cells[start + 1 :]):
             start += 1
-            notes.append(f"Skipped line {sample[start][0][0]}, which holds units.")
-        self.first_line = sample[start][0].stop if named else sample[start][0].start
-        self.batch_rows = max(1, BATCH_CELLS // len(self.names))
+            notes.append(f"Skipped line {sample[start][0]}, which holds units.")
+        if start + named == len(sample):
+            raise NoRows(f"{origin} has no rows.")
+        self.first_line = sample[start + named][0]
 
     def _column_names(self, rows: list[Row], options: DataConfig) -> list[str]:
         width = max(used_width(row) for row in rows)
@@ -198,13 +201,13 @@ class Grid:
     def frame_of(self, rows: Rows) -> pd.DataFrame:
         """Put rows in a frame by line number. A short one, maybe a footer, is padded with NaN."""
         width, fitted = len(self.names), {}
-        for span, row in rows:
+        for line, row in rows:
             if len(row) > width and used_width(row) > width:
                 if not may_be_footer(row, width):
-                    raise self._misfit(span[0], len(row))
+                    raise self._misfit(line, len(row))
                 row = row[:1]
             if row and (len(row) >= width or ("".join(row).strip() and row != self._header)):
-                fitted[span[0]] = [*row[:width], *[None] * (width - len(row))]
+                fitted[line] = [*row[:width], *[None] * (width - len(row))]
         return pd.DataFrame(list(fitted.values()), list(fitted), self.names, dtype="str")
 
     def body(self, frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
@@ -224,13 +227,6 @@ class Grid:
                 yield (above := self._checked(frame.iloc[:end]))
                 batches += 1
         self.notes += [f"Skipped {counted(rows, what)}." for what, rows in skipped.items() if rows]
-        if spans := self.long_cells:
-            self.notes.append(
-                f"Line {spans[0][0]} opens a quote, so one cell holds the next "
-                f"{counted(len(spans[0]) - 1, 'line')}. If they are rows, remove the quote."
-                + f" The file has {len(spans):,} such cells."
-                * (len(spans) > 1)
-            )
         if len(data := self._without_footer(held, above, whole=batches < 2)):
             yield self._checked(data)
 

@@ -12,14 +12,10 @@ from calibrant.columns.notation import Notation, find_notation, holds_dates, wit
 from calibrant.columns.table import Table, check_names, check_width
 from calibrant.config import DataConfig
 from calibrant.data import delimited, files, formats, workbooks
-from calibrant.data.layout import SAMPLE_ROWS, Grid
+from calibrant.data.layout import SAMPLE_ROWS, Grid, NoRows
 from calibrant.errors import InputError
 
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
-
-
-class NoRows(InputError):
-    """The source is readable but holds no rows, which for a night's data is no fault."""
 
 
 def read_table(options: DataConfig, expected: Sequence[str] = ()) -> Table:
@@ -90,11 +86,10 @@ class _Source:
     def _open_sheet(self, path: Path) -> Iterator[pd.DataFrame]:
         sheet, cells = workbooks.read_sheet(path, self._options.sheet, self._notes)
         self._read_as, self._typed = f"Read the sheet {sheet!r}.", False
-        rows = [(range(line, line + 1), row) for line, row in enumerate(cells, 1)]
+        rows = list(enumerate(cells, 1))
         top = rows[self._options.skip_rows :]
         grid = Grid(top, self.origin, self._options, self._expected, self._notes)
-        starts = range(grid.first_line - 1, len(rows), grid.batch_rows)
-        return grid.body(grid.frame_of(rows[at : at + grid.batch_rows]) for at in starts)
+        return grid.body([grid.frame_of(rows[grid.first_line - 1 :])])
 
     def _open_text(self, path: Path) -> Iterator[pd.DataFrame]:
         options = self._options
@@ -113,12 +108,13 @@ class _Source:
         skipped = options.skip_rows or int(bool(declared))
         separator = options.separator or (declared[1] if declared else None)
         with files.open_text(path, encoding) as read:
-            lines = islice(iter(read, ""), skipped, None)
-            first = list(islice(lines, SAMPLE_ROWS))
-            self.separator = separator = separator or delimited.find_separator(first)
-            top = delimited.split_lines(chain(first, lines), separator, self.origin, skipped + 1)
-            grid = Grid(top, self.origin, options, self._expected, self._notes)
+            top = "".join(islice(iter(read, ""), skipped, skipped + SAMPLE_ROWS))
+        self.separator = separator = separator or delimited.find_separator(top)
+        dialect = delimited.Dialect(separator, self.origin)
+        with files.open_text(path, encoding) as read:
+            rows = dialect.top(read, skipped + 1)
+            grid = Grid(rows, self.origin, options, self._expected, self._notes)
         named = delimited.SEPARATORS.get(separator, repr(separator))
         self._read_as, self._typed = f"Read as {named}-separated {encoding} text.", False
         with files.open_text(path, encoding) as read:
-            yield from grid.body(delimited.split_batches(read, separator, grid))
+            yield from grid.body(dialect.frames(read, grid))

@@ -39,7 +39,7 @@ def test_explanations_add_up_and_come_in_words(calibrant):
 
 
 def test_a_bad_row_in_a_late_batch_leaves_the_old_output(calibrant, monkeypatch):
-    monkeypatch.setattr("calibrant.data.layout.BATCH_CELLS", 50)
+    monkeypatch.setattr("calibrant.data.delimited.BATCH_CELLS", 50)
     ROWS.assign(age=[*[40] * 49, "forty"]).to_csv("new.csv", index=False)
     Path("out.csv").write_text("old")
     assert "row 50: column 'age' has 'forty'" in calibrant(*PREDICT).refusal
@@ -91,7 +91,7 @@ def test_a_row_gets_its_reasons_what_ifs_set_and_flags_in_json_on_screen_and_on_
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl"])
 def test_predict_writes_what_python_gives_in_every_batch(calibrant, monkeypatch, suffix):
-    monkeypatch.setattr("calibrant.data.layout.BATCH_CELLS", 50)
+    monkeypatch.setattr("calibrant.data.delimited.BATCH_CELLS", 50)
     rows = ROWS.assign(region=[*ROWS["region"][:-1], "mars"])
     rows.to_csv("new.csv", index=False)
     flags = ["--reasons=adverse", "--coverage=0.9", "--unusual", "--what-if"]

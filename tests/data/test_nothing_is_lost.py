@@ -1,5 +1,6 @@
 """No cell, row or sheet of a file is changed or dropped without a word."""
 
+import io
 import re
 import sqlite3
 import zipfile
@@ -53,7 +54,7 @@ def scored(schema, text):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr("calibrant.data.layout.BATCH_CELLS", 6)
+    monkeypatch.setattr("calibrant.data.delimited.BATCH_CELLS", 6)
 
 
 MONTH_FIRST = ["01/13/2024", "02/14/2024", "03/01/2024"]
@@ -189,7 +190,7 @@ def test_formulas_with_no_saved_value_are_counted():
 )
 @pytest.mark.parametrize("cells", [6, 1000])
 def test_a_row_of_totals_is_told_from_the_category_total(ending, rows, cells, monkeypatch):
-    monkeypatch.setattr("calibrant.data.layout.BATCH_CELLS", cells)
+    monkeypatch.setattr("calibrant.data.delimited.BATCH_CELLS", cells)
     Path("t.csv").write_text(ending)
     batches = list(read_batches(options()))
     assert sum(map(len, batches)) == rows
@@ -200,12 +201,6 @@ def test_a_row_of_totals_is_told_from_the_category_total(ending, rows, cells, mo
 def test_a_footer_alone_is_no_row(footer):
     with pytest.raises(NoRows):
         read(f"plan,age,debt\n{footer}\n", header=True)
-
-
-def test_rows_between_two_ditto_marks_are_pointed_out():
-    regions = FRAME["region"].mask(FRAME.index.isin([20, 100]), "DITTO")
-    table = read(FRAME.assign(region=regions).to_csv(index=False).replace("DITTO", '"'))
-    assert "Line 22 opens a quote, so one cell holds the next 80 lines" in table.notes[0]
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r", "\n\n"])
@@ -227,12 +222,20 @@ def test_empty_rows_and_repeated_headers_are_counted():
     assert len(table) == 2
 
 
-@given(st.lists(st.text('a ,"\t', max_size=6).map("x{}\n".format), min_size=1, max_size=3))
-def test_pyarrow_splits_only_what_the_csv_module_would_split_alike(lines):
-    frame = delimited._split_regular("".join(lines), ",", ["a", "b"])
-    if frame is not None:
-        rows = [row for _, row in delimited.split_lines(lines, ",", "t.csv")]
-        assert frame.to_numpy().tolist() == rows
+@given(
+    rows=st.lists(st.lists(st.text('a ,;"\n', max_size=5), min_size=2, max_size=4), max_size=5),
+    separator=st.sampled_from(",\t¦ "),
+    padding=st.sampled_from(["", "  "]),
+    size=st.sampled_from([1, 1000]),
+)
+def test_quoted_cells_come_back_with_their_line_numbers(rows, separator, padding, size):
+    rows = [["x" + cell for cell in row] for row in rows]
+    quoted = [['"' + cell.replace('"', '""') + '"' for cell in row] for row in rows]
+    lines = [(separator + padding).join(row) + "\n" for row in quoted]
+    text = io.StringIO("".join(lines))
+    found = delimited.Dialect(separator).top(lambda _: text.read(size) + text.readline(), 1)
+    starts = [1 + "".join(lines[:at]).count("\n") for at in range(len(rows))]
+    assert list(found) == list(zip(starts, rows, strict=True))
 
 
 @pytest.mark.parametrize("cells", [100_000, files.MAX_LINE])
