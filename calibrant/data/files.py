@@ -99,17 +99,19 @@ def _unpacked(path: Path) -> Iterator[IO[bytes]]:
 
 
 def sample_text(path: Path, encoding: str | None) -> tuple[str, str]:
-    """Give a file's first megabyte and its encoding, which is detected unless it is given."""
+    """Give a file's first megabyte and its encoding, which is chardet's unless it is given."""
+    import chardet
+
     with _unpacked(path) as stream:
         sample = stream.read(_SAMPLE_BYTES)
     # A table has too few words to tell today's code pages from those of DOS.
-    import chardet
-
     era = chardet.EncodingEra.MODERN_WEB
-    how: dict[str, Any] = {"should_rename_legacy": False, "max_bytes": _SAMPLE_BYTES}
-    if not (encoding := encoding or chardet.detect(sample, encoding_era=era, **how)["encoding"]):
+    encoding = (
+        encoding or chardet.detect(sample, encoding_era=era, max_bytes=_SAMPLE_BYTES)["encoding"]
+    )
+    if not encoding:
         raise InputError(f"{path} is not a table: it is neither text, Excel nor Parquet.")
-    encoding = "utf-8" if encoding == "ascii" else encoding.lower()
+    encoding = encoding.lower().replace("ascii", "utf-8")
     return sample.decode(encoding, "ignore"), encoding
 
 

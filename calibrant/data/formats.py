@@ -46,9 +46,13 @@ def parquet_batches(paths: Iterable[Path]) -> Iterator[pd.DataFrame]:
 
 
 def _partition(path: Path) -> dict[str, Any]:
-    folders = takewhile(lambda folder: "=" in folder.name, path.parents)
-    pairs = [map(unquote, folder.name.split("=", 1)) for folder in folders][::-1]
-    texts = {name: text.replace("__HIVE_DEFAULT_PARTITION__", "") for name, text in pairs}
+    """Read the Hive folders above a file as text: pyarrow's own inference makes 7 of ``007``."""
+    import pyarrow.dataset as ds
+
+    folders = [each.name for each in takewhile(lambda each: "=" in each.name, path.parents)][::-1]
+    schema = pa.schema((unquote(name.split("=")[0]), pa.string()) for name in folders)
+    keys = ds.get_partition_keys(ds.HivePartitioning(schema).parse("/".join([*folders, ""])))
+    texts = {name: keys[name] or "" for name in schema.names}
     return {name: int(text) if _WHOLE.fullmatch(text) else text for name, text in texts.items()}
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice, pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 
 import pandas as pd
@@ -107,8 +107,7 @@ class _Source:
         declared = delimited.DECLARED.match(sample)
         skipped = options.skip_rows or int(bool(declared))
         separator = options.separator or (declared[1] if declared else None)
-        with files.open_text(path, encoding) as read:
-            top = "".join(islice(iter(read, ""), skipped, skipped + SAMPLE_ROWS))
+        top = "\n".join(sample.splitlines()[skipped:][:SAMPLE_ROWS])
         self.separator = separator = separator or delimited.find_separator(top)
         dialect = delimited.Dialect(separator, self.origin)
         with files.open_text(path, encoding) as read:
