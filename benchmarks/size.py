@@ -1,6 +1,6 @@
-"""The whole job on long and wide tables, and what the SVM's approximation costs.
+"""The whole job on long and wide tables.
 
-python -m benchmarks.size [rows] [shapes] [approximation]
+python -m benchmarks.size [rows] [shapes]
 """
 
 import sys
@@ -54,20 +54,9 @@ def shapes() -> None:
     show("Wide tables", pd.DataFrame([job_on(2000, 990, [5] * 10), job_on(150_000, 4, [50_000])]))
 
 
-def approximation() -> None:
-    found, config = [], config_of("adult", {"models": "svm", "calibrators": "isotonic"})
-    dataset = load_dataset(config)
-    for kernel, limit in (("approximate", 0), ("exact", len(dataset))):
-        with patch("calibrant.training.recipes.EXACT_SVM_ROWS", limit):
-            seconds, (candidate,) = timed(lambda: candidates_of(dataset, config))
-        metrics = {
-            f"test {key}": candidate.test[key] for key in ("brier", "roc_auc", "calibration_error")
-        }
-        found.append({"kernel": kernel, "seconds": seconds} | metrics)
-    show("svm+isotonic on Adult", pd.DataFrame(found))
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (rows, shapes, approximation)}
+    studies = {study.__name__: study for study in (rows, shapes)}
     for name in sys.argv[1:] or studies:
         studies[name]()

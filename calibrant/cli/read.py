@@ -95,7 +95,7 @@ data:
   # kinds:                # how each column was read: number, boolean, category or date
 {kinds}
 # models: [tree, svm, forest, logistic]    # also: boosting, naive_bayes
-# calibrators: [raw, platt, isotonic]      # also: beta, temperature
+# calibrators: [raw, platt, isotonic, smooth]  # also: beta, temperature
 
 # evaluation:
 #   subgroups: [region]                    # check calibration inside these columns' groups

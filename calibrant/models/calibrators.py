@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import expit, log_softmax, softmax
+from scipy.special import expit, log_softmax, logit, softmax
 
 from ..arrays import Floats, Ints, Link, complete
 from .logistic import (
@@ -13,11 +13,17 @@ from .logistic import (
     as_rows,
     fit_logistic,
     fit_penalised,
+    fit_rising,
     smoothing_for,
     softplus,
 )
 
 NEVER_CERTAIN = 1e-9
+_KNOTS, _STEPS_A_KNOT = 12, 16
+_STIFFNESSES = (30, 1, 0.3, 0.1, 0.03, 0.01)
+"""The roots of the penalties that `smooth` tries on its changes of slope."""
+_COST_OF_FREEDOM = 1.5
+"""What a degree of freedom must save in summed log loss. Akaike's 1 lets noise bend the curve."""
 
 Fit = Callable[[Floats, Floats, Floats], Floats]
 """A fit takes scores, outcomes as 0 or 1, and weights, and gives parameters."""
@@ -95,14 +101,18 @@ def _logits(scores: Floats, smoothing: float | None) -> Floats:
     return scores if smoothing is None else np.log((scores + smoothing) / (1 - scores + smoothing))
 
 
-def _regress(terms: Floats, hits: Floats, weights: Floats) -> Floats:
-    """Give slopes and then an intercept, fitted to Platt's targets, which stop short of 0 and 1."""
+def _targets(hits: Floats, weights: Floats) -> Floats:
+    """Give Platt's targets, which stop short of 0 and 1."""
     positives, negatives = weights @ hits, weights @ (1 - hits)
-    targets = np.where(hits, (positives + 1) / (positives + 2), 1 / (negatives + 2))
+    return np.where(hits, (positives + 1) / (positives + 2), 1 / (negatives + 2))
+
+
+def _regress(terms: Floats, hits: Floats, weights: Floats) -> Floats:
+    """Give slopes and then an intercept, fitted to Platt's targets."""
     centre, spread = terms.mean(axis=0), terms.std(axis=0)
     spread[spread <= 1e-10 * np.abs(centre)] = np.inf  # Constant, but for rounding.
     design = np.column_stack([(terms - centre) / spread, np.ones(len(hits))])
-    fitted = fit_logistic(design, targets, weights)
+    fitted = fit_logistic(design, _targets(hits, weights), weights)
     slopes = fitted[:-1] / spread
     return np.append(slopes, fitted[-1] - slopes @ centre)
 
@@ -142,10 +152,47 @@ def _fit_isotonic(scores: Floats, hits: Floats, weights: Floats) -> Floats:
     return np.concatenate([fitted.X_thresholds_, fitted.y_thresholds_])
 
 
-def _isotonic(parameters: Floats, scores: Floats) -> Floats:
+def _interpolated(parameters: Floats, scores: Floats) -> Floats:
     # scikit-learn merges scores closer than 1e-15, so no slope here can overflow.
-    corners, probabilities = np.split(parameters, 2)
-    return np.interp(scores, corners, probabilities)
+    corners, heights = np.split(parameters, 2)
+    return np.interp(scores, corners, heights)
+
+
+def _fit_smooth(scores: Floats, hits: Floats, weights: Floats) -> Floats:
+    """Give the knots and then the log odds of a rising linear spline, which is flat beyond them.
+
+    Changes of slope are penalised (Eilers and Marx 1996), so few rows leave it at Platt's line.
+    """
+    knots = _knots(scores, hits, weights)
+    places = np.interp(scores, knots, np.arange(len(knots)))
+    # Pooling rows in narrow steps makes the fit cost the same at any size.
+    steps = np.unique((places * _STEPS_A_KNOT).astype(int), return_inverse=True)[1]
+    sizes = np.bincount(steps, weights).clip(1e-300)
+    places, targets = (
+        np.bincount(steps, weights * each) / sizes for each in (places, _targets(hits, weights))
+    )
+    ramps = (places[:, None] - np.arange(-1, len(knots) - 1)).clip(0, 1)
+    slopes = np.diag(np.ptp(knots) / np.diff(knots))
+    bends = np.pad(np.diff(slopes, axis=0), ((0, 0), (1, 0)))
+    rises = np.zeros(len(knots))
+    rises[0], fits = logit(sizes @ targets / sizes.sum()), []
+    for stiffness in _STIFFNESSES:
+        rises, loss, freedom = fit_rising(ramps, targets, sizes, stiffness * bends, rises)
+        fits.append((loss + _COST_OF_FREEDOM * freedom, rises))
+    return np.append(knots, np.cumsum(min(fits, key=lambda fit: fit[0])[1]))
+
+
+def _knots(scores: Floats, hits: Floats, weights: Floats) -> Floats:
+    """Place knots at quantiles in which both classes weigh alike, so that a rare one gets some."""
+    balanced = weights / np.where(hits, weights @ hits, weights @ (1 - hits)).clip(1e-300)
+    shares = np.linspace(0, 1, _KNOTS)
+    knots = np.quantile(scores, shares, weights=balanced, method="inverted_cdf")
+    closest = max(1e-4 * np.ptp(knots), 1e-10 * np.abs(knots).max(), 1e-100)
+    return knots[np.diff(knots, prepend=-np.inf) > closest]
+
+
+def _smooth(parameters: Floats, scores: Floats) -> Floats:
+    return expit(_interpolated(parameters, scores))
 
 
 def _class_logits(scores: Floats) -> Floats:
@@ -220,7 +267,8 @@ METHODS = {
     ),
     "intercept": Method(_fit_intercept, _intercept, joint=True, takes_margins=False),
     "platt": Method(_fit_platt, _platt),
-    "isotonic": Method(_fit_isotonic, _isotonic, on_logits=False, fewest_positives=200),
+    "isotonic": Method(_fit_isotonic, _interpolated, on_logits=False, fewest_positives=200),
+    "smooth": Method(_fit_smooth, _smooth),
     "beta": Method(_fit_beta, _beta),
     "temperature": Method(_fit_temperature, _temperature, joint=True),
     "matrix": Method(_fit_matrix, _matrix, joint=True, fewest_classes=3),

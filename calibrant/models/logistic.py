@@ -10,6 +10,7 @@ from ..arrays import Floats, Ints, modelled_classes
 
 FAINT = 0.01
 """A penalty this small only keeps a fit finite where the classes can be separated."""
+_LOWEST = -40.0
 
 
 def fit_logistic(
@@ -33,6 +34,40 @@ def fit_logistic(
             step /= 2
         coefficients, best = coefficients + step, tried
     return coefficients
+
+
+def fit_rising(
+    design: Floats, targets: Floats, weights: Floats, penalty: Floats, start: Floats
+) -> tuple[Floats, float, float]:
+    """Fit an intercept and then coefficients of at least 0, which cost ``|penalty @ them|² / 2``.
+
+    Give them, their summed log loss and their effective degrees of freedom. Each of Newton's steps
+    is a non-negative least squares problem, in which the intercept counts from `_LOWEST`.
+    """
+    from scipy.optimize import nnls
+
+    def losses(coefficients: Floats) -> tuple[float, float]:
+        logits = design @ coefficients
+        loss = float(weights @ (softplus(logits) - targets * logits))
+        return loss + ((penalty @ coefficients) ** 2).sum() / 2, loss
+
+    floor = np.append(_LOWEST, np.zeros(len(start) - 1))
+    coefficients, best = start, losses(start)
+    for _ in range(50):
+        fitted = expit(design @ coefficients)
+        observed = information(design, fitted, weights) + 1e-6 * np.eye(len(start))
+        root = np.linalg.cholesky(observed)
+        gradient = design.T @ (weights * (targets - fitted))
+        goal = root.T @ (coefficients - floor) + np.linalg.solve(root, gradient)
+        system = np.vstack([root.T, penalty])
+        step = nnls(system, np.append(goal, np.zeros(len(penalty))))[0] + floor - coefficients
+        while (tried := losses(coefficients + step))[0] > best[0] and np.abs(step).max() > 1e-9:
+            step /= 2
+        coefficients, gain, best = coefficients + step, best[0] - tried[0], tried
+        if gain < 1e-3:
+            break
+    leverages = np.linalg.qr(system[:, coefficients > floor])[0][: len(start)] ** 2
+    return np.maximum(coefficients, floor), best[1], float(leverages.sum())
 
 
 def information(design: Floats, fitted: Floats, weights: Floats) -> Floats:

@@ -16,6 +16,7 @@ from calibrant.models.scorers.estimator import EstimatorScorer, link_of
 from calibrant.own_models.conversion import Inexact, convert_features, is_tree_ensemble
 from calibrant.own_models.estimators import path_of
 from calibrant.training.features import Numbers
+from calibrant.training.centroids import find_centroids, fit_machines
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +65,10 @@ class Examples:
         return self.take(np.union1d(sample_rows(len(self.outcomes), most), one_of_each))
 
 
-EXACT_SVM_ROWS = 10_000
-"""Above this many training rows, the SVM's kernel is approximated."""
-LANDMARKS = 500
+_GAMMA = 0.6
+"""The SVM's default gamma, times the features' total variance."""
 SAMPLED_ROWS = 50_000
-"""The most rows behind an approximate SVM, and behind each tree of a forest."""
+"""The most rows behind the SVM, and behind each tree of a forest."""
 EARLY_STOPPING_ROWS, EARLY_STOPPING_EVENTS = 12_500, 600
 """Boosting stops early from this many rows, and rows of the rarest class. With fewer, the rows that
 it must hold out cost more than a better number of trees gains."""
@@ -163,48 +163,26 @@ def _fit_naive_bayes(estimator: Any, examples: Examples) -> Scorer:
 
 
 def _fit_svm(estimator: Any, examples: Examples) -> Scorer:
-    """Fit one machine a class against the rest, so that every class has a true margin."""
-    if estimator.kernel != "rbf" or link_of(estimator) != "margin":
-        return fit_estimator(estimator, examples)
-    approximate = examples.training_rows > EXACT_SVM_ROWS
-    examples = examples.sample(SAMPLED_ROWS) if approximate else examples
-    gamma = estimator.gamma
-    if isinstance(gamma, str):
-        spread = examples.features.var(dtype=float) if gamma == "scale" else 1
-        gamma = 1 / (examples.features.shape[1] * (spread or 1))
-    fit = _approximate_machines if approximate else _exact_machines
-    machines = fit(estimator.set_params(gamma=gamma), examples)
-    return Kernel("margin", examples.encoder, *machines, float(gamma))
-
-
-def _exact_machines(estimator: Any, examples: Examples) -> tuple[Floats, Floats, Floats]:
+    """Fit one machine a class against the rest, on centroids. The SVC only holds the settings."""
     from sklearn.utils.class_weight import compute_sample_weight
 
-    coefficients = np.zeros((len(examples.outcomes), len(examples.outputs)))
-    bias = np.zeros(len(examples.outputs))
-    if estimator.class_weight is not None:  # It names the table's classes, not "this" and "rest".
-        weights = compute_sample_weight(estimator.class_weight, examples.outcomes)
-        given = 1 if examples.weights is None else examples.weights
-        examples, estimator.class_weight = replace(examples, weights=weights * given), None
-    for at, output in enumerate(examples.outputs):
-        machine = replace(examples, outcomes=examples.outcomes == output).fit(estimator)
-        coefficients[machine.support_, at], bias[at] = machine.dual_coef_[0], machine.intercept_[0]
-    supporting = coefficients.any(axis=1)
-    return bias, examples.features[supporting], coefficients[supporting]
+    if estimator.kernel != "rbf" or link_of(estimator) != "margin":
+        return fit_estimator(estimator, examples)
+    examples = examples.sample(SAMPLED_ROWS)
+    dataset, features = examples.dataset, examples.features.astype(float)
+    usual = {"scale": _GAMMA / (features.var(axis=0).sum() or 1), "auto": 1 / features.shape[1]}
+    gamma = float(usual.get(estimator.gamma, estimator.gamma))
+    groups = None if dataset.groups is None else dataset.groups[examples.rows]
+    centroids, sizes = find_centroids(features, groups, dataset.min_cases)
+    costs = estimator.C * compute_sample_weight(estimator.class_weight, examples.outcomes)
+    costs *= 1 if examples.weights is None else examples.weights
+    hits = examples.outcomes[:, None] == examples.outputs
+    bias, coefficients = fit_machines(features, centroids, gamma, hits, costs)
+    return Kernel("margin", examples.encoder, bias, centroids, coefficients, gamma, sizes)
 
 
-def _approximate_machines(estimator: Any, examples: Examples) -> tuple[Floats, Floats, Floats]:
-    """Fit a linear SVM on Nyström features, which is again a sum of kernels, one a landmark."""
-    from sklearn.kernel_approximation import Nystroem
-    from sklearn.svm import LinearSVC
 
-    landmarks = min(LANDMARKS, len(examples.outcomes))
-    nystroem = Nystroem(gamma=estimator.gamma, n_components=landmarks, random_state=0)
-    mapped = replace(examples, features=nystroem.fit_transform(examples.features.astype(float)))
-    linear = LinearSVC(C=estimator.C, class_weight=estimator.class_weight, dual=False, tol=1e-3)
-    mapped.fit(linear)
-    vectors = nystroem.components_.astype(np.float32)
-    return linear.intercept_, vectors, nystroem.normalization_.T @ linear.coef_.T
+
 
 
 RECIPES = {
@@ -213,11 +191,7 @@ RECIPES = {
     "svm": Recipe(
         "sklearn.svm.SVC",
         _fit_svm,
-        large=(
-            EXACT_SVM_ROWS,
-            f"its RBF kernel is approximated (Nyström, {LANDMARKS} landmarks, "
-            f"at most {SAMPLED_ROWS:,} rows)",
-        ),
+        large=(SAMPLED_ROWS, f"it is fitted on a sample of {SAMPLED_ROWS:,}"),
         numbers="log",
     ),
     "forest": Recipe(

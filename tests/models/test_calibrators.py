@@ -35,7 +35,8 @@ class Encoded(SVC):
 
 @pytest.mark.parametrize(("ours", "theirs"), [("platt", "sigmoid"), ("isotonic", "isotonic")])
 def test_the_shipped_model_is_scikit_learns_on_the_same_folds(ours, theirs):
-    settings = {"models": {"svm": {"gamma": 0.2}}, "calibrators": ours, "split.test_size": 0}
+    exact = {"estimator": "sklearn.svm.SVC", "gamma": 0.2}
+    settings = {"models": {"svm": exact}, "calibrators": ours, "split.test_size": 0}
     dataset = samples.dataset_of(samples.loans(600), settings)
     split = split_rows(dataset, samples.config_for(settings).split, 0)
     Encoded.schema = dataset.schema
@@ -110,7 +111,7 @@ def test_temperature_is_shared_by_all_classes():
     assert fitted.parameters == ((pytest.approx(2, abs=0.15),),)
 
 
-@pytest.mark.parametrize("method", ["platt", "beta"])
+@pytest.mark.parametrize("method", ["platt", "beta", "smooth"])
 def test_rounding_in_a_constant_score_is_not_taken_for_signal(method):
     scores = np.repeat([-1, -1 + 1e-14], 20)
     assert np.ptp(calibrated(method, scores, scores > -1, scores)) == 0
@@ -127,3 +128,23 @@ def test_an_intercept_matches_each_classes_rate_and_keeps_the_odds_ratios(shifts
     found = fit_calibrator("intercept", "probability", scores, outcomes).probabilities(scores)
     np.testing.assert_allclose(found.mean(axis=0), np.bincount(outcomes) / 2000, atol=1e-3)
     assert np.abs(found - true).mean() < 0.015
+
+
+def test_smooth_follows_a_bend_that_platt_cannot_and_stays_straight_without_one():
+    rng, at = np.random.default_rng(0), np.linspace(-2, 2, 9)
+    scores, luck = rng.normal(size=20_000), rng.random(20_000)
+    bent = (luck < expit(np.maximum(2 * scores, 0) - 2)).astype(int)
+    truth = expit(np.maximum(2 * at, 0) - 2)
+    np.testing.assert_allclose(calibrated("smooth", scores, bent, at), truth, atol=0.025)
+    assert np.abs(calibrated("platt", scores, bent, at) - truth).max() > 0.1
+    straight = (luck < expit(scores)).astype(int)
+    smooth, platt = (calibrated(each, scores, straight, at) for each in ("smooth", "platt"))
+    np.testing.assert_allclose(smooth, platt, atol=0.005)
+
+
+@given(st.lists(st.tuples(st.floats(-1e6, 1e6), st.booleans()), min_size=2, max_size=60))
+def test_smooth_never_falls_and_is_flat_beyond_its_scores(rows):
+    scores, outcomes = zip(*rows, strict=True)
+    at = [-1e9, *sorted(scores), 1e9]
+    steps = np.diff(calibrated("smooth", [*scores], np.array(outcomes, int), at))
+    assert steps.min() >= -1e-12 and steps[0] == steps[-1] == 0

@@ -19,6 +19,10 @@ from calibrant.training import recipes
 from calibrant.training.pipeline import fit_model, prepare
 from calibrant.training.plans import short_cuts
 from samples import BUILT_IN, SMALL, graded, loans, trained
+from calibrant.training.centroids import find_centroids, fit_machines
+from sklearn.svm import LinearSVC
+from sklearn.kernel_approximation import Nystroem
+from sklearn.metrics.pairwise import rbf_kernel
 
 
 def prepared(frame, settings):
@@ -27,7 +31,7 @@ def prepared(frame, settings):
 
 
 @pytest.mark.parametrize("table", [loans, graded])
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", [each for each in BUILT_IN if each != "svm"])
 def test_the_compiled_scorer_gives_what_scikit_learn_gives(name, table):
     plan, setup = prepared(table(600), {"models": {name: SMALL[name]}})
     fit, dataset, split = fit_model(plan, setup), setup.dataset, setup.split
@@ -38,11 +42,7 @@ def test_the_compiled_scorer_gives_what_scikit_learn_gives(name, table):
         dataset.outcomes[split.train],
     )
     outputs = [1] if table is loans else [0, 1, 2]
-    if name == "svm":
-        machines = [plan.estimator().fit(train, outcomes == output) for output in outputs]
-        expected = np.column_stack([machine.decision_function(test) for machine in machines])
-    else:
-        expected = plan.estimator().fit(train, outcomes).predict_proba(test)[:, outputs]
+    expected = plan.estimator().fit(train, outcomes).predict_proba(test)[:, outputs]
     np.testing.assert_allclose(fit.held_out[-len(test) :], expected, atol=1e-9)
 
 
@@ -82,13 +82,30 @@ def test_weights_reach_the_base_model_the_calibrator_and_the_metrics():
         )
 
 
-def test_a_big_svm_is_approximated_and_says_so(monkeypatch):
-    exact = trained(loans(), {"models": "svm"})["svm+platt"]
-    monkeypatch.setattr(recipes, "EXACT_SVM_ROWS", 500)
-    approximate = trained(loans(), {"models": "svm"})["svm+platt"]
-    assert len(approximate.model.scorer.vectors) == recipes.LANDMARKS
-    assert approximate.test["brier"] < exact.test["brier"] + 0.01
-    assert "approximated" in short_cuts(prepared(loans(), {"models": "svm"})[:1], 10_001)[0]
+@pytest.mark.parametrize("table", [loans, graded])
+def test_the_svm_on_centroids_is_as_good_as_the_exact_one(table):
+    found = trained(table(), {"models": {"svm": {}, "exact": {"estimator": "sklearn.svm.SVC"}}})
+    ours, exact = found["svm+platt"], found["exact+platt"]
+    assert ours.assessment["log_loss"] < exact.assessment["log_loss"]
+    assert ours.model.scorer.sizes.min() >= 10 and exact.model.scorer.estimator.support_.size
+
+
+def test_the_machine_is_scikit_learns_on_the_same_centroids():
+    rng = np.random.default_rng(0)
+    x, costs = rng.normal(size=(400, 3)), rng.uniform(0.5, 2, 400)
+    hits, (centroids, _) = x[:, 0] * x[:, 1] > rng.normal(size=400), find_centroids(x, None, 10)
+    mapped = Nystroem(gamma=0.3, n_components=len(centroids)).fit(centroids).transform(x)
+    peer = LinearSVC(intercept_scaling=100, tol=1e-8).fit(mapped, hits, costs)
+    bias, coefficients = fit_machines(x, centroids, 0.3, hits[:, None], costs)
+    margins = rbf_kernel(x, centroids, 0.3) @ coefficients + bias
+    np.testing.assert_allclose(margins[:, 0], peer.decision_function(mapped), atol=0.01)
+
+
+def test_a_group_counts_once_in_a_centroid_however_many_rows_it_has():
+    groups = np.repeat(np.arange(60), [200, *[5] * 59])
+    centroids, sizes = find_centroids(np.eye(60)[groups], groups, 10)
+    np.testing.assert_allclose(centroids.max(axis=1), 1 / sizes)
+    assert sizes.min() >= 10
 
 
 def test_a_date_becomes_useful_features():

@@ -1,4 +1,4 @@
-"""Support vector machines with an RBF kernel, exact or approximate.
+"""Support vector machines with an RBF kernel.
 
 The kernel is a product over columns, so each step of a SHAP path swaps one factor.
 """
@@ -25,6 +25,8 @@ class Kernel(Scorer):
     vectors: Floats
     coefficients: Floats
     gamma: float
+    sizes: Floats | None = None
+    """The cases that each vector is the mean of. In formats 1 and 2, vectors are training rows."""
     block_rows: ClassVar[int] = 1024
     precision: ClassVar[type] = np.float64
     series: ClassVar[tuple[float, ...]] = tuple(1 / factorial(range(10, 0, -1)))
@@ -87,8 +89,8 @@ def _exponentiate(exponents: Floats, series: tuple[float, ...]) -> None:
         exponents[at] = excess + real(1)
 
 
-_VECTORS_AT_ONCE = 512
-"""Every block of support vectors is padded to this size, so that the compiler unrolls its loops."""
+_VECTORS_AT_ONCE = 160
+"""Every block of vectors is padded to this size, so that the compiler unrolls its loops."""
 _FACTORS_AT_ONCE = 4000
 
 

@@ -55,7 +55,7 @@ def _beta(parameters: Floats, scores: Tensor) -> Tensor:
     return expit(-low * softplus(-scores) + high * softplus(scores) + bias)
 
 
-def _isotonic(parameters: Floats, scores: Tensor) -> Tensor:
+def _interpolated(parameters: Floats, scores: Tensor) -> Tensor:
     """Count the corners that a score has passed, and go on from the last along its slope."""
     corners, heights = np.split(parameters, 2)
     slopes = np.append(np.diff(heights) / np.diff(corners), 0)
@@ -90,7 +90,8 @@ MAPS: dict[str, Callable[[Floats, Tensor], Tensor]] = {
     "raw": lambda _, scores: scores,
     "intercept": _intercept,
     "platt": lambda parameters, scores: expit(parameters[0] * scores + parameters[1]),
-    "isotonic": _isotonic,
+    "isotonic": _interpolated,
+    "smooth": lambda parameters, scores: expit(_interpolated(parameters, scores)),
     "beta": _beta,
     "temperature": _temperature,
     "matrix": _matrix,
