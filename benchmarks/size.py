@@ -6,15 +6,13 @@ python -m benchmarks.size [rows] [shapes]
 import sys
 import tempfile
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import candidates_of, config_of, run_job, show, timed
+from benchmarks.harness import run_job, show
 from benchmarks.simulation import PROBLEMS
 from calibrant.config import make_config
-from calibrant.data.dataset import load_dataset
 
 
 def job_on(rows: int, numbers: int, levels: list[int]) -> dict:
@@ -52,8 +50,6 @@ def rows() -> None:
 
 def shapes() -> None:
     show("Wide tables", pd.DataFrame([job_on(2000, 990, [5] * 10), job_on(150_000, 4, [50_000])]))
-
-
 
 
 if __name__ == "__main__":

@@ -26,9 +26,7 @@ def find_centroids(features: Floats, groups: Ints | None, min_cases: int) -> tup
     while True:
         nearest = ((centroids**2).sum(axis=1) - features @ (2 * centroids.T)).argmin(axis=1)
         clusters = np.unique(nearest, return_inverse=True)[1]
-        _, case, rows = np.unique(
-            cases * count + clusters, return_inverse=True, return_counts=True
-        )
+        _, case, rows = np.unique(cases * count + clusters, return_inverse=True, return_counts=True)
         shares = sparse.csr_array((1 / rows[case], (clusters, np.arange(len(features)))))
         sizes = shares.sum(axis=1).round()
         centroids, rounds = shares @ features / sizes[:, None], rounds + 1

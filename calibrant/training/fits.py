@@ -78,7 +78,7 @@ def parts_of(split: Split, refit: bool = False) -> list[Part]:
 def fit_part(plan: Plan, part: Part, dataset: Dataset, split: Split) -> PartFit:
     """Fit a model on one thread, tuning it on the part's own rows where the config asks."""
     with using_threads(1):
-        scorer, chosen = _fit_tuned(plan, dataset, part.fitted, len(split.train))
+        scorer, chosen = _fit_tuned(plan, dataset, part.fitted)
         if part.ships and plan.inputs and isinstance(scorer, PrefitScorer):
             scorer = to_ship(scorer, dataset.values[part.fitted])
         scores, probed = (
@@ -113,19 +113,15 @@ def cross_calibrate(
     return cross_fit(fitted_on, applied, split, refit)
 
 
-def _fit_tuned(
-    plan: Plan, dataset: Dataset, rows: Ints, size: int
-) -> tuple[Scorer, dict[str, Any]]:
+def _fit_tuned(plan: Plan, dataset: Dataset, rows: Ints) -> tuple[Scorer, dict[str, Any]]:
     if plan.trained:
         return plan.trained, plan.settings.model_dump(exclude_defaults=True)
-    chosen = _search(plan, dataset, rows, size) if plan.settings.search else {}
+    chosen = _search(plan, dataset, rows) if plan.settings.search else {}
     hyperparameters = plan.estimator(**chosen).get_params(deep=False)
-    return _fitter(plan, dataset, rows, size)(chosen), hyperparameters
+    return _fitter(plan, dataset, rows)(chosen), hyperparameters
 
 
-def _fitter(
-    plan: Plan, dataset: Dataset, rows: Ints, size: int
-) -> Callable[[dict[str, Any]], Scorer]:
+def _fitter(plan: Plan, dataset: Dataset, rows: Ints) -> Callable[[dict[str, Any]], Scorer]:
     """Give a function that fits the model to these rows, with the values that a search chose."""
     # Weights average 1, so that their unit does not change the strength of a penalty.
     weights = (
@@ -135,7 +131,7 @@ def _fitter(
         columns = np.array([dataset.schema.names.index(each.column) for each in plan.inputs])
         directions = np.array(plan.directions)[columns]
     else:
-        examples = _examples(plan, dataset, rows, weights, size)
+        examples = _examples(plan, dataset, rows, weights)
         columns, directions = examples.encoder.columns, examples.directions
     constraint = plan.constraint if directions.any() else None
     sequence = tuple if booster_of(plan.kind) == "xgboost" else list  # Each refuses the other.
@@ -151,9 +147,7 @@ def _fitter(
     return fitted
 
 
-def _examples(
-    plan: Plan, dataset: Dataset, rows: Ints, weights: Floats | None, size: int
-) -> Examples:
+def _examples(plan: Plan, dataset: Dataset, rows: Ints, weights: Floats | None) -> Examples:
     outcomes, classes, _ = dataset.labels_of(rows)
     hits = (outcomes[:, None] == modelled_classes(classes)).astype(float)
     directions, numbers = np.array(plan.directions), plan.recipe.numbers
@@ -165,10 +159,10 @@ def _examples(
     encoder, features = encode_with_rates(
         encoder, dataset.values[rows], hits, weights, groups, dataset.min_cases
     )
-    return Examples(dataset, rows, encoder, features, outcomes, weights, size, directions)
+    return Examples(dataset, rows, encoder, features, outcomes, weights, directions)
 
 
-def _search(plan: Plan, dataset: Dataset, rows: Ints, size: int) -> dict[str, Any]:
+def _search(plan: Plan, dataset: Dataset, rows: Ints) -> dict[str, Any]:
     """Pick the values with the best AUC in folds of these rows. A calibrator keeps only ranks."""
     from sklearn.metrics import roc_auc_score
     from sklearn.model_selection import ParameterGrid, ParameterSampler
@@ -180,7 +174,7 @@ def _search(plan: Plan, dataset: Dataset, rows: Ints, size: int) -> dict[str, An
     for fitted, scored in make_folds(dataset, rows, _SEARCH_FOLDS, plan.seed):
         if any(len(np.unique(dataset.outcomes[part])) < classes for part in (fitted, scored)):
             continue
-        fit = _fitter(plan, dataset, fitted, size)
+        fit = _fitter(plan, dataset, fitted)
         hits = dataset.outcomes[scored, None] == modelled_classes(classes)
         weights = None if dataset.weights is None else dataset.weights[scored]
         for at, trial in enumerate(trials):

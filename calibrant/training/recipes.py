@@ -15,8 +15,8 @@ from calibrant.models.scorers import Additive, Kernel, Scorer
 from calibrant.models.scorers.estimator import EstimatorScorer, link_of
 from calibrant.own_models.conversion import Inexact, convert_features, is_tree_ensemble
 from calibrant.own_models.estimators import path_of
-from calibrant.training.features import Numbers
 from calibrant.training.centroids import find_centroids, fit_machines
+from calibrant.training.features import Numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +29,6 @@ class Examples:
     features: Floats
     outcomes: Ints
     weights: Floats | None
-    training_rows: int
-    """The size of the whole training set. Every fold decides by it, so that all decide alike."""
     column_directions: Ints
     """For each column, 1 or -1 where the score may only rise or only fall with it, and else 0."""
 
@@ -179,10 +177,6 @@ def _fit_svm(estimator: Any, examples: Examples) -> Scorer:
     hits = examples.outcomes[:, None] == examples.outputs
     bias, coefficients = fit_machines(features, centroids, gamma, hits, costs)
     return Kernel("margin", examples.encoder, bias, centroids, coefficients, gamma, sizes)
-
-
-
-
 
 
 RECIPES = {

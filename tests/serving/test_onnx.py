@@ -157,14 +157,13 @@ def test_a_model_of_one_column_whose_tree_is_one_leaf_is_exported(kept):
     assert_exported(found["tree+platt"].model, awkward(loans))
 
 
-def test_only_an_svm_puts_training_rows_in_the_file_and_says_so():
+def test_no_model_puts_training_rows_in_the_file():
     debts = varied(loans, 700, 0)["debt"].to_numpy()
     for name in ("forest+isotonic", "logistic+platt", "svm+platt"):
         model = candidates(loans)[name].model
         done, content = export_model(model, Path("model.onnx")), Path("model.onnx").read_bytes()
         assert sum(each.tobytes() in content for each in debts[np.isfinite(debts)]) <= 2
-        assert done.training_rows == len(getattr(model.scorer, "vectors", ()))
-        assert (b"support vectors" in content) == bool(done.notes) == name.startswith("svm")
+        assert not done.training_rows and b"support vectors" not in content
 
 
 def test_a_graph_that_differs_from_its_model_is_not_written(monkeypatch):

@@ -7,22 +7,20 @@ import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
+from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
+from sklearn.svm import LinearSVC
 
 import samples
 from calibrant import Model
 from calibrant.errors import InputError
 from calibrant.parallel import using_threads
-from calibrant.training import recipes
-from calibrant.training.pipeline import fit_model, prepare
-from calibrant.training.plans import short_cuts
-from samples import BUILT_IN, SMALL, graded, loans, trained
 from calibrant.training.centroids import find_centroids, fit_machines
-from sklearn.svm import LinearSVC
-from sklearn.kernel_approximation import Nystroem
-from sklearn.metrics.pairwise import rbf_kernel
+from calibrant.training.pipeline import fit_model, prepare
+from samples import BUILT_IN, SMALL, graded, loans, trained
 
 
 def prepared(frame, settings):

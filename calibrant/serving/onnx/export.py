@@ -126,7 +126,7 @@ def _notes(model: CalibratedModel) -> list[str]:
 
 
 def _support_vectors(scorer: Scorer) -> int:
-    own = len(scorer.vectors) if isinstance(scorer, Kernel) else 0
+    own = len(scorer.vectors) if isinstance(scorer, Kernel) and scorer.sizes is None else 0
     return own + sum(map(_support_vectors, getattr(scorer, "members", ())))
 
 
