@@ -32,6 +32,11 @@ def significant(value: float, digits: int = 4) -> str:
     )
 
 
+def amount(value: float) -> str:
+    """Write a count or a sum, with decimals only where it is small: ``1,204``, ``3.4``, ``2``."""
+    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
+
+
 def exact_percent(share: float) -> str:
     """Write one row's probability with a decimal, and two near either end: ``26.4%``, ``0.31%``."""
     return f"{share:.{1 if 0.00995 <= share < 0.9995 else 2}%}"

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from calibrant.cli import evaluate, explain, monitor, promote, read, serve, train, up
+from calibrant.cli import evaluate, explain, monitor, options, promote, read, serve, train, up
 from calibrant.cli.terminal import complain, prepare_terminal
 from calibrant.servers.faults import users_cause
 from calibrant.workspace.environment import prepare_environment
@@ -40,7 +40,7 @@ for _command in (
     promote.promote,
     promote.rollback,
 ):
-    app.command()(_command)
+    app.command(cls=options.Command)(_command)
 
 
 def _show_version(asked: bool) -> None:

@@ -1,9 +1,11 @@
 """This module holds the arguments that commands share, and turns them into a config."""
 
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 from calibrant.errors import InputError
 
@@ -67,6 +69,18 @@ WhatIf = Annotated[
 ]
 Report = Annotated[Path | None, Option(metavar="FILE", help="Write the HTML report here.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
+
+
+class Command(TyperCommand):
+    """A command whose ``--total`` may come without its value, which Typer does not offer."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Give a bare ``--total`` an empty value, and parse as usual."""
+        filled = [
+            "--total=" if word == "--total" and following.startswith("-") else word
+            for word, following in pairwise([*args, "-"])
+        ]
+        return super().parse_args(ctx, filled)
 
 
 def config_from(

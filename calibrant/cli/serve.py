@@ -14,8 +14,16 @@ def predict(
     data: options.Data,
     model: options.Model,
     output: Annotated[
-        Path, Option(metavar="FILE", help="The file to write: .csv, .tsv, .jsonl or .parquet.")
-    ],
+        str | None,
+        Option(metavar="PLACE", help="A .csv, .tsv, .jsonl or .parquet file, or a database URL."),
+    ] = None,
+    table: Annotated[
+        str | None, Option(metavar="NAME", help="The database table to write to.")
+    ] = None,
+    total: Annotated[
+        str | None,
+        Option(metavar="[COLUMN]", help="Give the expected events, or their sum of a column."),
+    ] = None,
     explain: Annotated[
         bool, Option("--explain", help="Add SHAP values, and the top reasons in words.")
     ] = False,
@@ -30,7 +38,7 @@ def predict(
     settings: options.Settings = None,
     json: options.Json = False,
 ) -> None:
-    """Write the probabilities of each row of a table.
+    """Write the probabilities of each row of a table, or add them up.
 
     \b
     Examples:
@@ -38,28 +46,30 @@ def predict(
       calibrant predict new.csv --model loans@challenger --output why.csv --explain
       calibrant predict new.csv --model loans --output letters.csv --reasons adverse
       calibrant predict new.csv --model loans --output sets.csv --coverage 0.9
+      calibrant predict new.csv --model loans --output sqlite:///bank.db --table scores
+      calibrant predict book.csv --model loans --total exposure
     """
+    if output is None and (table or total is None):
+        raise InputError("Say where the scores go with --output, or ask only for their --total.")
     with working():
-        from calibrant.data.writer import write_batches
+        from calibrant.data.writer import Destination
         from calibrant.decisions.answers import Request
-        from calibrant.decisions.policy import with_policy
-        from calibrant.serving.batches import BatchScoring
-        from calibrant.tracking.model_sources import open_model
+        from calibrant.serving.batches import Scoring
+        from calibrant.tracking.model_sources import open_version
 
-        config = options.config_from(None, settings, {"data.path": data})
-        if output.resolve() == Path(data).resolve():
-            raise InputError(f"The output would replace {data}. Choose another file.")
+        flags = {"data.path": data, "data.id": id_, "score.output": output}
+        config = options.config_from(None, settings, flags)
         request = Request(explain, reasons, coverage, interval, unusual, what_if)
-        loaded = with_policy(open_model(model), config.explain)
-        scoring = BatchScoring(loaded, config, id_, request, output.suffix.lower() == ".jsonl")
-        write_batches(scoring.batches(), output)
+        destination = Destination(output, table) if output else None
+        summary = Scoring(
+            *open_version(model), config, request, destination, total is not None, total or None
+        ).run()
     if json:
-        found = {"unknown_categories": scoring.unknown, "notes": scoring.notes}
-        show_json({"rows": scoring.rows, "output": str(output)} | found)
-    else:
-        rows = counted(scoring.rows, "row")
-        show(f"Wrote {rows} to {output}, scored by {scoring.model.name}.", wrap=False)
-        show_list(scoring.notes, "Note:", "yellow")
+        show_json(summary.document())
+        return
+    for sentence in summary.sentences():
+        show(sentence, wrap=False)
+    show_list(summary.notes, "Note:", "yellow")
 
 
 def export(

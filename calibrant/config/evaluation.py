@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from .fields import Section, as_list
+from .fields import Count, Section, as_list
 
 Factor = str | dict[str, list[float]]
 """A factor is a column's name, or that name with the cut points that make its groups."""
@@ -47,6 +47,8 @@ class EvaluationConfig(Section):
     """A column of rating grades, or the probabilities at which one grade ends."""
     costs: Costs | None = None
     """The costs of the two errors."""
+    capacity: Count | None = None
+    """How many rows of a table you can act on. `predict` marks that many as `selected`."""
 
     @model_validator(mode="before")
     @classmethod

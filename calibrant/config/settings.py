@@ -21,6 +21,7 @@ from .fields import (
     as_list,
 )
 from .monitor import MonitorConfig
+from .score import ScoreConfig
 from .training import BLEND_MEMBERS, ModelConfig, SplitConfig
 
 # Pickled configs find their sections in this module.
@@ -74,6 +75,7 @@ class Config(Section):
     evaluation: EvaluationConfig = EvaluationConfig()
     explain: ExplainConfig = ExplainConfig()
     monitor: MonitorConfig = MonitorConfig()
+    score: ScoreConfig = ScoreConfig()
     compute: ComputeConfig = ComputeConfig()
 
     @field_validator("models", mode="before")

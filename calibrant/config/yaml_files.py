@@ -14,7 +14,11 @@ from .settings import Config
 
 MAX_BYTES = 256 * 1024
 _MAX_VALUES = 100_000
-_PATHS = {"data": ("path", "test_path"), "monitor": ("path", "outcomes")}
+_PATHS = {
+    "data": ("path", "test_path"),
+    "monitor": ("path", "outcomes"),
+    "score": ("path", "output"),
+}
 
 
 class _Loader(yaml.SafeLoader):

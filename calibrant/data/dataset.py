@@ -131,8 +131,8 @@ def make_dataset(
 
 
 def check_evaluation(target: Target, config: Config) -> None:
-    """Refuse decision costs and grades for more than two classes."""
-    for setting in ("costs", "grades"):
+    """Refuse decision costs, grades and a capacity for more than two classes."""
+    for setting in ("costs", "grades", "capacity"):
         if getattr(config.evaluation, setting) and len(target.classes) > 2:
             raise InputError(
                 f"evaluation.{setting} needs two classes. Name the positive one in data.positive."

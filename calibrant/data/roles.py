@@ -49,6 +49,13 @@ def read_weights(table: Table, name: str, used: Flags | bool = True) -> Floats:
     return weights
 
 
+def read_amounts(table: Table, name: str) -> Floats:
+    """Read what each row's event would cost or bring, such as a loan's exposure."""
+    amounts, _ = read_numbers(table[name], table.notation)
+    refuse_rows(table, name, ~(np.isfinite(amounts) & (amounts >= 0)), "an amount of 0 or more")
+    return amounts
+
+
 def _read_groups(table: Table, name: str) -> Ints:
     codes, texts = distinct(table[name])
     keys = np.array([value_key(text) for text in texts], object)

@@ -1,6 +1,7 @@
 """Tables written so that users' text stays text in a spreadsheet."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
@@ -24,6 +25,47 @@ def csv_text(frame: pd.DataFrame, header: bool = True, separator: str = ",") -> 
 
 def _defused(texts: pd.Series) -> pd.Series:
     return texts.mask(texts.str.contains(_FORMULA, na=False), "'" + texts)
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where rows go: a file, or a database URL with the name of a table."""
+
+    location: str
+    table: str | None = None
+    scheduled: bool = False
+
+    def __post_init__(self) -> None:
+        if "://" in self.location and not self.table:
+            raise InputError(f"{self.location} is a database. Name its table with --table.")
+        if self.table and "://" not in self.location:
+            raise InputError(
+                f"{self.location} is a file, which has no tables. For a database, give a URL "
+                "such as sqlite:///scores.db or postgresql://user@host/name."
+            )
+
+    @property
+    def holds_lists(self) -> bool:
+        """Say whether a cell may hold a list, which is otherwise written as JSON text."""
+        return self.location.lower().endswith(".jsonl")
+
+    @property
+    def is_record(self) -> bool:
+        """Say whether the rows are read later by others, who must be told what made them."""
+        return self.scheduled or self.table is not None
+
+    def replaces(self, location: str) -> bool:
+        """Say whether writing would replace that file."""
+        return not self.table and Path(self.location).resolve() == Path(location).resolve()
+
+    def write(self, frames: Iterable[pd.DataFrame], keys: Sequence[str]) -> None:
+        """Replace the file, or those of the table's rows that have the same ``keys``."""
+        if self.table is None:
+            write_batches(frames, Path(self.location))
+            return
+        from calibrant.data.database import upsert
+
+        upsert(frames, self.location, self.table, keys)
 
 
 def write_batches(frames: Iterable[pd.DataFrame], path: Path) -> None:

@@ -13,11 +13,12 @@ from calibrant.data.breakdown import Breakdown
 from calibrant.data.dataset import Dataset
 from calibrant.data.splits import Split
 from calibrant.evaluation.candidates import Candidate, Contender, Entry
+from calibrant.evaluation.costs import gains
 from calibrant.evaluation.segments import find_segments
 from calibrant.evaluation.selection import choose
 from calibrant.evaluation.sentences import give_reason
 from calibrant.evaluation.subgroups import grade_table, subgroup_table
-from calibrant.evaluation.summary import CandidateSummary, Score, Segment, Summary
+from calibrant.evaluation.summary import CandidateSummary, Gain, Score, Segment, Summary
 from calibrant.evaluation.warnings import warn_of_data, warn_of_parts, warn_of_result
 
 
@@ -42,6 +43,8 @@ class Comparison(Generic[Entry]):
     tolerance: float | None = None
     training: Contender | None = None
     """Where a stored model is validated, this is how it did on held-out rows in training."""
+    gains: Sequence[Gain] = ()
+    """The winner's, where there are two classes."""
 
     @property
     def winner(self) -> Entry:
@@ -72,6 +75,7 @@ class Comparison(Generic[Entry]):
             subgroups=finite(self.subgroups.to_dict("records")),
             segments=self.segments,
             grades=finite(self.grades.to_dict("records")),
+            gains=list(self.gains),
             classes=list(self.target.classes),
             notes=list(self.notes),
         )
@@ -104,8 +108,12 @@ def compare(
     config: Config,
     warnings: Sequence[str] = (),
     notes: Sequence[str] = (),
+    table_rows: int | None = None,
 ) -> Comparison[Entry]:
-    """Rank contenders for the same rows, and break the winner's result down."""
+    """Rank contenders for the same rows, and break the winner's result down.
+
+    ``table_rows`` is the size of the whole table, where those rows are a part of it.
+    """
     by_name = {contender.name: contender for contender in contenders}
     choice = choose({name: contender.assessment for name, contender in by_name.items()})
     ranked = [by_name[name] for name in choice.ranked]
@@ -134,6 +142,7 @@ def compare(
         grades,
         tuple(filter(None, notes)),
         settings.tolerance,
+        gains=gains(winner.predictions, table_rows, settings.capacity),
     )
 
 
@@ -148,7 +157,9 @@ def compare_candidates(
     features = dict(zip(dataset.schema.columns, dataset.values.T, strict=True))
     breakdown = replace(dataset.breakdown, searched=features).take(split.scored)
     notes = [dataset.read_as, *dataset.notes]
-    found = compare(candidates, dataset.target, breakdown, config, notes=notes)
+    found = compare(
+        candidates, dataset.target, breakdown, config, notes=notes, table_rows=len(dataset)
+    )
     winner, subgroups, more = found.winner, found.subgroups, []
     if winner.assessment.judgement.too_few_groups and winner.test:
         groups = dataset.breakdown.take(split.test).groups

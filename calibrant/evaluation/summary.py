@@ -77,6 +77,21 @@ class GradeSummary(Result):
     events_needed: int | None
 
 
+class Gain(Result):
+    """What acting on the rows of highest probability reaches, in a table of the given size."""
+
+    share: float
+    rows: int
+    is_capacity: bool
+    lowest_probability: float
+    expected: float
+    """The events that the probabilities add up to."""
+    events: float
+    """The events that happened, on held-out rows scaled to the table's size."""
+    share_of_events: float
+    lift: float
+
+
 class Summary(Result):
     """This is what every comparison finds, and all that an audit gives."""
 
@@ -94,6 +109,7 @@ class Summary(Result):
     subgroups: list[SubgroupSummary]
     segments: list[Segment] = Field(default_factory=list)
     grades: list[GradeSummary] = Field(default_factory=list)
+    gains: list[Gain] = Field(default_factory=list)
     classes: list[str]
     notes: list[str]
     report: str | None = None

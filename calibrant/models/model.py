@@ -68,6 +68,14 @@ class Refit:
     calibrator: Calibrator
 
 
+class CalibrationLine(BaseModel, frozen=True):
+    """The line through one class's held-out reliability curve, on the logit scale."""
+
+    error: tuple[float, float]
+    """Its intercept and slope, less the 0 and 1 of perfect calibration."""
+    covariance: tuple[tuple[float, float], tuple[float, float]]
+
+
 class Provenance(BaseModel, frozen=True):
     """This says how a model was made. It is stored, so a new field needs a default."""
 
@@ -102,6 +110,9 @@ class Provenance(BaseModel, frozen=True):
     """See `group_size`. None where the rows had no groups."""
     calibration_rows: int | None = None
     """How many rows the calibrator was fitted on, if not on the training rows."""
+    calibration_lines: list[CalibrationLine] = []
+    """One for each class. Formats 1 and 2 have none."""
+    capacity: int | None = None
     repeated_share: float | None = None
     """Share of the training rows whose values all equal those of an earlier one. From format 3."""
 

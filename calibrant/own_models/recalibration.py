@@ -35,6 +35,7 @@ def inherited_settings(model: CalibratedModel, table: Table) -> dict[str, Any]:
         del roles["group"]
     settings: dict[str, Any] = {f"data.{role}": name for role, name in roles.items()}
     settings["data.target"] = model.target.name
+    settings["evaluation.capacity"] = made.capacity
     settings["data.columns"] = list(schema.headings)
     settings["evaluation.subgroups"] = [
         each

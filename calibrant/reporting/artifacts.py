@@ -74,6 +74,8 @@ def comparison_files(comparison: Comparison[Contender]) -> Files:
         tables["subgroups"] = comparison.subgroups
     if len(comparison.grades):
         tables["grades"] = comparison.grades
+    if comparison.gains:
+        tables["gains"] = pd.DataFrame(map(dict, comparison.gains))
     if comparison.segments:
         segments = [each.model_dump(exclude={"columns"}) for each in comparison.segments]
         tables["segments"] = pd.DataFrame(segments)

@@ -19,13 +19,22 @@ from calibrant.evaluation.sentences import describe_margins, describe_order
 from calibrant.evaluation.study import Case, Study
 from calibrant.evaluation.subgroups import in_words
 from calibrant.explanation.whitebox import whitebox_tables
-from calibrant.formatting import exact_percent, number, p_value, percent, points, significant
+from calibrant.formatting import (
+    amount,
+    exact_percent,
+    number,
+    p_value,
+    percent,
+    points,
+    significant,
+)
 from calibrant.models.model import CalibratedModel
 from calibrant.reporting.overview import Glossary, Overview
 from calibrant.reporting.style import colours_of, panels_of
 from calibrant.reporting.text import (
     NOT_CAUSAL,
     describe_answer,
+    describe_capacity,
     describe_prediction,
     grade_rows,
     leaderboard_key,
@@ -50,6 +59,8 @@ def _templates() -> Environment:
     )
     environment.filters |= {
         "base64": lambda image: base64.b64encode(image).decode(),
+        "amount": amount,
+        "describe_capacity": describe_capacity,
         "describe_margins": describe_margins,
         "describe_order": describe_order,
         "in_words": in_words,

@@ -11,9 +11,10 @@ from calibrant.evaluation.odds import LARGEST_FACTOR
 from calibrant.evaluation.sentences import describe_error, describe_margins, describe_order
 from calibrant.evaluation.study import Case
 from calibrant.evaluation.subgroups import in_words
-from calibrant.evaluation.summary import Summary
+from calibrant.evaluation.summary import Gain, Summary
 from calibrant.explanation.surrogate import LEAST_FIDELITY, LEAST_STABILITY, MOST_MISS
 from calibrant.formatting import (
+    amount,
     exact_percent,
     factor,
     in_points,
@@ -96,6 +97,17 @@ def grade_rows(summary: Summary) -> list[list[str]]:
         ]
         for each in summary.grades
     ]
+
+
+def describe_capacity(gains: Sequence[Gain]) -> str:
+    """Say what the rows within ``evaluation.capacity`` give, if it is set."""
+    if not (gain := next((each for each in gains if each.is_capacity), None)):
+        return ""
+    return (
+        f"Your capacity covers the top {gain.rows:,} of {round(gain.rows / gain.share):,} rows. "
+        f"Expect {amount(gain.expected)} events among them, against "
+        f"{amount(gain.events / gain.lift if gain.lift > 0 else 0)} in as many drawn by lot."
+    )
 
 
 def escaped(text: object) -> str:

@@ -1,5 +1,6 @@
 """The one way to open a trained model, wherever a user keeps it: a file, a folder or MLflow."""
 
+import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,23 @@ _SUFFIXES = (".skops", ".joblib", ".pkl", ".pickle", ".txt", ".json", ".ubj", ".
 def open_model(reference: str | Path) -> CalibratedModel:
     """Open a model of Calibrant's own. No other library's file is loaded, so no pickle runs."""
     return _from_folder_or_mlflow(str(reference), any_library=False)
+
+
+def open_version(reference: str) -> tuple[CalibratedModel, str, str]:
+    """Open a model, and give its name and version.
+
+    One outside the registry goes by its candidate's name, and by a digest of its probabilities.
+    """
+    if not model_folder(Path(reference.removeprefix("file://"))):
+        from calibrant.tracking import registry
+        from calibrant.tracking.store import open_store
+
+        if found := registry.find_version(store := open_store(create=False), reference):
+            name, version = found.name, str(found.version)
+            return registry.load(store, f"{name}/{version}"), name, version
+    model = open_model(reference)
+    answers = model.probabilities(model.background.values).round(6)
+    return model, model.name, hashlib.sha256(answers.tobytes()).hexdigest()[:12]
 
 
 def open_trained(reference: str) -> Any:

@@ -20,6 +20,7 @@ from calibrant.evaluation.assessment import Assessment, assess, with_repeats
 from calibrant.evaluation.candidates import Candidate, fold_movement
 from calibrant.evaluation.comparison import Comparison, compare_candidates
 from calibrant.evaluation.predictions import Predictions
+from calibrant.evaluation.totals import calibration_lines
 from calibrant.models.calibrators import METHODS, Calibrator
 from calibrant.models.model import (
     REFERENCE_ROWS,
@@ -148,7 +149,7 @@ def calibrate(fit: BaseFit, method: str, setup: Setup) -> Candidate:
         setup.background,
         _reference(out_of_fold, test, setup),
         costs.threshold if costs else None,
-        _provenance(fit, _grouped_by(method, setup), setup),
+        _provenance(fit, _grouped_by(method, setup), out_of_fold, setup),
         setup.config.explain.over(Policy()),
         _held_out(fit, setup),
         fingerprints=setup.fingerprints,
@@ -264,7 +265,9 @@ def _reference(out_of_fold: Predictions, test: Predictions, setup: Setup) -> Ref
     return Reference(values, held_out.outcomes[kept], held_out.probabilities[kept], groups)
 
 
-def _provenance(fit: BaseFit, grouped_by: list[int], setup: Setup) -> Provenance:
+def _provenance(
+    fit: BaseFit, grouped_by: list[int], out_of_fold: Predictions, setup: Setup
+) -> Provenance:
     plan, names = fit.plan, setup.dataset.schema.names
     return Provenance(
         calibrant=version("calibrant"),
@@ -289,6 +292,8 @@ def _provenance(fit: BaseFit, grouped_by: list[int], setup: Setup) -> Provenance
         group=setup.config.data.group,
         weight=setup.config.data.weight,
         subgroups=setup.config.evaluation.subgroups,
+        capacity=setup.config.evaluation.capacity,
+        calibration_lines=calibration_lines(out_of_fold),
         ordered=setup.dataset.times is not None,
         group_size=None if setup.dataset.groups is None else group_size(setup.dataset.groups),
         repeated_share=1 - len(setup.fingerprints) / len(setup.dataset),

@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from calibrant.arrays import Ints
-from calibrant.config import Config, DataConfig, SplitConfig
+from calibrant.config import Config, DataConfig, EvaluationConfig, SplitConfig
 from calibrant.config.training import GIVEN
 from calibrant.data.dataset import Dataset
 from calibrant.data.splits import bootstrap_counts
 from calibrant.errors import InputError
+from calibrant.evaluation.predictions import Predictions
+from calibrant.evaluation.totals import calibration_lines
 from calibrant.models.calibrators import Calibrator, fit_calibrator
 from calibrant.models.model import CalibratedModel, Refit
 from calibrant.models.scorers import Scorer
@@ -37,6 +39,7 @@ def retrain(model: CalibratedModel, dataset: Dataset, config: Config) -> Calibra
         calibrators=[method],
         calibrate_by=made.calibrate_by,
         monotone=made.monotone,
+        evaluation=EvaluationConfig(capacity=made.capacity),
         explain=config.explain.model_copy(update={"ids": [], **dict(model.policy)}),
     )
     setup = prepare(dataset, same)
@@ -63,11 +66,17 @@ def refit_calibrator(model: CalibratedModel, dataset: Dataset) -> CalibratedMode
     for number, each in enumerate(model.refits):
         drawn = np.repeat(rows, bootstrap_counts(dataset, [rows], [model.provenance.seed, number]))
         refits.append(Refit(each.scorer, platt(each.scorer or model.scorer, drawn)))
+    calibrator = platt(model.scorer, rows)
+    fitted = calibrator.probabilities(model.scorer.scores(dataset.values))
+    lines = calibration_lines(
+        Predictions(dataset.outcomes, fitted, dataset.weights, dataset.groups, dataset.times)
+    )
+    changed = {"calibration_rows": len(dataset), "calibration_lines": lines}
     refitted = replace(
         model,
         name=f"{model.provenance.base}+platt",
-        calibrator=platt(model.scorer, rows),
-        provenance=model.provenance.model_copy(update={"calibration_rows": len(dataset)}),
+        calibrator=calibrator,
+        provenance=model.provenance.model_copy(update=changed),
         refits=tuple(refits),
     )
     before, after = (each.probabilities(reference.values) for each in (model, refitted))
