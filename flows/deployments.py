@@ -9,7 +9,7 @@ import hashlib
 import re
 import socket
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
@@ -26,15 +26,17 @@ from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 
 from calibrant.config import MonitorConfig, make_config
+from calibrant.config.score import ScoreConfig
 from calibrant.errors import InputError
 from calibrant.flows.calibration import calibrate
 from calibrant.flows.recovery import recover
 from calibrant.flows.reevaluation import reevaluate
+from calibrant.flows.scoring import score
 from calibrant.servers.faults import users_cause
 from calibrant.servers.stack import Served
 from calibrant.workspace.folders import DEFAULT_CONFIG, replacing, state_folder
 
-ON_DEMAND, NIGHTLY = "calibrate/on-demand", "reevaluate/nightly"
+ON_DEMAND, NIGHTLY, SCORING = "calibrate/on-demand", "reevaluate/nightly", "score/scheduled"
 CLAIM = "calibrant-up"
 
 
@@ -51,7 +53,9 @@ def claim_suffix(client: SyncPrefectClient) -> str:
     if _has_the_database() and _owner(client, "") not in (None, project):
         client.delete_variable_by_name(CLAIM)  # The folder has been moved or copied.
     for suffix in sorted(suffixes, key=lambda each: _owner(client, each) != project):
-        existing = [find_deployment(client, name + suffix) for name in (ON_DEMAND, NIGHTLY)]
+        existing = [
+            find_deployment(client, name + suffix) for name in (ON_DEMAND, NIGHTLY, SCORING)
+        ]
         if any(each and each.work_pool_name for each in existing):
             continue
         if _owner(client, suffix) is None:
@@ -81,10 +85,11 @@ def _has_the_database() -> bool:
 
 
 def deploy(runner: Runner, configs: Sequence[Path]) -> Served:
-    """Register the deployment that runs on demand and the nightly one, after any earlier `up`."""
+    """Register the deployments that train, check and score, after any earlier `up`."""
     known = filter(Path.exists, [*configs, DEFAULT_CONFIG])
     training = next((path for path in known if make_config(path).data.path), None)
     watched = [path for path in configs if make_config(path).monitor.path]
+    scored = {path: each for path in configs if (each := make_config(path).score).path}
     with get_client(sync_client=True) as client:
         suffix = claim_suffix(client)
         notes = [f"Another project on this Prefect server has the name {NIGHTLY}."] * bool(suffix)
@@ -109,11 +114,21 @@ def deploy(runner: Runner, configs: Sequence[Path]) -> Served:
         on_demand = add(calibrate, ON_DEMAND + suffix, training)
         if configs and not training:
             _ask_for_config(client, on_demand)
-        schedules = _schedules(configs, find_deployment(client, NIGHTLY + suffix))
+        monitors = {path: make_config(path).monitor for path in watched or configs[:1]}
+        nights = monitors if watched else {None: next(iter(monitors.values()), MonitorConfig())}
+        schedules = _schedules(nights, find_deployment(client, NIGHTLY + suffix))
         nightly = {"schedules": schedules, "concurrency_limit": 1}
         add(reevaluate, NIGHTLY + suffix, next(iter([*watched, *configs]), None), **nightly)
+        # One that an earlier `up` made must lose its schedules, if no config scores any more.
+        if (before := find_deployment(client, SCORING + suffix)) or scored:
+            scoring = {"schedules": _schedules(scored, before), "concurrency_limit": 1}
+            add(score, SCORING + suffix, next(iter(scored), None), **scoring)
     return Served(
-        on_demand=ON_DEMAND + suffix, nightly=NIGHTLY + suffix, default_config=training, notes=notes
+        on_demand=ON_DEMAND + suffix,
+        nightly=NIGHTLY + suffix,
+        scoring=SCORING + suffix,
+        default_config=training,
+        notes=notes,
     )
 
 
@@ -125,17 +140,16 @@ def _ask_for_config(client: SyncPrefectClient, deployment: UUID) -> None:
     client.update_deployment(deployment, required)
 
 
-def _schedules(configs: Sequence[Path], before: DeploymentResponse | None) -> list[Schedule]:
-    """Make a schedule for each config that names new data, or else one for calibrant.yaml.
+def _schedules(
+    sections: Mapping[Any, MonitorConfig | ScoreConfig], before: DeploymentResponse | None
+) -> list[Schedule]:
+    """Make a schedule for each config's path and section. The path None is calibrant.yaml.
 
     One that the user paused stays so, which not every version of Prefect's server sees to.
     """
     earlier = before.schedules if before else []
     paused = {(each.parameters or {}).get("config") for each in earlier if not each.active}
-    settings = {str(path.resolve()): make_config(path).monitor for path in configs}
-    watched: dict[str | None, MonitorConfig] = {
-        path: each for path, each in settings.items() if each.path
-    }
+    by_path = {path and str(path.resolve()): each for path, each in sections.items()}
     return [
         Cron(
             each.cron,
@@ -143,9 +157,7 @@ def _schedules(configs: Sequence[Path], before: DeploymentResponse | None) -> li
             active=path not in paused,
             parameters={"config": path},
         )
-        for path, each in (
-            watched or {None: next(iter(settings.values()), MonitorConfig())}
-        ).items()
+        for path, each in by_path.items()
     ]
 
 

@@ -19,7 +19,7 @@ def up(
         Option(
             "--config",
             metavar="FILE",
-            help="A config to watch nightly. Repeats. By default calibrant.yaml.",
+            help="A config to watch or score by. Repeats. By default calibrant.yaml.",
         ),
     ] = None,
     prefect_port: Annotated[
@@ -41,6 +41,7 @@ def up(
 
     configs = configs or [DEFAULT_CONFIG] * DEFAULT_CONFIG.exists()
     watched = [config for config in map(make_config, configs) if config.monitor.path]
+    scored = [config for config in map(make_config, configs) if config.score.path]
     tell("Starting Prefect, the deployments and MLflow on 127.0.0.1 ...")
     with suppress(KeyboardInterrupt), running_stack(configs, prefect_port, mlflow_port) as stack:
         show_links({"Prefect": stack.prefect, "MLflow": stack.mlflow})
@@ -48,6 +49,9 @@ def up(
             show(
                 f"Watching {config.watched} at '{config.monitor.cron}', {config.monitor.timezone}."
             )
+        for config in scored:
+            when = f"'{config.score.cron}', {config.score.timezone}"
+            show(f"Scoring with {config.score.model or config.experiment} at {when}.")
         show_list(stack.served.notes, "Note:", "yellow")
         show("\nReady. In another terminal, in this folder:")
         if not stack.found_by_prefect:
@@ -58,6 +62,8 @@ def up(
         show(f"{run} '{served.on_demand}' -p config={example} --watch", wrap=False)
         if watched:
             show(f"{run} '{served.nightly}' --watch", wrap=False)
+        if scored:
+            show(f"{run} '{served.scoring}' --watch", wrap=False)
         show("Ctrl-C stops everything.")
         while True:
             time.sleep(1)

@@ -32,4 +32,6 @@ class ScoreConfig(Section):
     def _has_an_output(self) -> Self:
         if self.path and not self.output:
             raise ValueError("path needs output, which says where the scores go.")
+        if self.path and ("://" in (self.output or "")) != bool(self.table):
+            raise ValueError("table goes with an output that is a database URL. Set both or none.")
         return self

@@ -28,7 +28,8 @@ class Served(BaseModel):
 
     on_demand: str
     nightly: str
-    """These two are full names, such as ``reevaluate/nightly``."""
+    scoring: str
+    """These are full names, such as ``reevaluate/nightly``."""
     default_config: Path | None
     """The on-demand deployment trains by this unless it is given another."""
     notes: list[str]

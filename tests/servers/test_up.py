@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import httpx
+import pandas as pd
 import psutil
 import pytest
 
@@ -32,7 +33,8 @@ def test_a_taken_port_is_named(calibrant, monkeypatch):
 def test_a_user_runs_a_deployment_picks_in_mlflow_and_gets_a_scheduled_night(
     project, write_config, browser, tmp_path
 ):
-    write_config({"monitor.path": "night.csv", "monitor.cron": "* * * * *"})
+    score = {"path": "night.csv", "output": "sqlite:///bank.db", "table": "scores"}
+    write_config({"monitor.path": "night.csv", "monitor.cron": "* * * * *", "score": score})
     loans(100, seed=1).to_csv("night.csv", index=False)
     prefect, mlflow, log = claim_port(), claim_port(), tmp_path / "up.log"
     command = [BIN / "calibrant", "up", "--prefect-port", prefect, "--mlflow-port", mlflow]
@@ -64,6 +66,11 @@ def test_a_user_runs_a_deployment_picks_in_mlflow_and_gets_a_scheduled_night(
         store = open_store()
         assert store.client.search_runs([store.experiment("loans")], "metrics.rows = 100")
         assert httpx.get(f"http://{HOST}:{prefect}/").is_success
+
+        run[3] = "score/scheduled"
+        subprocess.run([*run, *options[2:]], env=fresh_environment(), check=True, timeout=300)
+        scores = pd.read_sql_table("scores", "sqlite:///bank.db")
+        assert (len(scores), set(scores["model_version"])) == (100, {"2"})
 
         family = up.children(recursive=True)
         assert listening_addresses(family) == {HOST}
