@@ -107,6 +107,4 @@ def export(
         f"On {counted(done.checked_rows, 'row')}, with blanks and unknown categories, onnxruntime "
         f"differs from `predict` by at most {done.largest_difference:.1g}."
     )
-    if not done.training_rows:
-        show("The file holds no training rows.")
     show_list(done.notes, "Note:", "yellow")

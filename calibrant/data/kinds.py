@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from calibrant.arrays import Floats, Ints, sample_rows
+from calibrant.arrays import Flags, Floats, Ints, is_shared, sample_rows
 from calibrant.columns.cells import (
     TRUTHS,
     as_text,
@@ -25,6 +25,7 @@ from calibrant.columns.schema import Column, unreadable
 from calibrant.columns.table import Table
 from calibrant.columns.words import is_unspaced
 from calibrant.config.fields import Kind
+from calibrant.models.made_up import outer_range
 
 MAX_LEVELS = 1000
 """The most frequent values of a category are known by name; the rest are one, "(other)"."""
@@ -102,10 +103,11 @@ def _unusable(cells: pd.Series) -> str:
 def _stand_ins(values: Floats) -> tuple[float | None, float | None]:
     """Choose finite values just beyond the others, so odd that no real cell will equal them."""
     finite = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
-    gap = (np.ptp(finite) or abs(finite[0]) or 1) * np.pi / 30
+    low, high = outer_range(finite)  # From the extremes themselves, they would give those away.
+    gap = (high - low or 1) * np.pi / 30
     return (
-        float(finite.min() - gap) if -np.inf in values else None,
-        float(finite.max() + gap) if np.inf in values else None,
+        low - gap if -np.inf in values else None,
+        high + gap if np.inf in values else None,
     )
 
 
@@ -268,3 +270,10 @@ def _count_words(text: str) -> float:
     words = [part for part in parts if part[1:] and not re.search(r"[\d@_]|://", part)]
     unspaced = sum(map(is_unspaced, text))
     return max(len(words) * (2 * len(words) >= len(parts)), 0.4 * unspaced)
+
+
+def common_levels(column: Column, values: Floats, groups: Ints | None, min_cases: int) -> Flags:
+    """Flag each of a category's levels that enough cases share."""
+    count = len(column.levels)
+    codes = np.nan_to_num(values, nan=count).astype(int)
+    return is_shared(codes, groups, min_cases, count)[:count]

@@ -17,6 +17,8 @@ _STEPS = 50
 _BINS = 5
 _FEWEST_EXPECTED = 7
 """A pair of values that chance alone would give this often is absent by chance once in 1,000."""
+_STRAY = 0.05
+"""Made-up rows can have a pair that no real row has, up to this share of what chance would give."""
 _TAIL = 0.005
 """A number is extreme if no more than this share of the rows go as far."""
 
@@ -45,7 +47,7 @@ class MutableColumn:
         elif self._column.is_discrete:
             values = np.unique(self._seen[self._seen < len(self._column.levels)])
         else:
-            values = _round_numbers(self._seen, self._low, self._high, self._column)
+            values = _round_numbers(self._seen, self._column)
         inside = self._column.is_discrete | ((values >= self._low) & (values <= self._high))
         self._values = values[inside]
 
@@ -79,9 +81,8 @@ class MutableColumn:
         ) / 2
 
 
-def _round_numbers(seen: Floats, low: float, high: float, column: Column) -> Floats:
-    distinct = np.unique(np.append(seen, [low, high]))
-    distinct = distinct[np.isfinite(distinct)]
+def _round_numbers(seen: Floats, column: Column) -> Floats:
+    distinct = np.unique(seen)
     if len(distinct) <= _FEW_VALUES:
         return distinct
     start, stop = np.quantile(distinct, [0.05, 0.95])
@@ -119,9 +120,10 @@ class Plausibility:
         ours = np.flatnonzero(np.isin(columns, mutable))
         self._place = np.zeros(len(columns), int)
         self._place[ours] = np.arange(len(ours))
+        expected = np.outer(counts[ours], counts) / len(sample)
         self._never = (
-            ((held[:, ours].T @ held).toarray() == 0)
-            & (np.outer(counts[ours], counts) >= _FEWEST_EXPECTED * len(sample))
+            ((held[:, ours].T @ held).toarray() <= _STRAY * expected)
+            & (expected >= _FEWEST_EXPECTED)
             & (columns[ours, None] != columns)
         )
 

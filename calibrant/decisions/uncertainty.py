@@ -117,7 +117,7 @@ def _outside_range(model: CalibratedModel, reading: Reading) -> Iterator[tuple[i
         column, value = model.schema.columns[position], reading.values[row, position]
         if column.kind not in ("category", "text") and value not in column.infinities:
             low, high = map(column.text, model.ranges[:, position])
-            limits = f"outside the range of the {rows} ({low} to {high})"
+            limits = f"outside the range of the {rows} (about {low} to {high})"
             yield row, column.name, f"{column.text(value)}, {limits}"
 
 

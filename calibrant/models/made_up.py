@@ -18,6 +18,7 @@ _MOST_RUNS = 100
 """A table's numbers are kept no more finely than by percentile."""
 _MOST_LEVELS = 20
 """Only this many of a category's commonest levels decide which rows are alike."""
+_FEW_ROWS = 500
 _POWER_STEPS = 4
 
 
@@ -66,7 +67,9 @@ def made_up_rows(schema: Schema, values: Floats, cases: Cases) -> Floats:
             drawn = blurred(real, cases.take(finite), rng, len(real) // _MOST_RUNS)
             made[finite, at] = _with_weekdays(drawn, real) if column.kind == "date" else drawn
     points = np.hstack([_coordinates(*each) for each in zip(schema.columns, made.T, strict=True)])
-    return _swapped(made, points, cases, rng)
+    # In clusters of ten, a real row could be told by its distance to the nearest made-up one.
+    size = cases.fewest_rows * (3 if len(made) >= _FEW_ROWS else 6)
+    return _swapped(made, points, replace(cases, fewest_rows=size), rng)
 
 
 def made_up_scores(scores: Floats, outcomes: Ints, cases: Cases) -> tuple[Floats, Ints]:
@@ -186,3 +189,14 @@ def _secret_generator(values: Floats) -> np.random.Generator:
     """Seed from the real values. The stored seed would let anyone undo the shuffles."""
     digest = hashlib.sha256(np.ascontiguousarray(values).data).digest()
     return np.random.default_rng(int.from_bytes(digest))
+
+
+def ranges_of(schema: Schema, values: Floats, cases: Cases) -> Floats:
+    """Give the ``(2, columns)`` `outer_range` of each column, blanks and infinities aside."""
+    ranges = np.full((2, len(schema.columns)), np.nan)
+    for at, (column, cells) in enumerate(zip(schema.columns, values.T, strict=True)):
+        if column.kind == "boolean":
+            ranges[:, at] = 0, 1
+        elif not column.is_discrete and (finite := np.isfinite(column.numbers(cells))).any():
+            ranges[:, at] = outer_range(np.asarray(cells[finite]), cases.take(finite))
+    return ranges

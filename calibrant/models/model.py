@@ -17,6 +17,7 @@ from ..columns.target import Target
 from ..config import ModelConfig, Policy
 from ..config.evaluation import Subgroup
 from .calibrators import Calibrator
+from .made_up import Cases, ranges_of
 from .scorers import Scorer
 
 REFERENCE_ROWS = 10_000
@@ -25,7 +26,7 @@ _TIE_BREAK = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class Background:
-    """Training rows that explanations compare a row with."""
+    """Made-up rows like those of training, which explanations compare a row with."""
 
     sample: Floats
     """Values of up to 1,000 rows, from which LIME draws neighbours."""
@@ -33,14 +34,17 @@ class Background:
     """SHAP's background."""
     weights: Floats
     ranges: Floats | None = None
-    """``(2, columns)``: the lowest and highest values of all training rows. Not in format 1."""
+    """``(2, columns)``: the range of all training rows, rounded outwards. Not in format 1."""
     complete: Flags | None = None
     """``(columns,)``: whether no training row had a blank there. Not in format 1."""
 
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """Monitoring compares new rows with these, which the base model was not fitted on."""
+    """Made-up rows like the held-out ones, which monitoring compares new rows with.
+
+    A row's probabilities go with its outcome, and only roughly with its values.
+    """
 
     values: Floats
     outcomes: Ints
@@ -50,7 +54,7 @@ class Reference:
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """These are scores of rows that the scoring fit had not seen, for conformal sets.
+    """Made-up scores like those of rows that the scoring fit had not seen, for conformal sets.
 
     Each class is sampled by itself, so that a rare one keeps all of its rows.
     """
@@ -115,6 +119,12 @@ class Provenance(BaseModel, frozen=True):
     capacity: int | None = None
     repeated_share: float | None = None
     """Share of the training rows whose values all equal those of an earlier one. From format 3."""
+    min_cases: int | None = None
+    """The fewest rows behind a stored level, word or centroid. Formats 1 and 2 had no such rule."""
+    min_groups: int | None = None
+    """The fewest groups behind one, where the rows had groups."""
+    rare_levels: int = 0
+    """How many rarer levels the schema names all the same, for a user's own model."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,6 +145,8 @@ class CalibratedModel:
     refits: tuple[Refit, ...] = ()
     fingerprints: Ints | None = field(default=None, repr=False)
     """Hashes of the training table's rows. They stay in the team's store, and never ship."""
+    has_real_rows: bool = False
+    """Whether the background and the reference are real rows, as in formats 1 and 2."""
 
     def seen_rows(self, values: Floats) -> Flags | None:
         """Flag the ``(rows, columns)`` values that equal a training row's, or None if not known.
@@ -147,10 +159,11 @@ class CalibratedModel:
 
     @cached_property
     def ranges(self) -> Floats:
-        """Give each column's lowest and highest value in training, or else in the stored rows."""
+        """Give each column's range in training, or else in the stored rows, rounded outwards."""
         if self.background.ranges is not None:
             return self.background.ranges
-        return ranges_of(self.schema, np.vstack([self.background.sample, self.reference.values]))
+        stored = np.vstack([self.background.sample, self.reference.values])
+        return ranges_of(self.schema, stored, Cases.of(np.arange(len(stored)), None))
 
     @cached_property
     def classes(self) -> NDArray[Any]:
@@ -197,15 +210,6 @@ class CalibratedModel:
         return table.assign(prediction=self.decisions(probabilities))
 
 
-def ranges_of(schema: Schema, values: Floats) -> Floats:
-    """Give the ``(2, columns)`` lowest and highest values, blanks and infinities aside."""
-    ranges = np.full((2, len(schema.columns)), np.nan)
-    for position, (column, cells) in enumerate(zip(schema.columns, values.T, strict=True)):
-        if len(finite := cells[np.isfinite(column.numbers(cells))]):
-            ranges[:, position] = finite.min(), finite.max()
-    return ranges
-
-
 def fingerprints_of(values: Floats) -> Ints:
     """Hash each row of ``(rows, columns)`` values to 64 bits."""
     alike = np.where(np.isnan(values), np.nan, values + 0.0)  # NaN and 0 each have several forms.
@@ -215,16 +219,6 @@ def fingerprints_of(values: Floats) -> Ints:
 def group_size(groups: Ints | None) -> float:
     """Give the size of the average row's group: how many rows may be worth as little as one."""
     return 1.0 if groups is None else float(np.bincount(groups)[groups].mean())
-
-
-def held_out_sample(scores: Floats, outcomes: Ints, weights: Floats | None, seed: int) -> HeldOut:
-    """Keep up to `REFERENCE_ROWS` of each class's ``(rows, outputs)`` scores, by their weights."""
-    kept = []
-    for outcome in np.unique(outcomes):
-        rows = np.flatnonzero(outcomes == outcome)
-        own = None if weights is None else weights[rows]
-        kept.append(rows[representative_rows(len(rows), own, REFERENCE_ROWS, seed)])
-    return HeldOut(scores[np.concatenate(kept)], outcomes[np.concatenate(kept)])
 
 
 def representative_rows(rows: int, weights: Floats | None, most: int, seed: int) -> Ints:

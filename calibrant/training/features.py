@@ -11,10 +11,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from calibrant.arrays import Floats, Ints
+from calibrant.arrays import MIN_CASES, Floats, Ints
 from calibrant.columns.schema import Column, Schema
+from calibrant.data.dataset import Dataset
 from calibrant.data.kinds import RARE_ROWS
 from calibrant.models.encoding import BLANK, EQUALS, LOG, LOOKUP, RAMP, SCALED, TEXT, WAVE, Encoder
+from calibrant.models.model import group_size
 from calibrant.training.text_fits import fit_text
 
 MAX_INDICATORS = 50
@@ -46,12 +48,13 @@ def fit_encoder(
     monotone: Collection[int] = (),
     unused: Collection[int] = (),
     rates: int = 0,
+    window: int = MIN_CASES,
 ) -> Encoder:
     """Choose the features for some rows of ``(rows, columns)`` values.
 
     The columns in ``monotone`` get only features that never fall as the value rises. A category
     with many levels gets ``rates`` lookups, and a text as many scores. `encode_with_rates` fits
-    both.
+    both. For ``window``, see `smoothed_quantiles`.
     """
     by_column: list[list[Feature]] = []
     for position, column in enumerate(schema.columns):
@@ -63,10 +66,16 @@ def fit_encoder(
         elif len(filled) and column.kind == "text":
             found += [Feature(TEXT, c=output) for output in range(rates)]
         elif len(filled):
-            found += _number_features(column, filled, numbers)
+            found += _number_features(column, filled, numbers, window)
             found += [] if position in monotone else _special_features(column, filled)
         by_column.append([] if position in unused else found)
     return encoder_of(by_column)
+
+
+def window_for(dataset: Dataset) -> int:
+    """Give the rows of enough cases for `smoothed_quantiles`, but at most a twentieth of all."""
+    rows = round(dataset.min_cases * group_size(dataset.groups))
+    return max(dataset.min_cases, min(rows, len(dataset) // 20))
 
 
 def encoder_of(by_column: Sequence[Sequence[Feature]]) -> Encoder:
@@ -90,28 +99,40 @@ def level_features(column: Column, filled: Floats, rows: int, rates: int = 0) ->
         yield from [Feature(LOOKUP, b=len(column.levels))] * rates
 
 
-def ramps(filled: Floats, quantiles: Sequence[float]) -> Iterator[Feature]:
+def smoothed_quantiles(filled: Floats, quantiles: Sequence[float], window: int) -> Floats:
+    """Average ``window`` sorted values around each quantile, so that none is one row's value."""
+    window = min(window, len(filled))
+    starts = np.round(np.array(quantiles) * len(filled) - window / 2).clip(0, len(filled) - window)
+    near = np.sort(filled)[starts.astype(int)[:, None] + np.arange(window)]
+    return np.where(near[:, 0] == near[:, -1], near[:, 0], near.mean(axis=1))
+
+
+def ramps(filled: Floats, quantiles: Sequence[float], window: int = MIN_CASES) -> Iterator[Feature]:
     """Give the pieces of a linear spline, each of which is 0 at the median, as for a blank."""
-    knots, median = np.unique(np.quantile(filled, quantiles)), np.median(filled)
+    *found, median = smoothed_quantiles(filled, [*quantiles, 0.5], window)
+    knots = np.unique(found)
     for start, width in zip(knots[:-1], np.diff(knots), strict=True):
         yield Feature(RAMP, start, width, np.clip((median - start) / width, 0, 1))
 
 
-def _number_features(column: Column, filled: Floats, numbers: Numbers) -> Iterator[Feature]:
+def _number_features(
+    column: Column, filled: Floats, numbers: Numbers, window: int
+) -> Iterator[Feature]:
     if column.kind == "boolean":
         yield Feature(SCALED, filled.mean(), 1)
         return
     spread = filled.std() if np.ptp(filled) else 1
     graded = numbers != "linear" and ((filled > filled.min()) & (filled < filled.max())).any()
     skewed = graded and column.kind == "number" and abs(_skewness(filled, spread)) > _SKEWED
+    (median,) = smoothed_quantiles(filled, [0.5], window)
     if not skewed or numbers != "log":
-        yield Feature(SCALED, float(np.median(filled)), spread)
+        yield Feature(SCALED, median, spread)
     if skewed:
-        unit = np.quantile(np.abs(filled[filled != 0]), 0.25)
+        (unit,) = smoothed_quantiles(np.abs(filled[filled != 0]), [0.25], window)
         logs = np.arcsinh(filled / unit)
-        yield Feature(LOG, float(np.median(logs)), logs.std() or 1, unit)
+        yield Feature(LOG, np.arcsinh(median / unit), logs.std() or 1, unit)
     if graded and numbers == "spline":
-        yield from ramps(filled, _KNOTS)
+        yield from ramps(filled, _KNOTS, window)
 
 
 def _skewness(filled: Floats, spread: float) -> float:

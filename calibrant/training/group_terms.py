@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit, softmax
 
-from calibrant.arrays import Flags, Floats, Ints
+from calibrant.arrays import MIN_CASES, Flags, Floats, Ints
 from calibrant.columns.cells import name_key
 from calibrant.columns.schema import Column
 from calibrant.config import Config
@@ -101,8 +101,9 @@ def _groups(column: Column, values: Floats) -> list[Feature]:
     filled = values[~np.isnan(values)]
     if column.kind == "category":
         return [Feature(BLANK), *level_features(column, filled, len(values))]
-    if len(distinct := np.unique(filled)) <= _MOST_VALUES:
-        return [Feature(BLANK), *(Feature(EQUALS, value) for value in distinct)]
+    distinct, sizes = np.unique(filled, return_counts=True)
+    if len(distinct) <= _MOST_VALUES:
+        return [Feature(BLANK), *(Feature(EQUALS, value) for value in distinct[sizes >= MIN_CASES])]
     return [Feature(BLANK), *ramps(filled, (0.01, 0.2, 0.4, 0.6, 0.8, 0.99))]
 
 

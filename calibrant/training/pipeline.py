@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from calibrant.arrays import Floats, Ints
+from calibrant.arrays import Floats, Ints, fewest_groups
 from calibrant.config import Config, Policy
 from calibrant.data.dataset import Dataset, at_base_rate
+from calibrant.data.kinds import common_levels
 from calibrant.data.splits import Split, resampled_split, split_rows, with_copies_grouped
 from calibrant.decisions.policy import check_policy
 from calibrant.errors import InputError
@@ -23,20 +24,21 @@ from calibrant.evaluation.predictions import Predictions
 from calibrant.evaluation.totals import calibration_lines
 from calibrant.models.calibrators import METHODS, Calibrator
 from calibrant.models.model import (
-    REFERENCE_ROWS,
     Background,
     CalibratedModel,
     HeldOut,
     Provenance,
-    Reference,
     Refit,
     fingerprints_of,
     group_size,
-    held_out_sample,
-    representative_rows,
 )
 from calibrant.parallel import map_each, using_threads
-from calibrant.training.background import balanced_background, make_background
+from calibrant.training.background import (
+    ReferenceRows,
+    balanced_background,
+    made_up_held_out,
+    make_background,
+)
 from calibrant.training.blends import fit_blend
 from calibrant.training.fits import (
     BaseFit,
@@ -51,8 +53,6 @@ from calibrant.training.group_terms import add_group_terms, group_columns
 from calibrant.training.held_out import CrossFit, by_repeat, held_out_rows
 from calibrant.training.monotone import broken_direction
 from calibrant.training.plans import Plan, make_plans, short_cuts
-
-_FEWEST_REFERENCE_ROWS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +71,7 @@ class Setup:
     grouped_by: list[int]
     """These are the positions of the columns in ``calibrate_by``."""
     background: Background
+    reference: ReferenceRows
     fingerprints: Ints
     warnings: list[str]
 
@@ -104,6 +105,7 @@ def prepare(
         [plan for plan in plans if plan.members],
         group_columns(config, dataset),
         make_background(dataset, split.train, config.explain, config.seed),
+        ReferenceRows.of(dataset, split, config.seed),
         np.unique(fingerprints_of(dataset.values)),
         [*left_out, *short_cuts(plans, len(split.train))],
     )
@@ -147,7 +149,7 @@ def calibrate(fit: BaseFit, method: str, setup: Setup) -> Candidate:
         fit.scorer,
         found.fitted,
         setup.background,
-        _reference(out_of_fold, test, setup),
+        setup.reference.with_predictions(out_of_fold, test),
         costs.threshold if costs else None,
         _provenance(fit, _grouped_by(method, setup), out_of_fold, setup),
         setup.config.explain.over(Policy()),
@@ -236,8 +238,7 @@ def _grouped_by(method: str, setup: Setup) -> list[int]:
 def _held_out(fit: BaseFit, setup: Setup) -> HeldOut:
     """Pool the out-of-fold scores with the test set's, since a rare class needs all its rows."""
     rows, firsts = np.unique(held_out_rows(setup.split), return_index=True)
-    outcomes, _, weights = setup.dataset.labels_of(rows)
-    return held_out_sample(fit.held_out[firsts], outcomes, weights, setup.config.seed)
+    return made_up_held_out(setup.dataset, rows, fit.held_out[firsts], setup.config.seed)
 
 
 def _predictions(dataset: Dataset, rows: Ints, probabilities: Floats) -> Predictions:
@@ -255,20 +256,10 @@ def _assess(predictions: Predictions, setup: Setup, out_of_fold: bool = False) -
     return assess(predictions, classes, config.evaluation, config.seed, out_of_fold=out_of_fold)
 
 
-def _reference(out_of_fold: Predictions, test: Predictions, setup: Setup) -> Reference:
-    """Prefer the test rows as monitoring's reference, since the model that ships scored them."""
-    enough = len(test) >= min(_FEWEST_REFERENCE_ROWS, len(out_of_fold))
-    rows, held_out = (setup.split.test, test) if enough else (setup.split.scored, out_of_fold)
-    kept = representative_rows(len(rows), held_out.weights, REFERENCE_ROWS, setup.config.seed)
-    values = setup.dataset.values[rows[kept]]
-    groups = None if held_out.groups is None else held_out.groups[kept]
-    return Reference(values, held_out.outcomes[kept], held_out.probabilities[kept], groups)
-
-
 def _provenance(
     fit: BaseFit, grouped_by: list[int], out_of_fold: Predictions, setup: Setup
 ) -> Provenance:
-    plan, names = fit.plan, setup.dataset.schema.names
+    plan, dataset, names = fit.plan, setup.dataset, setup.dataset.schema.names
     return Provenance(
         calibrant=version("calibrant"),
         scikit_learn=version("scikit-learn"),
@@ -297,4 +288,13 @@ def _provenance(
         ordered=setup.dataset.times is not None,
         group_size=None if setup.dataset.groups is None else group_size(setup.dataset.groups),
         repeated_share=1 - len(setup.fingerprints) / len(setup.dataset),
+        min_cases=dataset.min_cases,
+        min_groups=None
+        if dataset.groups is None
+        else fewest_groups(dataset.groups, dataset.min_cases),
+        rare_levels=sum(
+            int((~common_levels(column, values, dataset.groups, dataset.min_cases)).sum())
+            for column, values in zip(dataset.schema.columns, dataset.values.T, strict=True)
+            if column.kind == "category"
+        ),
     )

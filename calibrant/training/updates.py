@@ -79,10 +79,9 @@ def refit_calibrator(model: CalibratedModel, dataset: Dataset) -> CalibratedMode
         provenance=model.provenance.model_copy(update=changed),
         refits=tuple(refits),
     )
+    # The reference's probabilities are out of fold, and move as the model's own do.
     before, after = (each.probabilities(reference.values) for each in (model, refitted))
-    if not np.allclose(before, reference.probabilities, atol=1e-6):
-        # These are out of fold, and the model's own would flatter it. They move as its own did.
-        columns = zip(reference.probabilities.T, np.sort(before.T), np.sort(after.T), strict=True)
-        after = np.column_stack([np.interp(*each) for each in columns])
-    after /= after.sum(axis=1, keepdims=True)
-    return replace(refitted, reference=replace(reference, probabilities=after))
+    columns = zip(reference.probabilities.T, np.sort(before.T), np.sort(after.T), strict=True)
+    moved = np.column_stack([np.interp(*each) for each in columns])
+    moved /= moved.sum(axis=1, keepdims=True)
+    return replace(refitted, reference=replace(reference, probabilities=moved))

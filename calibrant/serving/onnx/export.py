@@ -9,9 +9,9 @@ import onnx
 import onnxruntime
 
 from calibrant.arrays import Floats, sample_rows
-from calibrant.errors import InputError, counted, listing
+from calibrant.errors import InputError, listing
+from calibrant.models.contents import holdings, training_rows_in
 from calibrant.models.model import CalibratedModel
-from calibrant.models.scorers import Kernel, Scorer
 from calibrant.results import Result
 from calibrant.serving.onnx.graph import Graph
 from calibrant.serving.onnx.inputs import (
@@ -77,7 +77,7 @@ def export_model(model: CalibratedModel, path: Path) -> Export:
         threshold=model.threshold,
         checked_rows=len(probes),
         largest_difference=difference,
-        training_rows=_support_vectors(model.scorer),
+        training_rows=training_rows_in(model.scorer),
         notes=_notes(model),
     )
 
@@ -111,23 +111,13 @@ def graph_of(model: CalibratedModel) -> onnx.ModelProto:
 
 
 def _notes(model: CalibratedModel) -> list[str]:
-    notes = []
-    if rows := _support_vectors(model.scorer):
-        notes.append(
-            f"The file holds {counted(rows, 'training row')} as an SVM's support vectors, and "
-            "their cells can be read back from it. Share it only with those who may see the data."
-        )
+    notes = holdings(model)
     if model.threshold is not None:
         notes.append(
             f"By its costs, the model predicts {model.target.classes[1]!r} from a probability of "
             f"{model.threshold:.6g}."
         )
     return notes
-
-
-def _support_vectors(scorer: Scorer) -> int:
-    own = len(scorer.vectors) if isinstance(scorer, Kernel) and scorer.sizes is None else 0
-    return own + sum(map(_support_vectors, getattr(scorer, "members", ())))
 
 
 def _probes(model: CalibratedModel) -> Floats:
