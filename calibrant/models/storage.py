@@ -9,8 +9,9 @@ Everything here is a stored format: a change that an older file cannot satisfy n
 
 import hashlib
 import json
+import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ from ..columns.target import Target
 from ..config import Policy
 from ..errors import InputError, listing
 from .calibrators import Calibrator
+from .contents import MADE_UP, holdings, without_real_rows
 from .encoding import Encoder
 from .libraries import read_estimator
 from .model import (
@@ -34,6 +36,7 @@ from .model import (
     Provenance,
     Reference,
     Refit,
+    fingerprints_of,
 )
 from .scorers import SCORERS, Scorer
 from .scorers.estimator import Input
@@ -141,6 +144,8 @@ class Manifest(ScorerRecord):
 
     format: int
     name: str
+    holds: list[str] = []
+    """What the files hold of the training table, for whoever is handed them."""
     columns: Schema
     target: Target
     calibrator: Calibrator
@@ -155,6 +160,13 @@ class Manifest(ScorerRecord):
 
 def save_model(model: CalibratedModel, folder: Path) -> list[str]:
     """Write the model into a new folder, and give the libraries that its estimators need."""
+    if model.has_real_rows:
+        model = without_real_rows(model)
+        warnings.warn(
+            f"{model.name} is stored without the training rows that it had, but this had to stay "
+            f"for it to score as before. {' '.join(holdings(model))}",
+            stacklevel=2,
+        )
     folder.mkdir(parents=True)
     contents, probes = Contents(), _probes(model.background.sample)
     scorer = _take_apart(model.scorer, contents)
@@ -181,6 +193,7 @@ def save_model(model: CalibratedModel, folder: Path) -> list[str]:
         **dict(scorer),
         format=FORMAT,
         name=model.name,
+        holds=[MADE_UP, *holdings(model)],
         columns=model.schema,
         target=model.target,
         calibrator=model.calibrator,
@@ -259,7 +272,7 @@ def _assemble(manifest: Manifest, arrays: dict[str, Any], folder: Path) -> Calib
     files = [name for name in manifest.sha256 if name != _ARRAYS]
     contents = Contents(arrays, {name: read_estimator(folder / name) for name in files})
     held_out = _under("held_out", arrays)
-    return CalibratedModel(
+    model = CalibratedModel(
         manifest.name,
         manifest.columns,
         manifest.target,
@@ -281,6 +294,10 @@ def _assemble(manifest: Manifest, arrays: dict[str, Any], folder: Path) -> Calib
             for at, each in enumerate(manifest.refits)
         ),
     )
+    if manifest.format >= 3:
+        return model
+    real = np.vstack([model.background.sample, model.reference.values])
+    return replace(model, fingerprints=np.unique(fingerprints_of(real)), has_real_rows=True)
 
 
 def _save_estimator(estimator: Any, path: Path) -> set[str]:
@@ -295,7 +312,7 @@ def _save_estimator(estimator: Any, path: Path) -> set[str]:
 
 
 def _probes(sample: Floats) -> Floats:
-    """Make rows that belong to nobody, by shuffling each column by itself."""
+    """Pick a few rows of unusual mixtures, by shuffling each column by itself."""
     return np.random.default_rng(0).permuted(sample, axis=0)[:8]
 
 

@@ -15,10 +15,10 @@ def test_values_outside_the_training_range_and_unknown_categories_are_flagged(ro
     assert flags.tolist() == [
         [],
         [
-            "age is 80, outside the range of the training rows (18 to 79).",
+            "age is 80, outside the range of the training rows (about 18 to 79).",
             "region is 'mars', which the model does not know.",
         ],
-        ["age is 17, outside the range of the training rows (18 to 79)."],
+        ["age is 17, outside the range of the training rows (about 18 to 79)."],
         *[[]] * (rows - 3),
     ]
 

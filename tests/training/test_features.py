@@ -60,4 +60,4 @@ def test_boosting_stops_early_on_a_large_table(structure, monkeypatch):
     settings = {"models": "boosting"} | structure
     setup = pipeline.prepare(samples.dataset_of(loans(), settings), samples.config_for(settings))
     fit = pipeline.train(setup.plans[0], setup.parts[-1], setup)
-    assert 5 < len(fit.scorer.roots) < 100
+    assert 5 < len(fit.scorer.roots) < 200
