@@ -1,13 +1,11 @@
 """Where tasks run, what they tell, and what happens when one fails."""
 
-import asyncio
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import dataclass
-from importlib import import_module
 from inspect import signature
 from typing import Any, Generic, ParamSpec, Protocol, TypeVar
 
@@ -21,9 +19,9 @@ from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 from prefect.utilities.annotations import opaque
 
 from calibrant.config import ComputeConfig
-from calibrant.errors import InputError, counted
 from calibrant.parallel import cores
 from calibrant.progress import progress
+from calibrant.workspace.cluster import dask_client
 
 
 class Named(Protocol):
@@ -121,24 +119,11 @@ def _threads(count: int | None) -> Iterator[Pool]:
 
 @contextmanager
 def _cluster(address: str) -> Iterator[Pool]:
-    try:
+    with dask_client(address, "calibrant.flows.calibration"):
         from prefect_dask.task_runners import DaskTaskRunner
-    except ImportError:
-        raise InputError("compute.dask needs Calibrant's extra 'dask'. Install it.") from None
-    with DaskTaskRunner(address=address, client_kwargs={"timeout": 15}) as cluster:
-        try:
-            client = cluster.client
-        except (OSError, ValueError):
-            raise InputError(f"No Dask scheduler answers at {address}.") from None
-        say(f"Preparing {counted(len(client.nthreads()), 'worker')} of the cluster")
-        # Dask would import our libraries on its event loops as it unpacks the first task, and it
-        # drops a worker whose loop stalls for 30 s.
-        for everywhere in (client.run_on_scheduler, client.run):
-            try:
-                everywhere(asyncio.to_thread, import_module, "calibrant.flows.calibration")
-            except ImportError as error:
-                raise InputError(f"Install Calibrant on the whole cluster: {error}.") from None
-        yield Pool(cluster)
+
+        with DaskTaskRunner(address=address) as cluster:
+            yield Pool(cluster)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,9 @@ from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from io import StringIO
 from unittest.mock import patch
+from uuid import uuid4
 
+import httpx
 import pytest
 from hypothesis import settings
 
@@ -94,6 +96,20 @@ def prefect(tmp_path_factory):
 def postgres():
     with services.postgres_server() as port:
         yield port
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    log = tmp_path_factory.mktemp("s3") / "log"
+    with services.s3_server(log) as environment, patch.dict(os.environ, environment):
+        yield environment["AWS_ENDPOINT_URL_S3"]
+
+
+@pytest.fixture
+def bucket(s3):
+    """The URL of a new bucket on the local S3 server."""
+    httpx.put(f"{s3}/{(name := uuid4().hex)}", trust_env=False).raise_for_status()
+    return f"s3://{name}"
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ import httpx
 import psutil
 import pytest
 
-from calibrant.servers.processes import HOST, claim_port
+from calibrant.servers.processes import HOST, answers, claim_port
 from calibrant.servers.watchdog import end_with_children
 
 BIN = Path(sys.executable).parent
@@ -82,6 +82,23 @@ def postgres_server():
             yield port
         finally:
             run("pg_ctl", "-m", "immediate", "stop")
+
+
+@contextmanager
+def s3_server(log):
+    """The environment in which ``s3://`` is a new server on this machine, with made-up keys."""
+    port = claim_port()
+    with started([BIN / "moto_server", "-H", HOST, "-p", port], log):
+        wait_for(lambda: answers(f"http://{HOST}:{port}/"))
+        yield {
+            "AWS_ENDPOINT_URL_S3": f"http://{HOST}:{port}",
+            "AWS_ACCESS_KEY_ID": "made-up",
+            "AWS_SECRET_ACCESS_KEY": "made-up",
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        }
 
 
 @contextmanager

@@ -1,11 +1,22 @@
 """The settings of scheduled scoring."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, model_validator
 
 from .fields import Location, Section, Text
 from .monitor import checked_cron
+
+
+def is_bucket(location: str) -> bool:
+    """Tell whether a location lies in Amazon's S3, a store like it, or Google Cloud Storage."""
+    return bool(re.match(r"(s3|gs)://[^/]", location))
+
+
+def is_database(location: str | None) -> bool:
+    """Tell a database's URL from the path of a file."""
+    return location is not None and "://" in location and not is_bucket(location)
 
 
 class ScoreConfig(Section):
@@ -32,6 +43,6 @@ class ScoreConfig(Section):
     def _has_an_output(self) -> Self:
         if self.path and not self.output:
             raise ValueError("path needs output, which says where the scores go.")
-        if self.path and ("://" in (self.output or "")) != bool(self.table):
+        if self.path and is_database(self.output) != bool(self.table):
             raise ValueError("table goes with an output that is a database URL. Set both or none.")
         return self

@@ -1,9 +1,10 @@
-"""This module reads the sources that name their own columns: Parquet, JSON and SQL."""
+"""The sources that name their own columns: Parquet, JSON and SQL."""
 
 import json
-import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import Any
@@ -13,39 +14,68 @@ import pandas as pd
 import pyarrow as pa
 
 from calibrant.columns.table import BATCH_CELLS, check_names, check_width, from_arrow
+from calibrant.data.files import File
 from calibrant.errors import InputError, listing
 
+PARTITION_CELLS = 4 * BATCH_CELLS
 _BATCH_ROWS = 20_000
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
 
 
-def parquet_batches(paths: Iterable[Path]) -> Iterator[pd.DataFrame]:
-    """Read the files of one table. Each folder like ``year=2024`` above a file is a column."""
-    import pyarrow.parquet as pq
+@dataclass(frozen=True)
+class Partition:
+    """Row groups of one Parquet file, which can be read without the rest of the table."""
 
-    pa.array(pd.array([], "period[D]"))  # This teaches pyarrow pandas' periods and intervals.
-    first: set[str] = set()
-    for path in paths:
-        try:
-            # In nanoseconds, Spark's timestamps would wrap around after the year 2262.
-            file = pq.ParquetFile(path, coerce_int96_timestamp_unit="us")
-            names = [n for n in file.schema_arrow.names if not n.startswith("__index_level_")]
-            check_names(names, str(path))
-            if odd := (first := first or set(names)) ^ set(names):
-                raise InputError(
-                    f"{path} and the files before it differ in {listing(sorted(odd))}."
-                )
+    path: File
+    row_groups: range
+    first_row: int
+    """The number of the table's rows that come before."""
+
+    def frames(self) -> Iterator[pd.DataFrame]:
+        """Read the rows. Each folder like ``year=2024`` above the file is a column."""
+        with _parquet(self.path) as (file, names):
             # Parquet itself keeps only a categorical of text as one.
             written = (file.schema_arrow.pandas_metadata or {}).get("columns", [])
             coded = {each["name"] for each in written if each["pandas_type"] == "categorical"}
-            for batch in file.iter_batches(BATCH_CELLS // (len(names) or 1) or 1, columns=names):
-                frame = from_arrow(batch).astype(dict.fromkeys(coded & first, "category"))
-                yield pd.DataFrame(_partition(path) | dict(frame.items()))
-        except (pa.ArrowException, OSError) as error:
-            raise InputError(f"{path} is a damaged Parquet file: {error}") from None
+            rows = BATCH_CELLS // (len(names) or 1) or 1
+            for batch in file.iter_batches(rows, self.row_groups, names):
+                frame = from_arrow(batch).astype(dict.fromkeys(coded & set(names), "category"))
+                yield pd.DataFrame(_folder_columns(self.path) | dict(frame.items()))
 
 
-def _partition(path: Path) -> dict[str, Any]:
+def parquet_partitions(paths: Iterable[File]) -> Iterator[Partition]:
+    """Cut the files of one table into partitions, reading only their footers."""
+    first: set[str] = set()
+    rows = 0
+    for path in paths:
+        with _parquet(path) as (file, names):
+            sizes = [file.metadata.row_group(each).num_rows for each in range(file.num_row_groups)]
+        if odd := (first := first or set(names)) ^ set(names):
+            raise InputError(f"{path} and the files before it differ in {listing(sorted(odd))}.")
+        step = PARTITION_CELLS // (max(sizes, default=0) * len(names) or 1) or 1
+        for start in range(0, len(sizes) or 1, step):
+            yield Partition(path, range(len(sizes))[start : start + step], rows)
+            rows += sum(sizes[start : start + step])
+
+
+@contextmanager
+def _parquet(path: File) -> Iterator[tuple[Any, list[str]]]:
+    """Open a Parquet file, and give the names of its columns too."""
+    import pyarrow.parquet as pq
+
+    pa.array(pd.array([], "period[D]"))  # This teaches pyarrow pandas' periods and intervals.
+    try:
+        with path.open("rb", buffering=0) as stream:
+            # In nanoseconds, Spark's timestamps would wrap around after the year 2262.
+            file = pq.ParquetFile(stream, coerce_int96_timestamp_unit="us", pre_buffer=False)
+            names = [n for n in file.schema_arrow.names if not n.startswith("__index_level_")]
+            check_names(names, str(path))
+            yield file, names
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path} is a damaged Parquet file: {error}") from None
+
+
+def _folder_columns(path: File) -> dict[str, Any]:
     """Read the Hive folders above a file as text: pyarrow's own inference makes 7 of ``007``."""
     import pyarrow.dataset as ds
 
@@ -84,30 +114,32 @@ def _records(lines: Iterator[str], origin: str) -> Iterator[dict[str, Any]]:
 
 def sql_batches(location: str, query: str | None) -> Iterator[pd.DataFrame]:
     """Run a query on a URL or an SQLite file, in a transaction that is never committed."""
-    import sqlalchemy as sql
+    from calibrant.data.database import connected
 
     if not query:
         raise InputError(
             f"{location} is read as a database, which needs a query. "
             "Set data.query, or for a night monitor.query or monitor.outcomes_query."
         )
-    try:
-        url = sql.make_url(location if "://" in location else "sqlite://")
-        if url.get_backend_name() == "sqlite":
-            # A file's name is first taken as it is written, and only then as a URL's escapes.
-            names = [location.split(":///")[-1].split("?")[0], location, url.database or ""]
-            if not (file := next(filter(Path.is_file, map(Path, names)), None)):
-                raise InputError(f"There is no database file {names[0]}.")
-            # SQLite commits DROP TABLE and its like at once, unless the file is read-only.
-            url = url.set(database=file.resolve().as_uri())
-            url = url.update_query_dict({"mode": "ro", "uri": "true"})
-        elif password := os.environ.get("CALIBRANT_DB_PASSWORD"):
-            url = url.set(password=password)
-        with sql.create_engine(url, poolclass=sql.NullPool).connect() as connection:
-            connection.execution_options(stream_results=True, no_parameters=True)
-            result = connection.exec_driver_sql(query)
-            for rows in result.partitions(_BATCH_ROWS):
-                yield pd.DataFrame(map(tuple, rows), columns=list(result.keys()), dtype=object)
-    except (sql.exc.SQLAlchemyError, ImportError) as error:
-        cause = str(getattr(error, "orig", error)).strip().splitlines()[0]
-        raise InputError(f"The query on {location} failed: {cause}") from None
+    url = (
+        _read_only(location) if "://" not in location or location.startswith("sqlite") else location
+    )
+    with connected(url, f"The query on {location} failed") as connection:
+        connection.execution_options(stream_results=True, no_parameters=True)
+        result = connection.exec_driver_sql(query)
+        for rows in result.partitions(_BATCH_ROWS):
+            yield pd.DataFrame(map(tuple, rows), columns=list(result.keys()), dtype=object)
+
+
+def _read_only(location: str) -> Any:
+    """Give an SQLite file's URL. SQLite commits DROP TABLE at once, unless it is read-only."""
+    import sqlalchemy as sql
+
+    url = sql.make_url(location if "://" in location else "sqlite://")
+    # A file's name is first taken as it is written, and only then as a URL's escapes.
+    names = [location.split(":///")[-1].split("?")[0], location, url.database or ""]
+    if not (file := next(filter(Path.is_file, map(Path, names)), None)):
+        raise InputError(f"There is no database file {names[0]}.")
+    return url.set(database=file.resolve().as_uri()).update_query_dict(
+        {"mode": "ro", "uri": "true"}
+    )

@@ -11,7 +11,9 @@ from calibrant.columns.cells import tidy
 from calibrant.columns.notation import Notation, find_notation, holds_dates, with_date_proofs
 from calibrant.columns.table import Table, check_names, check_width
 from calibrant.config import DataConfig
+from calibrant.config.score import is_database
 from calibrant.data import delimited, files, formats, workbooks
+from calibrant.data.formats import Partition
 from calibrant.data.layout import SAMPLE_ROWS, Grid, NoRows
 from calibrant.errors import InputError
 
@@ -28,40 +30,67 @@ def read_table(options: DataConfig, expected: Sequence[str] = ()) -> Table:
     return source.table(frame, notation)
 
 
-def read_batches(options: DataConfig, expected: Sequence[str] = ()) -> Iterator[Table]:
-    """Read the table in batches of bounded size, all in one notation."""
-    source = _Source(options, expected)
-    notation, dated = None, False
+def read_batches(
+    options: DataConfig,
+    expected: Sequence[str] = (),
+    partition: Partition | None = None,
+    notation: Notation | None = None,
+) -> Iterator[Table]:
+    """Read the table in batches of bounded size, all in one notation.
+
+    To read one of `find_partitions` alone, give it with the table's `read_notation`.
+    """
+    source = _Source(options, expected, partition)
+    dated = bool(notation and notation.date_proofs)
     # Staying a batch ahead gives the last one the notes on the end of the file.
     for frame, following in pairwise(chain(source.frames(), [None])):
         notation = notation or find_notation(frame, options, source.separator)
         if not dated and (dated := holds_dates(frame)):
             # The last row may be the one that shows whether the day comes first.
-            rest = [frame] if following is None else _Source(options, expected).frames()
+            is_whole = following is None and partition is None
+            rest = [frame] if is_whole else _Source(options, expected).frames()
             notation = with_date_proofs(notation, rest)
         yield source.table(frame, notation)
+
+
+def find_partitions(options: DataConfig) -> list[Partition]:
+    """List the parts of a table that can be read apart. Only Parquet has any."""
+    if not options.path or is_database(options.path):
+        return []
+    parts = files.parquet_parts(files.path_at(options.path))
+    for part in parts:
+        files.check_file(part)
+    return list(formats.parquet_partitions(parts))
+
+
+def read_notation(options: DataConfig) -> Notation:
+    """Give the notation in which `read_batches` starts to read the table."""
+    return next(read_batches(options)).notation
 
 
 class _Source:
     """A source tells its format by its content, and reads itself once."""
 
-    def __init__(self, options: DataConfig, expected: Sequence[str]) -> None:
+    def __init__(
+        self, options: DataConfig, expected: Sequence[str], partition: Partition | None = None
+    ) -> None:
         if not options.path:
             raise InputError("Name a table to read, or a config that sets data.path.")
         self._options, self._expected, self._location = options, expected, options.path
-        self.origin = "The query" if "://" in options.path else Path(options.path).name
+        self._partition = partition
+        self.origin = "The query" if is_database(options.path) else Path(options.path).name
         self.separator: str | None = None
         self._notes: list[str] = []
         self._read_as, self._typed = "", True
 
     def frames(self) -> Iterator[pd.DataFrame]:
-        rows = 0
+        rows = self._partition.first_row if self._partition else 0
         for frame in self._open():
             frame.columns = [tidy(name) for name in frame.columns]
             check_names(frame.columns, self.origin)
             check_width(frame.shape[1], self.origin)
             yield frame.set_axis(pd.RangeIndex(rows, rows := rows + len(frame)))
-        if not rows:
+        if not rows and not self._partition:
             raise NoRows(f"{self.origin} has no rows.")
 
     def table(self, frame: pd.DataFrame, notation: Notation) -> Table:
@@ -69,21 +98,20 @@ class _Source:
         return Table(frame, self.origin, notation, notes, self._read_as, self._typed)
 
     def _open(self) -> Iterator[pd.DataFrame]:
-        if "://" in self._location:
+        if is_database(self._location):
             return formats.sql_batches(self._location, self._options.query)
-        path = Path(self._location)
-        if parts := files.parquet_parts(path):
-            for part in parts:
-                files.check_file(part)
-            return formats.parquet_batches(parts)
-        files.check_file(path)
+        if partitions := [self._partition] if self._partition else find_partitions(self._options):
+            return chain.from_iterable(each.frames() for each in partitions)
+        files.check_file(path := files.path_at(self._location))
         if not path.stat().st_size:
             raise NoRows(f"{path} is empty.")
         if files.starts_with(path, b"SQLite format"):
+            if not isinstance(path, Path):
+                raise InputError(f"SQLite cannot open {path} in its bucket. Download it first.")
             return formats.sql_batches(self._location, self._options.query)
         return self._open_sheet(path) if workbooks.is_workbook(path) else self._open_text(path)
 
-    def _open_sheet(self, path: Path) -> Iterator[pd.DataFrame]:
+    def _open_sheet(self, path: files.File) -> Iterator[pd.DataFrame]:
         sheet, cells = workbooks.read_sheet(path, self._options.sheet, self._notes)
         self._read_as, self._typed = f"Read the sheet {sheet!r}.", False
         rows = list(enumerate(cells, 1))
@@ -91,7 +119,7 @@ class _Source:
         grid = Grid(top, self.origin, self._options, self._expected, self._notes)
         return grid.body([grid.frame_of(rows[grid.first_line - 1 :])])
 
-    def _open_text(self, path: Path) -> Iterator[pd.DataFrame]:
+    def _open_text(self, path: files.File) -> Iterator[pd.DataFrame]:
         options = self._options
         sample, encoding = files.sample_text(path, options.encoding)
         if not options.encoding and not encoding.startswith("utf"):

@@ -2,10 +2,9 @@
 
 import re
 import zipfile
-from pathlib import Path
 
 from calibrant.columns.cells import cell_text
-from calibrant.data.files import ZIP, check_expansion, starts_with
+from calibrant.data.files import ZIP, File, check_expansion, starts_with
 from calibrant.data.layout import Row
 from calibrant.errors import InputError, counted, listing, suggestion
 
@@ -22,16 +21,17 @@ _UNREAD = {
 }
 
 
-def is_workbook(path: Path) -> bool:
+def is_workbook(path: File) -> bool:
     """Tell whether a file is a workbook, and refuse one that expands too far."""
-    if not (starts_with(path, ZIP) and zipfile.is_zipfile(path)):
-        return starts_with(path, b"\xd0\xcf\x11\xe0")
-    with zipfile.ZipFile(path) as archive:
-        check_expansion(path, sum(member.file_size for member in archive.infolist()))
-        return bool({"[Content_Types].xml", "content.xml"} & set(archive.namelist()))
+    with path.open("rb", buffering=0) as file:
+        if not (starts_with(path, ZIP) and zipfile.is_zipfile(file)):
+            return starts_with(path, b"\xd0\xcf\x11\xe0")
+        archive = zipfile.ZipFile(file)
+    check_expansion(path, sum(member.file_size for member in archive.infolist()))
+    return bool({"[Content_Types].xml", "content.xml"} & set(archive.namelist()))
 
 
-def read_sheet(path: Path, name: str | None, notes: list[str]) -> tuple[str, list[Row]]:
+def read_sheet(path: File, name: str | None, notes: list[str]) -> tuple[str, list[Row]]:
     """Give a sheet's name and rows. By default it is the visible one with the most cells."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
@@ -62,11 +62,11 @@ def read_sheet(path: Path, name: str | None, notes: list[str]) -> tuple[str, lis
     return sheet.name, [row[margin:] for row in rows]
 
 
-def _unread(path: Path) -> list[str]:
+def _unread(path: File) -> list[str]:
     """Name the blanks that the user would not expect, and that calamine does not report."""
     if not starts_with(path, ZIP):
         return []
-    with zipfile.ZipFile(path) as archive:
+    with path.open("rb") as file, zipfile.ZipFile(file) as archive:
         names = [n for n in archive.namelist() if "worksheets/" in n or n == "content.xml"]
         sheets = b"".join(map(archive.read, names))
     return [

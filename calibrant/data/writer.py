@@ -1,12 +1,17 @@
 """Tables written so that users' text stays text in a spreadsheet."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pandas as pd
 import pyarrow as pa
 
+from calibrant.config.score import is_database
+from calibrant.data.buckets import BucketPath
+from calibrant.data.files import File, path_at
 from calibrant.errors import InputError
 from calibrant.workspace.folders import replacing
 
@@ -36,9 +41,9 @@ class Destination:
     scheduled: bool = False
 
     def __post_init__(self) -> None:
-        if "://" in self.location and not self.table:
+        if is_database(self.location) and not self.table:
             raise InputError(f"{self.location} is a database. Name its table with --table.")
-        if self.table and "://" not in self.location:
+        if self.table and not is_database(self.location):
             raise InputError(
                 f"{self.location} is a file, which has no tables. For a database, give a URL "
                 "such as sqlite:///scores.db or postgresql://user@host/name."
@@ -61,19 +66,19 @@ class Destination:
     def write(self, frames: Iterable[pd.DataFrame], keys: Sequence[str]) -> None:
         """Replace the file, or those of the table's rows that have the same ``keys``."""
         if self.table is None:
-            write_batches(frames, Path(self.location))
+            write_batches(frames, path_at(self.location))
             return
         from calibrant.data.database import upsert
 
         upsert(frames, self.location, self.table, keys)
 
 
-def write_batches(frames: Iterable[pd.DataFrame], path: Path) -> None:
+def write_batches(frames: Iterable[pd.DataFrame], path: File) -> None:
     """Write CSV, TSV, JSON Lines or Parquet. The file appears whole or not at all."""
     suffix = path.suffix.lower()
     if suffix not in (".csv", ".tsv", ".jsonl", ".parquet"):
         raise InputError(f"Cannot write {path.name}: choose .csv, .tsv, .jsonl or .parquet.")
-    with replacing(path) as draft:
+    with replacing(path) if isinstance(path, Path) else _uploading(path) as draft:
         if suffix == ".parquet":
             _write_parquet(frames, draft)
             return
@@ -83,6 +88,15 @@ def write_batches(frames: Iterable[pd.DataFrame], path: Path) -> None:
                     frame.to_json(file, orient="records", lines=True, double_precision=15)
                 else:
                     file.write(csv_text(frame, number == 0, "\t" if suffix == ".tsv" else ","))
+
+
+@contextmanager
+def _uploading(path: BucketPath) -> Iterator[Path]:
+    if path.is_dir():  # Asking also shows bad credentials, before any row is scored.
+        raise InputError(f"Cannot write {path}: it is a folder.")
+    with TemporaryDirectory() as folder:
+        yield (draft := Path(folder, path.name))
+        path.upload(draft)
 
 
 def _write_parquet(frames: Iterable[pd.DataFrame], path: Path) -> None:

@@ -7,25 +7,32 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
 from calibrant.columns.cells import as_text
+from calibrant.columns.notation import Notation
 from calibrant.columns.table import Table, check_names
-from calibrant.config import Config
+from calibrant.config import Config, DataConfig
 from calibrant.data import roles
+from calibrant.data.files import absolute
+from calibrant.data.formats import Partition
 from calibrant.data.kinds import examine
-from calibrant.data.reader import read_batches
+from calibrant.data.reader import find_partitions, read_batches, read_notation
 from calibrant.data.writer import Destination
 from calibrant.decisions.answers import Request, answer
 from calibrant.decisions.policy import adverse_class, with_policy
 from calibrant.errors import InputError, counted
 from calibrant.evaluation.totals import Portfolio, Total
 from calibrant.models.model import CalibratedModel
+from calibrant.parallel import using_threads
 from calibrant.progress import progress
 from calibrant.results import Result
+from calibrant.workspace.cluster import dask_client, results_in_order
 
 _LISTS = ["prediction_set", "unusual", "what_if"]
 
@@ -145,11 +152,34 @@ class Scoring:
 
     def _frames(self, tally: Tally) -> Iterator[pd.DataFrame]:
         schema, data = self.model.schema, self.config.data
-        batches = read_batches(schema.reading(data, data.path, data.query), schema.names)
-        for frame, found in map(self.score, batches):
+        options = schema.reading(data, data.path, data.query)
+        if address := self.config.compute.dask:
+            scored = self._score_on_cluster(address, options)
+        else:
+            scored = map(self.score, read_batches(options, schema.names))
+        for frame, found in scored:
             tally.add(found, self.capacity)
             progress.info(f"Scored {counted(tally.rows, 'row')}")
             yield frame
+
+    def _score_on_cluster(self, address: str, options: DataConfig) -> Iterator[Scored]:
+        """Let workers read their own partitions of Parquet. Other sources are read here."""
+        with dask_client(address, __name__) as client:
+            submit = partial(client.submit, pure=False)
+            scoring = submit(pickle.loads, pickle.dumps(self))  # It is sent once, for all tasks.
+            tasks: Iterator[tuple[Any, ...]]
+            options = options.model_copy(update={"path": absolute(options.path or "")})
+            if partitions := find_partitions(options):
+                notation = submit(read_notation, options)
+                tasks = (
+                    (_score_partition, scoring, options, each, notation) for each in partitions
+                )
+            else:
+                batches = read_batches(options, self.model.schema.names)
+                tasks = ((_score_batches, scoring, [each]) for each in batches)
+            futures = (submit(*task) for task in tasks)
+            for scored in results_in_order(futures, 2 * sum(client.nthreads().values())):
+                yield from scored
 
     def _labelled(self, answers: pd.DataFrame, table: Table) -> pd.DataFrame:
         """Put each row's id before its answers and, for a team's records, say who scored when."""
@@ -217,6 +247,17 @@ class Scoring:
             unknown_categories=tally.unknown,
             notes=[*tally.notes, *unknown],
         )
+
+
+def _score_partition(
+    scoring: Scoring, options: DataConfig, partition: Partition, notation: Notation
+) -> list[Scored]:
+    return _score_batches(scoring, read_batches(options, (), partition, notation))
+
+
+def _score_batches(scoring: Scoring, batches: Iterable[Table]) -> list[Scored]:
+    with using_threads(1):  # A worker runs a task on each of its cores.
+        return [scoring.score(batch) for batch in batches]
 
 
 def _with_selection(frames: Iterable[pd.DataFrame], tally: Tally) -> Iterator[pd.DataFrame]:

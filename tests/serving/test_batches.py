@@ -33,7 +33,7 @@ def risks(rows, model=None):
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    monkeypatch.setattr("calibrant.data.layout.BATCH_CELLS", 120)
+    monkeypatch.setattr("calibrant.data.delimited.BATCH_CELLS", 120)
 
 
 class Database:
@@ -138,3 +138,36 @@ def test_a_total_sums_all_batches_and_needs_no_output():
     assert [path.name for path in Path().iterdir()] == ["new.csv"]
     with pytest.raises(InputError, match="row 1: column 'exposure' has a blank"):
         score(ROWS.assign(exposure=[None, *range(59)]), total=True, amounts="exposure")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    from distributed import LocalCluster
+
+    nowhere = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], f"{HOST}:0")
+    with LocalCluster(n_workers=2, processes=False, protocol="tcp", host=HOST, **nowhere) as found:
+        yield found.scheduler_address
+
+
+@pytest.mark.parametrize("source", ["book", "new.csv"])
+def test_a_cluster_gives_the_same_scores_marks_and_total(cluster, source, monkeypatch):
+    monkeypatch.setattr("calibrant.data.formats.PARTITION_CELLS", 120)
+    rows = ROWS.drop(columns="id")
+    Path("book").mkdir()
+    for name, part in {"a": rows[:45], "b": rows[:0], "c": rows[45:]}.items():
+        part.to_parquet(f"book/{name}.parquet", row_group_size=7)
+    settings = {"data.path": source, "evaluation.capacity": 5}
+    here = score(rows, "out.csv", None, settings, total=True)
+    expected = pd.read_csv("out.csv")
+    there = score(rows, "out.csv", None, settings | {"compute.dask": cluster}, total=True)
+    pd.testing.assert_frame_equal(pd.read_csv("out.csv"), expected)
+    assert expected["row"].tolist() == list(range(1, 61))
+    assert there.total.model_dump() == pytest.approx(here.total.model_dump())
+
+
+def test_a_worker_names_a_bad_row_by_its_place_in_the_whole_table(cluster, monkeypatch):
+    monkeypatch.setattr("calibrant.data.formats.PARTITION_CELLS", 120)
+    ROWS.assign(age=[*["40"] * 59, "forty"]).to_parquet("book.parquet", row_group_size=7)
+    with pytest.raises(InputError, match="row 60"):
+        score(ROWS, "out.csv", None, {"data.path": "book.parquet", "compute.dask": cluster})
+    assert not Path("out.csv").exists()
