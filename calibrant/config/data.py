@@ -9,7 +9,7 @@ from pydantic import (
 )
 
 from ..arrays import MIN_CASES
-from .fields import Count, Kind, Location, Section, Share, Text, Texts
+from .fields import Count, Kind, Location, Section, Share, Span, Text, Texts
 
 
 class DataConfig(Section):
@@ -26,11 +26,17 @@ class DataConfig(Section):
     positive: Texts = []
     """The value or values that count as positive. By default yes, true or 1, else the rarer."""
     id: Text | None = None
-    """The column that names each row. Late outcomes are joined by it."""
+    """The column that says whom a row is about. If it repeats, its rows stay together."""
     group: Text | None = None
     """Rows that share this column's value stay on one side of every split."""
     time: Text | None = None
     """Dates or numbers that order the rows, so that every split trains on the past."""
+    horizon: Span | None = None
+    """How long an outcome takes, such as `180d`, `6mo` or `5y`. `0d` if it is known at once."""
+    as_of: Text | None = None
+    """The day up to which outcomes are known, if later than the table's latest time."""
+    follow_up: Text | None = None
+    """The column with the days, or the date, of each row's event or else of its last sighting."""
     weight: Text | None = None
     """Sample weights, for the models, the calibrators and the metrics."""
     base_rate: Share | dict[Text, Share] | None = None

@@ -1,6 +1,7 @@
 """The config's sections share this base class and these types of setting."""
 
 import re
+from datetime import date
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -18,7 +19,7 @@ from ..errors import suggestion
 
 
 def _as_text(value: Any) -> Any:
-    return str(value) if isinstance(value, int | float | Path) else value
+    return str(value) if isinstance(value, int | float | Path | date) else value
 
 
 def as_list(value: Any) -> Any:
@@ -35,8 +36,25 @@ def _without_password(location: str) -> str:
     return location
 
 
+_SPAN = re.compile(r"(\d+(?:\.\d+)?) ?(h|hours?|d|days?|w|weeks?|mo|months?|y|years?)?")
+_DAYS_IN = {"h": 1 / 24, "d": 1, "w": 7, "m": 365.25 / 12, "y": 365.25}
+
+
+def days_in(span: str) -> float:
+    """Give the days of a span of time such as ``180d`` or ``6mo``. A bare number stays as it is."""
+    if not (found := _SPAN.fullmatch(span.strip().lower())):
+        raise ValueError(f"{span!r} is no span of time. Write it like 12h, 180d, 6w, 6mo or 5y.")
+    return float(found[1]) * _DAYS_IN[(found[2] or "d")[0]]
+
+
+def _valid_span(span: str) -> str:
+    days_in(span)
+    return span.strip()
+
+
 Text = Annotated[str, BeforeValidator(_as_text)]
 Location = Annotated[Text, AfterValidator(_without_password)]
+Span = Annotated[Text, AfterValidator(_valid_span)]
 Texts = Annotated[list[Text], BeforeValidator(as_list)]
 Name = Annotated[Text, Field(pattern=r"^\w[\w .-]{0,99}$")]
 Share = Annotated[float, Field(gt=0, lt=1)]

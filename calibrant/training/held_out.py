@@ -34,29 +34,40 @@ def cross_fit(
     split: Split,
     refit: bool,
 ) -> CrossFit[Fitted]:
-    """Fit a step once a fold on the other folds, and once on all folds for the test rows.
+    """Fit a step once a fold and once for the test rows, on rows that their base model saw too.
 
-    ``fit`` and ``apply`` get a mask of `held_out_rows`. Judged on the scores that it was fitted to,
-    isotonic regression would always look best. With ``refit``, what ships learns from the test rows
-    too. A row's repeats all count to one fold, so that its outcome never reaches its own result.
+    So it obeys the split's rule, and in time sees only the past. Judged on the scores that it was
+    fitted to, isotonic regression would always look best. ``fit`` and ``apply`` get a mask of
+    `held_out_rows`. With ``refit``, what ships learns from the test rows too. A row's repeats all
+    count to one fold, so that its outcome never reaches its own result.
     """
-    tested = len(split.folds)
-    folds = np.append(split.fold_of(split.all_scored), np.full(len(split.test), tested))
+    rows, allowed = held_out_rows(split), [*split.folds, *split.warm_up, (split.train, split.test)]
+    folds = np.append(split.fold_of(split.all_scored), np.full(len(split.test), len(allowed) - 1))
+    early = (folds >= len(split.folds)) & (folds < len(allowed) - 1)
+
+    def fitted_on(part: Flags) -> Fitted:
+        # The warm-up's models saw few rows, so their scores only serve until there are others.
+        return fit(part & ~early if (part & ~early).sum() >= (part & early).sum() / 2 else part)
+
     results = []
     with using_threads(1):
-        for fold in range(tested + 1):
-            fitted = fit((folds != fold) & (folds != tested))
+        for fold, (seen, _) in enumerate(allowed):
+            fitted = fitted_on(np.isin(rows, seen))
             results.append(apply(fitted, folds == fold))
-        ships = fit(np.ones(len(folds), bool)) if refit and len(split.test) else fitted
+        ships = fitted_on(np.ones(len(rows), bool)) if refit and len(split.test) else fitted
     in_order = np.argsort(np.argsort(folds, kind="stable"))
     return CrossFit(ships, np.concatenate(results)[in_order])
 
 
 def by_repeat(held_out: Floats, split: Split) -> tuple[list[Floats], Floats]:
     """Part results into one array a repeat, each in the order of `Split.scored`, and the test's."""
-    repeats, count = len(split.repeats) + 1, len(split.all_scored)
+    repeats = len(split.repeats) + 1
+    count = repeats * len(split.scored)
     places = np.argsort(np.argsort(split.scored))
     pairs = zip(
-        np.split(split.all_scored, repeats), np.split(held_out[:count], repeats), strict=True
+        np.split(split.all_scored[:count], repeats),
+        np.split(held_out[:count], repeats),
+        strict=True,
     )
-    return [results[np.argsort(rows)[places]] for rows, results in pairs], held_out[count:]
+    on_test = held_out[len(split.all_scored) :]
+    return [results[np.argsort(rows)[places]] for rows, results in pairs], on_test
