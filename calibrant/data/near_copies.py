@@ -28,28 +28,39 @@ _FITTED_ROWS = 5000
 class Ranks:
     """Each cell as the stretch of its column's sorted rows that has its value, from 0 to 1."""
 
-    columns: list[Column]
-    low: Floats
-    high: Floats
-    """Both are ``(rows, columns)``."""
+    features: Mapping[Column, Floats]
     outcomes: Ints
     times: Floats | None
 
-    @classmethod
-    def of(cls, features: Mapping[Column, Floats], outcomes: Ints, times: Floats | None) -> "Ranks":
+    @cached_property
+    def _ranked(self) -> list[tuple[Column, Floats, Floats]]:
         """Rank those columns that tell rows apart best."""
         found = []
-        for column, values in features.items():
+        for column, values in self.features.items():
             _, codes, sizes = np.unique(np.asarray(values), return_inverse=True, return_counts=True)
             if len(sizes) > 1 and not (column.is_discrete and len(sizes) > _MOST_LEVELS):
                 ends = (np.append(0, sizes.cumsum()) / len(codes)).astype(np.float32)
                 found.append((float(sizes @ sizes), column, ends[codes], ends[codes + 1]))
                 found = sorted(found, key=lambda each: each[0])[:_MOST_COLUMNS]
-        low, high = (
-            np.array([each[at] for each in found]).reshape(-1, len(outcomes)).T.copy()
-            for at in (2, 3)
-        )
-        return cls([each[1] for each in found], low, high, outcomes, times)
+        return [each[1:] for each in found]
+
+    @property
+    def columns(self) -> list[Column]:
+        """List the columns that are ranked."""
+        return [column for column, _, _ in self._ranked]
+
+    @cached_property
+    def low(self) -> Floats:
+        """Give the ``(rows, columns)`` starts of the stretches."""
+        return np.column_stack([low for _, low, _ in self._ranked] or [np.zeros((len(self), 0))])
+
+    @cached_property
+    def high(self) -> Floats:
+        """Give their ends."""
+        return np.column_stack([high for _, _, high in self._ranked])
+
+    def __len__(self) -> int:
+        return len(self.outcomes)
 
     @cached_property
     def _discrete(self) -> Flags:
@@ -117,9 +128,9 @@ def group_near_copies(ranks: Ranks) -> Ints | None:
     if len(ranks.columns) < 2 or rows < 50:
         return None
     first, second, closeness = _links(ranks)
-    order = np.random.default_rng(0).permuted(np.indices(ranks.low.shape)[0], axis=0)
-    low, high = (np.take_along_axis(each, order, axis=0) for each in (ranks.low, ranks.high))
-    by_chance = _links(replace(ranks, low=low, high=high))[2]
+    rng = np.random.default_rng(0)
+    shuffled = {each: rng.permutation(np.asarray(ranks.features[each])) for each in ranks.columns}
+    by_chance = _links(replace(ranks, features=shuffled))[2]
     if np.sum(closeness > by_chance[len(by_chance) // 50] + 0.01) < 0.05 * rows:
         return None
     # Neighbours in time are alike in any series, and a forward split deals with those.
@@ -136,7 +147,7 @@ def group_near_copies(ranks: Ranks) -> Ints | None:
 
 
 def _links(ranks: Ranks) -> tuple[Ints, Ints, Floats]:
-    """Give the links of the closest tree that spans the rows, and their closeness, closest first."""
+    """Give the links of the closest spanning tree, and their closeness, closest first."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import minimum_spanning_tree
 

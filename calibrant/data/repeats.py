@@ -69,11 +69,9 @@ def named_repeats(table: Table, id_: str | None, group: str | None) -> Repeats:
 def find_repeats(
     table: Table,
     named: Repeats,
-    features: Mapping[Column, Floats],
-    outcomes: Ints,
-    times: Floats | None,
+    ranks: Ranks,
+    candidates: Collection[str],
     *,
-    candidates: Collection[str] = (),
     ask: bool = False,
 ) -> Repeats:
     """Look for customers beyond the ``named`` groups: among the ``candidates``, and in near copies.
@@ -83,8 +81,7 @@ def find_repeats(
     """
     if named.groups is not None and np.mean(np.bincount(named.groups)[named.groups] > 1) > 0.5:
         return named
-    ranks = Ranks.of(features, outcomes, times)
-    suspects = sorted(_suspects(table, candidates, features), key=lambda each: -each.levels)
+    suspects = sorted(_suspects(table, candidates, ranks.features), key=lambda each: -each.levels)
     if column := next((each for each in suspects if each.is_customer(ranks)), None):
         found = _by_column(column.name, column.codes, "behaves like a customer's id")
     elif column := next((each for each in suspects if each.is_doubtful(ranks)), None):

@@ -93,7 +93,7 @@ def split_rows(dataset: Dataset, config: SplitConfig, seed: int) -> Split:
 
 
 def held_out(dataset: Dataset, rows: Ints, share: float, seed: int) -> Flags:
-    """Mark a share of the rows: stratified and in whole groups or, in time with none, the latest."""
+    """Mark a share of the rows: stratified whole groups or, in time with none, the latest."""
     if dataset.times is not None and dataset.groups is None:
         return _periods(dataset.times[rows], [1 - share, share]) == 1
     return _deal(dataset, rows, [1 - share, share], seed) == 1
@@ -124,7 +124,7 @@ def make_folds(
 
 
 def gap_in(dataset: Dataset, rows: Ints) -> float:
-    """Give the horizon, or 0 if these rows span too little time to score a tenth of them after it."""
+    """Give the horizon, or 0 if it would leave under a tenth of these rows to be scored."""
     if dataset.times is None or not dataset.gap or not len(rows):
         return 0
     times = dataset.times[rows]

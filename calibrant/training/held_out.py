@@ -60,7 +60,7 @@ def cross_fit(
 
 
 def by_repeat(held_out: Floats, split: Split) -> tuple[list[Floats], Floats]:
-    """Part results into one array a repeat, each in the order of `Split.scored`, and the test's."""
+    """Part results into an array a repeat, each in the order of `Split.scored`, and the test's."""
     repeats = len(split.repeats) + 1
     count = repeats * len(split.scored)
     places = np.argsort(np.argsort(split.scored))

@@ -1,0 +1,146 @@
+"""A table's rows as cases: their outcomes, weights and times, and which belong together."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from calibrant.arrays import Floats, Ints
+from calibrant.columns.cases import CaseRoles
+from calibrant.columns.cells import as_text
+from calibrant.columns.schema import Column
+from calibrant.columns.table import Table
+from calibrant.columns.target import NO_OUTCOME, Target
+from calibrant.config import Config
+from calibrant.config.fields import days_in
+from calibrant.data.horizon import Clock, known_outcomes, read_clock
+from calibrant.data.near_copies import Ranks
+from calibrant.data.repeats import Repeats, case_codes, find_repeats, named_repeats
+from calibrant.data.roles import named_columns, read_weights, refuse_rows
+from calibrant.data.trends import refuse_open_outcomes, refuse_unnamed_time
+from calibrant.errors import InputError, counted, listing
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """The rows of a table whose outcome is known. Arrays have an entry for each."""
+
+    table: Table
+    outcomes: Ints
+    weights: Floats | None = None
+    clock: Clock | None = None
+
+    @property
+    def times(self) -> Floats | None:
+        """Give the rows' times, if they are in time."""
+        return self.clock.times if self.clock else None
+
+
+def read_cases(table: Table, target: Target, config: Config, latest: float = -np.inf) -> Cases:
+    """Keep the rows that have some weight and a known outcome. See `known_outcomes`."""
+    options, notes = config.data, list(table.notes)
+    outcomes, unknown = target.read(table[target.name], table.notation)
+    if unknown:
+        raise InputError(f"{table.origin} has outcomes that training lacks: {listing(unknown)}.")
+    kept = outcomes != NO_OUTCOME
+    if not kept.all():
+        why = "without an outcome" + (" or of a small class" * (options.small_classes == "drop"))
+        notes.append(f"Set aside {counted((~kept).sum(), 'row')} {why}.")
+    weights = read_weights(table, options.weight, kept) if options.weight else None
+    if weights is not None and (weightless := kept & (weights == 0)).any():
+        notes.append(f"Set aside {counted(weightless.sum(), 'row')} of weight 0.")
+        kept &= ~weightless
+    if not kept.any():
+        raise InputError(f"{table.origin} has no row with an outcome in {target.name!r}.")
+    if options.group:
+        blank = case_codes(table, options.group) < 0
+        refuse_rows(table, options.group, kept & blank, "the row's group")
+    if clock := read_clock(table, options):
+        refuse_rows(
+            table, clock.column.name, kept & ~np.isfinite(clock.times), "a date or a number"
+        )
+    known = known_outcomes(table, np.where(kept, outcomes, -1), weights, clock, options, latest)
+    rows = known.rows
+    if clock:
+        clock = replace(clock, times=clock.times[rows])
+    elif config.split.ordered:
+        clock = Clock(Column("row", "number"), np.flatnonzero(rows) + 1.0)
+    frame = table.frame if rows.all() else table.frame[rows]
+    return Cases(
+        replace(table, frame=frame, notes=(*notes, *known.notes)),
+        known.outcomes[rows],
+        None if known.weights is None else known.weights[rows],
+        clock,
+    )
+
+
+def stacked(cases: Cases, test: Cases, config: Config) -> Cases:
+    """Put a test file's cases after the others, with the columns that both have."""
+    table = cases.table
+    for name in (*named_columns(config.data).values(), *config.evaluation.columns):
+        test.table.require(name)
+    frame = pd.DataFrame(
+        {
+            name: pd.concat([as_text(table[name]), as_text(test.table[name])]).array
+            for name in table.frame.columns
+            if test.table.find(name)
+        }
+    )
+    clock = cases.clock
+    if clock and test.clock:
+        after = 0 if config.data.time else clock.times.max()
+        clock = replace(clock, times=np.append(clock.times, test.clock.times + after))
+    weights = None
+    if cases.weights is not None and test.weights is not None:
+        weights = np.append(cases.weights, test.weights)
+    outcomes = np.append(cases.outcomes, test.outcomes)
+    return Cases(replace(table, frame=frame), outcomes, weights, clock)
+
+
+def examine_cases(
+    cases: Cases,
+    features: Mapping[Column, Floats],
+    config: Config,
+    *,
+    settled: Collection[str] = (),
+    trains: bool = False,
+    groups: Ints | None = None,
+) -> Repeats:
+    """Find which rows belong together, and stop where a role that no setting gives would matter.
+
+    The ``settled`` columns, and those in ``data.kinds``, are known to be features. ``groups`` stand
+    in for a column. Where a model ``trains``, a wrong guess costs more, so more is asked.
+    """
+    table, options = cases.table, config.data
+    named = (
+        Repeats(groups) if groups is not None else named_repeats(table, options.id, options.group)
+    )
+    settled = {*map(table.find, (*settled, *options.kinds))}
+    roles = {*map(table.find, named_columns(options).values())}
+    features = {column: values for column, values in features.items() if column.name not in roles}
+    ranks = Ranks(features, cases.outcomes, cases.times)
+    found = named
+    if groups is None and options.group is None:
+        candidates = [name for name in table.frame.columns if name not in {*settled, *roles}]
+        found = find_repeats(table, named, ranks, candidates, ask=trains)
+    if cases.clock is None:
+        dates = {column: each for column, each in features.items() if column.name not in settled}
+        refuse_unnamed_time(dates, ranks, found.groups, trains=trains)
+    elif cases.clock and cases.clock.column.kind == "date" and options.horizon is None:
+        refuse_open_outcomes(cases.clock.column.name, cases.clock.times, ranks, found.groups)
+    return found
+
+
+def roles_of(table: Table, config: Config, repeats: Repeats) -> CaseRoles:
+    """Give the roles that a model keeps, with the columns as this table spells them."""
+    options = config.data
+    named = {role: table.find(name) for role, name in named_columns(options).items()}
+    return CaseRoles(
+        id=named.get("id") or (None if options.group else repeats.column),
+        group=repeats.column,
+        time=named.get("time"),
+        horizon=days_in(options.horizon) if options.horizon else None,
+        follow_up=named.get("follow_up"),
+        weight=named.get("weight"),
+    )
