@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import date
+from shlex import quote
 
 from prefect import get_run_logger
 from prefect.artifacts import create_link_artifact, create_markdown_artifact
@@ -148,15 +149,19 @@ def register_winner(
     run: Run, summary: LoggedSummary, failures: dict[str, str], name: str
 ) -> RunSummary:
     """Register the winner, and show the leaderboard in Prefect."""
-    link = summary.mlflow_url
-    version = registry.register(run.store, name, str(summary.candidates[0].run_id))
-    is_champion = registry.aliases(run.store, name)[registry.CHAMPION] == version
+    link, winner = summary.mlflow_url, str(summary.candidates[0].run_id)
+    version = registry.register(run.store, name, winner, with_alias=not summary.objection)
+    alias = next((k for k, v in registry.aliases(run.store, name).items() if v == version), None)
+    if summary.objection:
+        get_run_logger().warning(
+            f"Version {version} has no alias, since {summary.objection}. To use it all the same, "
+            f"run `calibrant promote {quote(name)} {version}`."
+        )
     get_run_logger().info(f"{summary.reason} See {link}")
     name_flow_run(f"{name} {date.today()} {summary.winner} wins")
     description = comparison_markdown(summary, link, run.report_link)
     create_markdown_artifact(description, "leaderboard", "The leaderboard")
     create_link_artifact(link, "The candidates in MLflow", "mlflow", "The candidates, best first")
-    alias = registry.CHAMPION if is_champion else registry.CHALLENGER
     return RunSummary(
         **dict(summary), name=name, model_version=version, alias=alias, failures=failures
     )

@@ -23,6 +23,7 @@ def audit(
     positive: options.Positive = None,
     group: options.Group = None,
     time: options.Time = None,
+    horizon: options.Horizon = None,
     report: options.Report = None,
     log: Annotated[bool, Option("--log", help="Log the audit to MLflow.")] = False,
     name: options.Name = None,
@@ -39,7 +40,14 @@ def audit(
       calibrant audit scored.csv --target default --probability p_old --probability p_new
       calibrant audit scored.csv --target default --probability p --report audit.html
     """
-    roles = {"path": data, "target": target, "positive": positive, "group": group, "time": time}
+    roles = {
+        "path": data,
+        "target": target,
+        "positive": positive,
+        "group": group,
+        "time": time,
+        "horizon": horizon,
+    }
     with working():
         from calibrant.data.reader import read_table
         from calibrant.evaluation.audit import audit_table
@@ -64,7 +72,7 @@ def audit(
     columns = probability if len(summary.classes) > 2 else [summary.winner]
     others = [each for each in probability if each not in columns]
     flags: dict[str, Any] = {"probability": columns, "target": target, "positive": positive}
-    flags |= {"group": group, "time": time, "drop": others, "name": name}
+    flags |= {"group": group, "time": time, "horizon": horizon, "drop": others, "name": name}
     flags |= {"config": config, "set": settings}
     if links := summary.links() | remedy(comparison, data, flags):
         show_links(links)
@@ -78,6 +86,7 @@ def validate(
     positive: options.Positive = None,
     group: options.Group = None,
     time: options.Time = None,
+    horizon: options.Horizon = None,
     report: options.Report = None,
     config: options.ConfigFile = None,
     settings: options.Settings = None,
@@ -93,7 +102,13 @@ def validate(
       calibrant validate swiss.csv --model heart/2 --set evaluation.subgroups=sex
       calibrant validate recent.csv --model booster.txt --target default
     """
-    roles = {"target": target, "positive": positive, "group": group, "time": time}
+    roles = {
+        "target": target,
+        "positive": positive,
+        "group": group,
+        "time": time,
+        "horizon": horizon,
+    }
     flags: dict[str, Any] = {f"data.{role}": value for role, value in roles.items()}
     flags |= {"data.path": data, "models": {"original": {"trained": model, "classes": classes}}}
     with working():

@@ -77,6 +77,7 @@ def calibrated(setup: "Setup") -> "RunSummary":
 def show_comparison(summary: "Summary", notes: Sequence[str]) -> None:
     """Show the tables, the reason, the warnings and those notes that are worth a look."""
     from calibrant.reporting.text import (
+        backtest_rows,
         grade_rows,
         leaderboard_key,
         leaderboard_rows,
@@ -89,10 +90,12 @@ def show_comparison(summary: "Summary", notes: Sequence[str]) -> None:
     styles = ["dim" * (each.verdict == "miscalibrated") for each in summary.candidates]
     show_table(leaderboard_rows(summary), range(3, 7), ["bold green", *styles[1:], "dim"])
     show(leaderboard_key(summary), "dim")
-    for rows in (subgroup_rows(summary), grade_rows(summary)):
+    for rows in (backtest_rows(summary), subgroup_rows(summary), grade_rows(summary)):
         if rows[1:]:
             show()
             show_table(rows, range(2, 7))
     show(f"\n{summary.reason}")
+    if summary.important_columns:
+        show(f"The columns that matter most: {', '.join(summary.important_columns)}.")
     show_list(summary.warnings, "Warning:", "yellow")
     show_list(notes, "Note:", "dim")

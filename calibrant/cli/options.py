@@ -30,12 +30,17 @@ Positive = Annotated[
 Name = Annotated[
     str | None, Option("--name", metavar="NAME", help="The MLflow experiment and registered model.")
 ]
-Id = Annotated[str | None, Option("--id", metavar="COLUMN", help="The column that names each row.")]
+Id = Annotated[
+    str | None, Option("--id", metavar="COLUMN", help="The column that says whom a row is about.")
+]
 Group = Annotated[
     str | None, Option(metavar="COLUMN", help="Rows that share this value belong together.")
 ]
 Time = Annotated[
     str | None, Option(metavar="COLUMN", help="The column that orders the rows in time.")
+]
+Horizon = Annotated[
+    str | None, Option(metavar="SPAN", help="How long an outcome takes, such as 180d.")
 ]
 Drop = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="A column that is no feature. Repeats.")

@@ -28,6 +28,7 @@ def run(
     id_: options.Id = None,
     group: options.Group = None,
     time: options.Time = None,
+    horizon: options.Horizon = None,
     drop: options.Drop = None,
     settings: options.Settings = None,
     json: options.Json = False,
@@ -51,6 +52,7 @@ def run(
         "id": id_,
         "group": group,
         "time": time,
+        "horizon": horizon,
         "drop": drop,
     }
     with working():
@@ -69,13 +71,17 @@ def run(
 def show_next_steps(summary: "RunSummary") -> None:
     """Say what was registered, where to look, and what to run next."""
     name, version = shlex.quote(summary.name), summary.model_version
-    show(f"\n{summary.winner} is version {version} of {name}, the {summary.alias}.", "bold")
-    links = summary.links()
+    links, model = summary.links(), name if summary.alias else f"{name}/{version}"
+    standing = f"the {summary.alias}"
+    if summary.alias is None:
+        standing = f"but neither champion nor challenger, since {summary.objection}"
+    show(f"\n{summary.winner} is version {version} of {name}, {standing}.", "bold")
     if not served_addresses() and summary.mlflow_url.startswith(mlflow_address()):
         links[""] = "(once `calibrant up` is running)"
     if summary.alias != "champion":
-        links["Promote"] = f"calibrant promote {name} {version}"
-    show_links(links | {"Score": f"calibrant predict NEW.csv --model {name} --output scores.csv"})
+        label = "Promote" if summary.alias else "Promote anyway"
+        links[label] = f"calibrant promote {name} {version}"
+    show_links(links | {"Score": f"calibrant predict NEW.csv --model {model} --output scores.csv"})
 
 
 def recalibrate(
@@ -92,6 +98,7 @@ def recalibrate(
     id_: options.Id = None,
     group: options.Group = None,
     time: options.Time = None,
+    horizon: options.Horizon = None,
     drop: options.Drop = None,
     config: options.ConfigFile = None,
     settings: options.Settings = None,
@@ -111,7 +118,7 @@ def recalibrate(
         raise InputError("Give either --model or --probability.")
     own = {"trained": model} if model else {"scores": probability}
     roles = {"path": data, "target": target, "positive": positive, "id": id_}
-    roles |= {"group": group, "time": time, "drop": drop}
+    roles |= {"group": group, "time": time, "horizon": horizon, "drop": drop}
     flags: dict[str, Any] = {f"data.{role}": value for role, value in roles.items()}
     flags |= {
         "name": name,

@@ -34,6 +34,8 @@ class Breakdown:
     grades: pd.Categorical | None = None
     searched: dict[Column, Floats] = field(default_factory=dict)
     """These are the values in which to look for segments."""
+    time: Column | None = None
+    """The column that the rows' times were read from."""
 
     def take(self, rows: Ints) -> "Breakdown":
         """Keep some rows."""
@@ -42,6 +44,7 @@ class Breakdown:
             self.groups if self.groups.empty else self.groups.iloc[rows],
             None if self.grades is None else self.grades[rows],
             {column: values[rows] for column, values in self.searched.items()},
+            self.time,
         )
 
 

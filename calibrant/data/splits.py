@@ -81,7 +81,7 @@ def split_rows(dataset: Dataset, config: SplitConfig, seed: int) -> Split:
         train = earlier = rows[~apart]
         test = rows[apart]
     else:
-        latest = _periods(times, [1 - config.test_size, config.test_size]) == 1
+        latest = periods_of(times, [1 - config.test_size, config.test_size]) == 1
         earlier = rows[~latest]
         train, test = _forward(dataset, earlier, rows[latest], gap_in(dataset, earlier), 0, seed)
     first, *more = (
@@ -95,7 +95,7 @@ def split_rows(dataset: Dataset, config: SplitConfig, seed: int) -> Split:
 def held_out(dataset: Dataset, rows: Ints, share: float, seed: int) -> Flags:
     """Mark a share of the rows: stratified whole groups or, in time with none, the latest."""
     if dataset.times is not None and dataset.groups is None:
-        return _periods(dataset.times[rows], [1 - share, share]) == 1
+        return periods_of(dataset.times[rows], [1 - share, share]) == 1
     return _deal(dataset, rows, [1 - share, share], seed) == 1
 
 
@@ -110,12 +110,12 @@ def make_folds(
         part = _deal(dataset, rows, [1 / folds] * folds, seed + (repeat << 32))
         return tuple((rows[part != fold], rows[part == fold]) for fold in range(folds))
     times, gap = dataset.times[rows], gap_in(dataset, rows)
-    part = _periods(times, [1 / (folds + 1)] * (folds + 1))
+    part = periods_of(times, [1 / (folds + 1)] * (folds + 1))
     part[part == part.min()] = -1
     if gap:
         first_end = min(times[part < 0].max(), np.quantile(times, _FIRST_SHARE, method="lower"))
         later = times >= first_end + gap
-        part[~later], part[later] = -1, _periods(times[later], [1 / folds] * folds)
+        part[~later], part[later] = -1, periods_of(times[later], [1 / folds] * folds)
     made = (
         _forward(dataset, rows, rows[part == period], gap, turn, seed)
         for turn, period in enumerate(np.unique(part[part >= 0]), 1)
@@ -132,7 +132,7 @@ def gap_in(dataset: Dataset, rows: Ints) -> float:
     return dataset.gap if len(later) >= 0.1 * len(rows) and np.ptp(later) else 0
 
 
-def _periods(times: Floats, shares: list[float]) -> Ints:
+def periods_of(times: Floats, shares: list[float]) -> Ints:
     """Cut rows in order of time by ``shares``. Rows of one time stay together."""
     positions = (pd.Series(times).rank().to_numpy() - 0.5) / len(times)
     return np.searchsorted(np.cumsum(shares)[:-1], positions, side="right")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic
 
+import numpy as np
 import pandas as pd
 
 from calibrant.columns.target import Target
@@ -12,13 +13,14 @@ from calibrant.config import Config
 from calibrant.data.breakdown import Breakdown
 from calibrant.data.dataset import Dataset
 from calibrant.data.splits import Split
+from calibrant.evaluation.backtest import backtest, warn_of_periods
 from calibrant.evaluation.candidates import Candidate, Contender, Entry
 from calibrant.evaluation.costs import gains
 from calibrant.evaluation.segments import find_segments
 from calibrant.evaluation.selection import choose
 from calibrant.evaluation.sentences import give_reason
 from calibrant.evaluation.subgroups import grade_table, subgroup_table
-from calibrant.evaluation.summary import CandidateSummary, Gain, Score, Segment, Summary
+from calibrant.evaluation.summary import CandidateSummary, Gain, Period, Score, Segment, Summary
 from calibrant.evaluation.warnings import warn_of_data, warn_of_parts, warn_of_result
 
 
@@ -45,6 +47,20 @@ class Comparison(Generic[Entry]):
     """Where a stored model is validated, this is how it did on held-out rows in training."""
     gains: Sequence[Gain] = ()
     """The winner's, where there are two classes."""
+    backtest: Sequence[Period] = ()
+    """The winner's, where the rows are in time."""
+
+    @property
+    def objection(self) -> str | None:
+        """Say why the report advises against using the winner's probabilities, if it does."""
+        found, test = self.winner.assessment, self.winner.test
+        if found.judgement.too_few_groups and found.passes:
+            return None
+        if not found.informative:
+            return "it does not clearly beat the base rate"
+        if not found.passes:
+            return "it is miscalibrated"
+        return "it is miscalibrated on the test set" if test and not test.passes else None
 
     @property
     def winner(self) -> Entry:
@@ -76,6 +92,8 @@ class Comparison(Generic[Entry]):
             segments=self.segments,
             grades=finite(self.grades.to_dict("records")),
             gains=list(self.gains),
+            backtest=list(self.backtest),
+            objection=self.objection,
             classes=list(self.target.classes),
             notes=list(self.notes),
         )
@@ -109,10 +127,12 @@ def compare(
     warnings: Sequence[str] = (),
     notes: Sequence[str] = (),
     table_rows: int | None = None,
+    folds: Sequence[int] = (),
 ) -> Comparison[Entry]:
     """Rank contenders for the same rows, and break the winner's result down.
 
-    ``table_rows`` is the size of the whole table, where those rows are a part of it.
+    ``table_rows`` is the size of the whole table, where those rows are a part of it. ``folds``
+    are the sizes of the folds that scored them, each of which is a period of any backtest.
     """
     by_name = {contender.name: contender for contender in contenders}
     choice = choose({name: contender.assessment for name, contender in by_name.items()})
@@ -129,6 +149,12 @@ def compare(
     cuts = settings.grades if isinstance(settings.grades, list) else breakdown.grades
     grades = grade_table(winner.predictions, cuts)
     found = [*warn_of_result(ranked, classes), *warn_of_parts(winner, segments, subgroups, grades)]
+    parts = map(winner.predictions.take, np.split(np.arange(sum(folds)), np.cumsum(folds)[:-1]))
+    tested = [winner.test.predictions] if winner.test else []
+    periods = backtest(
+        [*parts, *tested] if folds else [winner.predictions], breakdown.time, classes, config
+    )
+    found += warn_of_periods(periods, winner.name)
     return Comparison(
         target,
         ranked,
@@ -143,6 +169,7 @@ def compare(
         tuple(filter(None, notes)),
         settings.tolerance,
         gains=gains(winner.predictions, table_rows, settings.capacity),
+        backtest=periods,
     )
 
 
@@ -158,7 +185,13 @@ def compare_candidates(
     breakdown = replace(dataset.breakdown, searched=features).take(split.scored)
     notes = [dataset.read_as, *dataset.notes]
     found = compare(
-        candidates, dataset.target, breakdown, config, notes=notes, table_rows=len(dataset)
+        candidates,
+        dataset.target,
+        breakdown,
+        config,
+        notes=notes,
+        table_rows=len(dataset),
+        folds=[len(scored) for _, scored in split.folds],
     )
     winner, subgroups, more = found.winner, found.subgroups, []
     if winner.assessment.judgement.too_few_groups and winner.test:
@@ -166,5 +199,5 @@ def compare_candidates(
         tested = subgroup_table(winner.test.predictions, dataset.target.classes, groups, config)
         subgroups = pd.concat([subgroups, tested], ignore_index=True)
         more = list(warn_of_parts(winner, [], tested, found.grades[:0]))
-    more += [*warnings, *warn_of_data(dataset, split, winner.method)]
+    more += [*warnings, *warn_of_data(dataset, split, winner)]
     return replace(found, subgroups=subgroups, warnings=[*found.warnings, *more])

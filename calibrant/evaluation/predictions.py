@@ -1,6 +1,7 @@
 """Probabilities beside what happened, which is all that evaluation needs to know."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -101,6 +102,12 @@ class Predictions:
     def headline(self) -> Forecast:
         """Give the forecast that stands for all: of the positive class, or else the top label."""
         return self.of_class(1) if self.is_binary else self.top_label()
+
+    @classmethod
+    def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
+        """Put the rows of several parts of one table after each other."""
+        arrays = ([getattr(part, each.name) for part in parts] for each in fields(cls))
+        return cls(*(None if each[0] is None else np.concatenate(each) for each in arrays))  # type: ignore[arg-type]
 
     def take(self, rows: Ints | Flags) -> "Predictions":
         """Keep some rows."""

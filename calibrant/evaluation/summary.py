@@ -53,6 +53,22 @@ class SubgroupSummary(Result):
     false_negative_rate: float | None
 
 
+class Period(Result):
+    """The winner's result in one period of the backtest."""
+
+    period: str
+    rows: int
+    event: str
+    predicted: float
+    observed: float
+    gap: float | None
+    """Observed minus predicted. None where the period has too few rows to be judged."""
+    gap_low: float | None
+    gap_high: float | None
+    roc_auc: float | None
+    verdict: Verdict
+
+
 class Segment(Result):
     """A segment holds the rows that meet a rule, where the winner is off."""
 
@@ -110,6 +126,11 @@ class Summary(Result):
     segments: list[Segment] = Field(default_factory=list)
     grades: list[GradeSummary] = Field(default_factory=list)
     gains: list[Gain] = Field(default_factory=list)
+    backtest: list[Period] = Field(default_factory=list)
+    important_columns: list[str] = Field(default_factory=list)
+    """The columns that matter most to the winner, by SHAP, where it was explained."""
+    objection: str | None = None
+    """Why the winner's probabilities should not be used, if they should not."""
     classes: list[str]
     notes: list[str]
     report: str | None = None
@@ -135,5 +156,6 @@ class RunSummary(LoggedSummary):
 
     name: str
     model_version: str
-    alias: str
+    alias: str | None
+    """None where there is an `objection`."""
     failures: dict[str, str]

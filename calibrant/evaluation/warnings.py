@@ -13,7 +13,6 @@ from calibrant.arrays import Floats, Ints, modelled_classes, sample_rows
 from calibrant.columns.schema import Column
 from calibrant.data.breakdown import CROSSED
 from calibrant.data.dataset import Dataset
-from calibrant.data.kinds import MAX_LEVELS, looks_like_id
 from calibrant.data.splits import Split
 from calibrant.errors import counted
 from calibrant.evaluation.assessment import Assessment
@@ -26,6 +25,7 @@ from calibrant.evaluation.summary import Segment
 from calibrant.evaluation.verdict import FEWEST_GROUPS, SMALL
 from calibrant.formatting import factor, percent, points, significant
 from calibrant.models.calibrators import METHODS
+from calibrant.models.model import CalibratedModel
 
 _NOT_THERE = "Do not rely on it for those rows."
 
@@ -155,30 +155,72 @@ def _disagreements(ranked: Sequence[Contender]) -> Iterator[str]:
 
 
 _GIVEAWAY_AUC = 0.97
-_DUPLICATE_SHARE = 0.01
+_SUSPECT_AUC = 0.78
+_NEARLY_ALL = 0.8
+"""A column carries a model if alone it has this share of the model's AUC above one half."""
 
 
-def warn_of_data(dataset: Dataset, split: Split, calibrator: str) -> list[str]:
-    """Warn of leaks, ids and copies, and of too few rows for the winner's ``calibrator``."""
+def warn_of_data(dataset: Dataset, split: Split, winner: Candidate) -> list[str]:
+    """Warn of leaks, of a horizon that the folds could not keep, and of too few rows."""
     return [
-        *_giveaways(dataset, split.train[sample_rows(len(split.train), 20_000)]),
-        *_ids(dataset),
-        *_duplicates(dataset, split),
-        *_scarcity(dataset, split, calibrator),
+        *_leaks(dataset, split.train[sample_rows(len(split.train), 20_000)], winner),
+        *_short_span(dataset, split),
+        *_scarcity(dataset, split, winner.method),
     ]
 
 
-def _giveaways(dataset: Dataset, rows: Ints) -> Iterator[str]:
+def _leaks(dataset: Dataset, rows: Ints, winner: Candidate) -> Iterator[str]:
+    columns, overall = dataset.schema.columns, winner.assessment["roc_auc"]
+    if len(columns) == 1 and columns[0].is_probability:
+        return
     outputs = modelled_classes(len(dataset.target.classes))
     hits = (dataset.outcomes[rows, None] == outputs).astype(float)
-    for position, column in enumerate(dataset.schema.columns):
-        codes = _codes(column, dataset.values[rows, position])
-        auc = np.mean([_held_out_auc(codes, each) for each in hits.T])
+    aucs = [
+        _text_auc(winner.model, dataset.values[rows[:2000]], at, hits[:2000])
+        if column.kind == "text"
+        else np.mean([_held_out_auc(_codes(column, dataset.values[rows, at]), y) for y in hits.T])
+        for at, column in enumerate(columns)
+    ]
+    enough = max(_SUSPECT_AUC, 0.5 + _NEARLY_ALL * (overall - 0.5)) if columns[1:] else 1
+    for at in np.argsort(np.negative(aucs), kind="stable")[:3]:
+        name, auc = columns[at].name, aucs[at]
         if auc >= _GIVEAWAY_AUC:
-            yield (
-                f"Column {column.name!r} gives the outcome away: alone it has an AUC of {auc:.3f}. "
-                "If it is known only after the outcome, drop it."
+            sign = f"gives the outcome away: alone it has an AUC of {auc:.3f}"
+        elif auc >= enough and auc == max(aucs):
+            sign = (
+                f"carries nearly all of the model: alone it has an AUC of {auc:.2f}, and the model "
+                f"{overall:.2f}"
             )
+        else:
+            continue
+        yield (
+            f"Column {name!r} {sign}. If it is known only after the outcome, drop it. If it says "
+            "how long a row was followed, name it in data.follow_up."
+        )
+
+
+def _text_auc(model: CalibratedModel, values: Floats, position: int, hits: Floats) -> float:
+    """Give the model's AUC where all rows are alike but for one column."""
+    alike = values[np.zeros(len(values), int)]
+    alike[:, position] = values[:, position]
+    scores = model.probabilities(alike)[:, -hits.shape[1] :]
+    forecasts = (Forecast(y, p, np.ones(len(y))) for y, p in zip(hits.T, scores.T, strict=True))
+    return float(np.mean([Tally.exact(each).roc_auc()[0] for each in forecasts]))
+
+
+def _short_span(dataset: Dataset, split: Split) -> Iterator[str]:
+    fitted, scored = split.folds[0]
+    times = dataset.times
+    if (
+        times is not None
+        and dataset.gap
+        and times[fitted].max() + dataset.gap > times[scored].min()
+    ):
+        yield (
+            "The rows whose outcomes are known span too little time to leave data.horizon between "
+            "a fold's past and its period. Customers are kept apart instead, so the backtest does "
+            "not show what a whole horizon of drift would cost."
+        )
 
 
 def _codes(column: Column, values: Floats) -> Ints:
@@ -197,35 +239,6 @@ def _held_out_auc(codes: Ints, hits: Floats) -> float:
     return Tally.exact(
         Forecast(hits[judge], rates[codes[judge]], np.ones_like(hits[judge]))
     ).roc_auc()[0]
-
-
-def _ids(dataset: Dataset) -> Iterator[str]:
-    for position, column in enumerate(dataset.schema.columns):
-        nearly_unique = len(column.levels) > max(20, 0.9 * min(len(dataset), MAX_LEVELS))
-        suspect = looks_like_id(column.name) or nearly_unique
-        if suspect and len(np.unique(dataset.values[:, position])) > 20:
-            yield (
-                f"Column {column.name!r} looks like an id but is used as a feature. "
-                "Name it with --id, or with --group if its rows belong together, or drop it."
-            )
-
-
-def _duplicates(dataset: Dataset, split: Split) -> Iterator[str]:
-    seen, unseen = (split.train, split.test) if len(split.test) else split.folds[-1]
-
-    def count(values: Floats) -> int:
-        hashes = pd.util.hash_pandas_object(pd.DataFrame(values, copy=False), index=False)
-        return int(hashes.iloc[unseen].isin(hashes.iloc[seen]).sum())
-
-    copies, allowed = count(dataset.values), _DUPLICATE_SHARE * len(unseen)
-    if copies > allowed:  # Few columns with few values repeat by chance, as shuffling them shows.
-        allowed += 2 * count(np.random.default_rng(0).permuted(dataset.values, axis=0))
-    if copies > allowed:
-        yield (
-            f"{copies:,} of {len(unseen):,} held-out rows are duplicates of training rows in every "
-            "feature. If they are copies of one case, scores are too good: "
-            "remove them or use --group."
-        )
 
 
 def _scarcity(dataset: Dataset, split: Split, name: str) -> Iterator[str]:

@@ -76,6 +76,9 @@ def comparison_files(comparison: Comparison[Contender]) -> Files:
         tables["grades"] = comparison.grades
     if comparison.gains:
         tables["gains"] = pd.DataFrame(map(dict, comparison.gains))
+    if comparison.backtest:
+        tables["backtest"] = pd.DataFrame(map(dict, comparison.backtest))
+        figures["backtest"] = reliability.backtest_figure(tables["backtest"])
     if comparison.segments:
         segments = [each.model_dump(exclude={"columns"}) for each in comparison.segments]
         tables["segments"] = pd.DataFrame(segments)

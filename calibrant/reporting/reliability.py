@@ -28,6 +28,7 @@ from calibrant.reporting.style import (
 )
 
 _PREDICTED, _OBSERVED = "Predicted probability", "How often it happened"
+_BY_VERDICT = {"calibrated": LOWERS, "inconclusive": GREY, "miscalibrated": RAISES}
 _SQUARE = 3.2
 """The plot of a reliability curve is this many inches high."""
 _MOST_CURVES = 8
@@ -175,13 +176,12 @@ def subgroup_figure(table: pd.DataFrame) -> list[Figure]:
     """Draw each subgroup's gap with its interval, in a panel for each column."""
     table = table.dropna(subset="gap")
     reach = 105 * table[["gap_low", "gap_high"]].abs().to_numpy().max()
-    by_verdict = {"calibrated": LOWERS, "inconclusive": GREY, "miscalibrated": RAISES}
     panels = []
     for column, groups in table.groupby("column", sort=False):
         labels, places = [plain(each, 22) for each in groups["group"]], np.arange(len(groups))
         left = max(0.8, 0.25 + max(map(inches_of, labels)))
         figure, (ax,) = panel(0.2 + 0.26 * len(groups), left=left)
-        shades = [by_verdict[verdict] for verdict in groups["verdict"]]
+        shades = [_BY_VERDICT[verdict] for verdict in groups["verdict"]]
         ax.hlines(places, 100 * groups["gap_low"], 100 * groups["gap_high"], colors=shades)
         ax.scatter(100 * groups["gap"], places, color=shades, s=22)
         ax.axvline(0, color=GREY, linewidth=0.8)
@@ -191,6 +191,25 @@ def subgroup_figure(table: pd.DataFrame) -> list[Figure]:
         ax.set_xlabel("Happened less predicted, in points")
         panels.append(figure)
     return panels
+
+
+@drawn
+def backtest_figure(table: pd.DataFrame) -> list[Figure]:
+    """Draw what was predicted and what happened in each period, beside each period's verdict."""
+    labels = [plain(period, 46).replace(" to ", " to\n") for period in table["period"]]
+    left = max(0.8, 0.25 + max(inches_of(line) for each in labels for line in each.splitlines()))
+    places, shades = np.arange(len(table)), [_BY_VERDICT[each] for each in table["verdict"]]
+    rates, (ax,) = panel(0.3 + 0.42 * len(table), left=left)
+    low, high = (table["predicted"] + table[end].astype(float) for end in ("gap_low", "gap_high"))
+    ax.hlines(places, low.clip(0, 1), high.clip(0, 1), colors=shades)
+    ax.scatter(table["observed"], places, color=shades, s=34, zorder=3)
+    ax.plot(table["predicted"], places, "|:", color=INK, markersize=12, linewidth=0.8)
+    ax.set_yticks(places, labels)
+    ax.xaxis.set_major_formatter(as_percent())
+    ax.locator_params(axis="x", nbins=4)
+    ax.set(title="Predicted (|) and happened (●)", ylim=(len(table) - 0.5, -0.5))
+    ax.set_xlabel("Share of the period's rows")
+    return [rates]
 
 
 @drawn

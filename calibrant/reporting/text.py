@@ -11,7 +11,7 @@ from calibrant.evaluation.odds import LARGEST_FACTOR
 from calibrant.evaluation.sentences import describe_error, describe_margins, describe_order
 from calibrant.evaluation.study import Case
 from calibrant.evaluation.subgroups import in_words
-from calibrant.evaluation.summary import Gain, Summary
+from calibrant.evaluation.summary import Gain, Period, SubgroupSummary, Summary
 from calibrant.explanation.surrogate import LEAST_FIDELITY, LEAST_STABILITY, MOST_MISS
 from calibrant.formatting import (
     amount,
@@ -73,14 +73,22 @@ def subgroup_rows(summary: Summary) -> list[list[str]]:
             f"{each.column.strip()}: {each.group}"
             + f" (class {each.event})"
             * (len(summary.classes) > 2 and each.event in summary.classes),
-            in_words(each),
-            f"{each.rows:,}",
-            percent(each.predicted or 0),
-            percent(each.observed or 0),
-            number(each.roc_auc, 2),
+            *_judged_cells(each),
         ]
         for each in summary.subgroups
     ]
+
+
+def backtest_rows(summary: Summary) -> list[list[str]]:
+    """Give a heading, and then a row for each period."""
+    return [["Period", "Verdict", "Rows", "Says", "Happens", "AUC"]] + [
+        [each.period, *_judged_cells(each)] for each in summary.backtest
+    ]
+
+
+def _judged_cells(part: SubgroupSummary | Period) -> list[str]:
+    rates = percent(part.predicted or 0), percent(part.observed or 0)
+    return [in_words(part), f"{part.rows:,}", *rates, number(part.roc_auc, 2)]
 
 
 def grade_rows(summary: Summary) -> list[list[str]]:

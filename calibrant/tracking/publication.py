@@ -70,6 +70,9 @@ def publish(
     studies = [record.study for record in ranked if record.study]
     page = comparison_page(title, comparison, files | ranked[0].files, config, dataset, studies)
     summary = comparison.summary()
+    if ranked[0].study:
+        important = ranked[0].study.tables["importance"]["column"].drop_duplicates()[:5]
+        summary = summary.model_copy(update={"important_columns": important.tolist()})
     if report:
         summary = summary.model_copy(update={"report": str(write_report(report, page))})
     if run is None:

@@ -174,14 +174,14 @@ def aliases(store: Store, name: str) -> dict[str, str]:
     return {alias: str(version) for alias, version in registered(store, name).aliases.items()}
 
 
-def register(store: Store, name: str, run_id: str) -> str:
+def register(store: Store, name: str, run_id: str, with_alias: bool = True) -> str:
     """Register a run's whole model: as the champion if there is none, else as the challenger."""
     with locked("registry"):
         version = new_version(store, name, run_id)
-        if _notice_champion(store, name):
+        if with_alias and _notice_champion(store, name):
             name_challenger(store, name, version)
-        else:
-            _crown(store, name, version, "It is the first version.")
+        elif with_alias:
+            _crown(store, name, version, "There was no champion.")
     return version
 
 
