@@ -29,16 +29,17 @@ from sklearn.utils.validation import (
 from calibrant.api.model import Model, unwrapped
 from calibrant.api.notebook import Findings, Reported
 from calibrant.arrays import Flags, Floats, Ints
-from calibrant.columns.cells import cell_text, is_text
+from calibrant.columns.cells import cell_text, is_text, name_key
 from calibrant.columns.schema import Column, Schema
 from calibrant.columns.table import Table, to_pandas
 from calibrant.columns.target import Target
 from calibrant.config import Config, ModelConfig, make_config
 from calibrant.config.training import GIVEN
 from calibrant.data.breakdown import read_breakdown
+from calibrant.data.cases import examine_cases, read_cases
 from calibrant.data.dataset import Dataset, check_evaluation, make_dataset
 from calibrant.data.roles import read_weights
-from calibrant.data.splits import Fold, Split, checked_split, split_rows
+from calibrant.data.splits import Fold, Split, breaks_rule, checked_split, split_rows
 from calibrant.errors import InputError, counted, listing
 from calibrant.models.libraries import has_classes, is_a, steps_of
 from calibrant.own_models.classes import class_named
@@ -168,7 +169,7 @@ class CalibratedSearchCV(Reported, ClassifierMixin, BaseEstimator):  # type: ign
     def _dataset(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, config: Config
     ) -> tuple[Dataset, Flags]:
-        """Make the dataset, and say which rows of X it holds: those of some weight."""
+        """Make the dataset, and say which rows of X it holds: those of some weight and age."""
         name = getattr(y, "name", None)
         if _has_names(X):
             validate_data(self, X, y, skip_check_array=True)
@@ -185,14 +186,14 @@ class CalibratedSearchCV(Reported, ClassifierMixin, BaseEstimator):  # type: ign
         name = config.data.target or (name if isinstance(name, str) and name else "outcome")
         target = target_of(self.classes_, name, config)
         outcomes = np.array([code for _, code in target.labels])[codes]
+        columns = {"target": outcomes}
+        columns |= {} if sample_weight is None else {"weight": weights[used]}
+        columns |= {} if groups is None else {"group": _codes(groups, used)}
         dataset = (frame_dataset if _has_names(X) else array_dataset)(
-            X[used], outcomes, target, config
+            X[used], columns, target, config
         )
-        return replace(
-            dataset,
-            weights=None if sample_weight is None else weights[used],
-            groups=dataset.groups if groups is None else _codes(groups, used),
-        ), used
+        used[used] = np.isin(np.arange(used.sum()), dataset.tables[0].frame.index)
+        return (dataset if _has_names(X) else replace(dataset, tables=())), used
 
 
 def _has_names(X: Any) -> bool:
@@ -270,33 +271,78 @@ def target_of(classes: np.ndarray, name: str, config: Config) -> Target:
     return in_order(labels[::-1] if positive == [0] else labels)
 
 
-def frame_dataset(frame: pd.DataFrame, outcomes: Ints, target: Target, config: Config) -> Dataset:
-    """Read a frame as a run reads its table, with the roles and subgroups of the config."""
-    if np.bincount(outcomes).min() < 2:
-        rarest = target.classes[np.bincount(outcomes).argmin()]
+def frame_dataset(
+    frame: pd.DataFrame, columns: Mapping[str, np.ndarray], target: Target, config: Config
+) -> Dataset:
+    """Read a frame as a run reads its table. ``columns`` are those that came beside it, by role."""
+    if (sizes := np.bincount(columns["target"])).min() < 2:
+        rarest = target.classes[sizes.argmin()]
         raise InputError(f"Class {rarest!r} has 1 row. Merge it with another class or remove it.")
     table = Table.of(frame, "X")
     if table.find(target.name) and target.name == config.data.target:
         raise InputError(f"X holds the outcome, {target.name!r}. Remove that column.")
-    # The outcomes go in as numbers, so that no label of y is taken for a blank or for another.
-    numbers = tuple((str(code), code) for code in range(len(target.classes)))
-    name = next(name for at in count() if table.find(name := target.name + "'" * at) is None)
-    settings = {"data.target": name, "split.folds": 2, "split.test_size": 0}
-    found = make_dataset(
-        replace(table, frame=table.frame.assign(**{name: outcomes})),
-        make_config(config, settings),
-        target=replace(target, name=name, labels=numbers),
+    whole, numbered, settings = _beside(table, columns, target, config)
+    found = make_dataset(whole, settings, target=numbered, keep_tables=True)
+    added = whole.frame.columns.difference(table.frame.columns)
+    own = {role: getattr(config.data, role) for role in columns if role != "target"}
+    return replace(
+        found,
+        target=target,
+        roles=replace(found.roles, **own),
+        profile=tuple(each for each in found.profile if each.name not in added),
+        tables=(replace(table, frame=found.tables[0].frame.drop(columns=added)),),
     )
-    profile = tuple(each for each in found.profile if each.name != name)
-    return replace(found, target=target, profile=profile, tables=(table,))
 
 
-def array_dataset(values: Floats, outcomes: Ints, target: Target, config: Config) -> Dataset:
-    """Take an array's columns as the numbers ``x0``, ``x1`` and so on."""
+def array_dataset(
+    values: Floats, columns: Mapping[str, np.ndarray], target: Target, config: Config
+) -> Dataset:
+    """Take an array's columns as the numbers ``x0``, ``x1`` and so on, all of them features."""
     check_evaluation(target, config)
     schema = Schema(tuple(Column(f"x{at}", "number") for at in range(values.shape[1])))
-    breakdown = read_breakdown(Table(schema.frame_of(values), "X"), config, None)
-    return Dataset(schema, target, values, outcomes, breakdown=breakdown, origin="X")
+    table, numbered, config = _beside(Table(schema.frame_of(values), "X"), columns, target, config)
+    cases = read_cases(table, numbered, config)
+    values = values[cases.table.frame.index]
+    repeats = examine_cases(cases, dict(zip(schema.columns, values.T, strict=True)), config)
+    return Dataset(
+        schema,
+        target,
+        values,
+        cases.outcomes,
+        cases.weights,
+        repeats.groups,
+        cases.times,
+        gap=cases.clock.gap if cases.clock else 0,
+        breakdown=read_breakdown(cases, config, repeats.groups),
+        origin="X",
+        notes=(*filter(None, [repeats.note]), *cases.table.notes),
+        tables=(cases.table,),
+        min_cases=config.data.min_cases,
+    )
+
+
+def _beside(
+    table: Table, columns: Mapping[str, np.ndarray], target: Target, config: Config
+) -> tuple[Table, Target, Config]:
+    """Add a column for each role under a name that is free, and name it in the settings.
+
+    The outcomes go in as numbers, so that no label of y is taken for a blank or for another.
+    """
+    wanted = {"target": target.name, "weight": "sample_weight", "group": "groups"}
+    taken, names = {name_key(name) for name in table.frame.columns}, {}
+    for role in columns:
+        numbered = (f"{wanted[role]} {at}" if at else wanted[role] for at in count())
+        names[role] = next(name for name in numbered if name_key(name) not in taken)
+        taken.add(name_key(names[role]))
+    replaced = [name for role in columns if (name := getattr(config.data, role))]
+    settings: dict[str, Any] = {f"data.{role}": name for role, name in names.items()}
+    settings |= {"data.drop": [*config.data.drop, *filter(table.find, replaced)]}
+    numbers = tuple((str(code), code) for code in range(len(target.classes)))
+    return (
+        replace(table, frame=table.frame.assign(**{names[role]: columns[role] for role in names})),
+        replace(target, name=names["target"], labels=numbers),
+        make_config(config, settings | {"split.folds": 2, "split.test_size": 0}),
+    )
 
 
 def stratified_split(dataset: Dataset, config: Config) -> Split:
@@ -321,4 +367,10 @@ def given_split(dataset: Dataset, splits: Iterable[Fold], used: Flags) -> Split:
     split = Split(np.arange(len(dataset)), np.arange(0), folds)
     if len(folds) < 2 or np.bincount(split.scored).max() > 1:
         raise InputError("cv must give at least two splits, and hold no row out twice.")
+    if any(breaks_rule(dataset, fold) for fold in folds):
+        raise InputError(
+            "cv scores rows by a model of the same customers, or of outcomes that were still open. "
+            "Give cv as a number, or a splitter such as GroupKFold with `groups`. If all rows are "
+            "independent, give `groups=range(len(X))`."
+        )
     return checked_split(dataset, split)

@@ -21,6 +21,7 @@ def audit(
     data: options.OptionalData = None,
     target: options.Target = None,
     positive: options.Positive = None,
+    id_: options.Id = None,
     group: options.Group = None,
     time: options.Time = None,
     horizon: options.Horizon = None,
@@ -44,6 +45,7 @@ def audit(
         "path": data,
         "target": target,
         "positive": positive,
+        "id": id_,
         "group": group,
         "time": time,
         "horizon": horizon,
@@ -72,8 +74,8 @@ def audit(
     columns = probability if len(summary.classes) > 2 else [summary.winner]
     others = [each for each in probability if each not in columns]
     flags: dict[str, Any] = {"probability": columns, "target": target, "positive": positive}
-    flags |= {"group": group, "time": time, "horizon": horizon, "drop": others, "name": name}
-    flags |= {"config": config, "set": settings}
+    flags |= {"id": id_, "group": group, "time": time, "horizon": horizon, "drop": others}
+    flags |= {"name": name, "config": config, "set": settings}
     if links := summary.links() | remedy(comparison, data, flags):
         show_links(links)
 
@@ -84,6 +86,7 @@ def validate(
     classes: options.Classes = None,
     target: options.Target = None,
     positive: options.Positive = None,
+    id_: options.Id = None,
     group: options.Group = None,
     time: options.Time = None,
     horizon: options.Horizon = None,
@@ -105,6 +108,7 @@ def validate(
     roles = {
         "target": target,
         "positive": positive,
+        "id": id_,
         "group": group,
         "time": time,
         "horizon": horizon,

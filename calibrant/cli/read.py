@@ -67,7 +67,8 @@ def inspect(
 def inspection(config: "Config") -> Inspection:
     """Read the config's table as training would, without refusing its small classes."""
     from calibrant.columns.target import find_target
-    from calibrant.data.dataset import fewest_class_rows, rows_with_outcomes
+    from calibrant.data.cases import examine_cases, read_cases
+    from calibrant.data.dataset import fewest_class_rows
     from calibrant.data.profile import survey
     from calibrant.data.reader import read_table
 
@@ -76,9 +77,20 @@ def inspection(config: "Config") -> Inspection:
     notes, sizes = [*filter(None, [table.read_as]), *found.notes], {}
     if data.target:
         target = find_target(table[data.target], table.notation, data, fewest_class_rows(config))
-        kept, outcomes = rows_with_outcomes(table, target, data)
-        notes += kept.notes[len(table.notes) :]
-        sizes = {label: int((outcomes == at).sum()) for at, label in enumerate(target.classes)}
+        cases = read_cases(table, target, config)
+        notes += cases.table.notes[len(table.notes) :]
+        values = found.values[table.frame.index.get_indexer(cases.table.frame.index)]
+        features = dict(zip(found.schema.columns, values.T, strict=True))
+        try:
+            repeats = examine_cases(cases, features, config, trains=True)
+        except InputError as question:
+            notes.append(f"A run would stop here. {question}")
+        else:
+            notes += filter(None, [repeats.note])
+            if repeats.column and not (data.id or data.group):
+                found = survey(table, data.model_copy(update={"id": repeats.column}))
+        counts = (int((cases.outcomes == at).sum()) for at in range(len(target.classes)))
+        sizes = dict(zip(target.classes, counts, strict=True))
     positive = list(sizes)[1] if len(sizes) == 2 else None
     return Inspection(len(table), found.profile, list(sizes), sizes, positive, notes)
 
@@ -91,6 +103,7 @@ data:
 {data}
   # group: customer       # rows that share this value stay on one side of every split
   # time: signed_on       # train on the past, and test on what came after
+  # horizon: 180d         # how long an outcome takes to be known
   # drop: [closed_on]     # above all, columns that are known only after the outcome
   # kinds:                # how each column was read: number, boolean, category or date
 {kinds}

@@ -11,7 +11,7 @@ class CaseRoles:
     group: str | None = None
     """Rows that share its value belong together. It is the id itself where that repeats."""
     time: str | None = None
-    horizon: float | None = None
-    """How long an outcome takes: in days, or in the unit of a time that is a plain number."""
+    horizon: str | None = None
+    """How long an outcome takes, as ``data.horizon`` spells it."""
     follow_up: str | None = None
     weight: str | None = None

@@ -13,6 +13,7 @@ from calibrant.columns.table import Table
 from calibrant.config import Config
 from calibrant.config.evaluation import Factor, Subgroup
 from calibrant.config.fields import as_list
+from calibrant.data.cases import Cases
 from calibrant.data.kinds import ExaminedColumn, examine
 from calibrant.errors import InputError
 
@@ -48,10 +49,11 @@ class Breakdown:
         )
 
 
-def read_breakdown(table: Table, config: Config, groups: Ints | None) -> Breakdown:
+def read_breakdown(cases: Cases, config: Config, groups: Ints | None) -> Breakdown:
     """Read the subgroups and grades that the config names. ``groups`` are the rows' codes."""
-    settings, name = config.evaluation, config.data.group
-    found = Breakdown(read_subgroups(table, settings.subgroups))
+    table, settings, name = cases.table, config.evaluation, config.data.group
+    time = cases.clock.column if cases.clock else None
+    found = Breakdown(read_subgroups(table, settings.subgroups), time=time)
     if name and groups is not None and table.find(name) and len(np.unique(groups)) <= MAX_SUBGROUPS:
         read = examine(table, name, "category")
         named = _levels(read.column, read.values, MAX_SUBGROUPS)
@@ -66,7 +68,8 @@ def read_searched(
 ) -> tuple[dict[Column, Floats], list[str]]:
     """Read the columns in which to look for segments, with a note for each that cannot be read."""
     options = config.data
-    roles = (options.target, options.id, options.weight, options.group, *options.drop, *ignored)
+    named = (options.target, options.id, options.weight, options.group, options.follow_up)
+    roles = (*named, *options.drop, *ignored)
     skipped = {
         table.require(name) for name in roles if name and (table.find(name) or name == "last")
     }

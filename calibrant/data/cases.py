@@ -1,6 +1,6 @@
 """A table's rows as cases: their outcomes, weights and times, and which belong together."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,8 +12,7 @@ from calibrant.columns.cells import as_text
 from calibrant.columns.schema import Column
 from calibrant.columns.table import Table
 from calibrant.columns.target import NO_OUTCOME, Target
-from calibrant.config import Config
-from calibrant.config.fields import days_in
+from calibrant.config import Config, DataConfig
 from calibrant.data.horizon import Clock, known_outcomes, read_clock
 from calibrant.data.near_copies import Ranks
 from calibrant.data.repeats import Repeats, case_codes, find_repeats, named_repeats
@@ -75,6 +74,12 @@ def read_cases(table: Table, target: Target, config: Config, latest: float = -np
     )
 
 
+def latest_time(tables: Iterable[Table], options: DataConfig) -> float:
+    """Give the latest time in any file of one table, from which a row's age is counted."""
+    clocks = [read_clock(each, options) for each in tables] if options.horizon else []
+    return max((np.nanmax(each.times, initial=-np.inf) for each in clocks if each), default=-np.inf)
+
+
 def stacked(cases: Cases, test: Cases, config: Config) -> Cases:
     """Put a test file's cases after the others, with the columns that both have."""
     table = cases.table
@@ -105,29 +110,25 @@ def examine_cases(
     *,
     settled: Collection[str] = (),
     trains: bool = False,
-    groups: Ints | None = None,
 ) -> Repeats:
     """Find which rows belong together, and stop where a role that no setting gives would matter.
 
-    The ``settled`` columns, and those in ``data.kinds``, are known to be features. ``groups`` stand
-    in for a column. Where a model ``trains``, a wrong guess costs more, so more is asked.
+    The ``settled`` columns, and those in ``data.kinds``, are known to be features. Where a
+    model ``trains``, a wrong guess costs more, so more is asked.
     """
     table, options = cases.table, config.data
-    named = (
-        Repeats(groups) if groups is not None else named_repeats(table, options.id, options.group)
-    )
+    found = named_repeats(table, options.id, options.group)
     settled = {*map(table.find, (*settled, *options.kinds))}
     roles = {*map(table.find, named_columns(options).values())}
     features = {column: values for column, values in features.items() if column.name not in roles}
     ranks = Ranks(features, cases.outcomes, cases.times)
-    found = named
-    if groups is None and options.group is None:
+    if options.group is None:
         candidates = [name for name in table.frame.columns if name not in {*settled, *roles}]
-        found = find_repeats(table, named, ranks, candidates, ask=trains)
+        found = find_repeats(table, found, ranks, candidates, ask=trains)
     if cases.clock is None:
         dates = {column: each for column, each in features.items() if column.name not in settled}
         refuse_unnamed_time(dates, ranks, found.groups, trains=trains)
-    elif cases.clock and cases.clock.column.kind == "date" and options.horizon is None:
+    elif cases.clock.column.kind == "date" and options.horizon is None:
         refuse_open_outcomes(cases.clock.column.name, cases.clock.times, ranks, found.groups)
     return found
 
@@ -140,7 +141,7 @@ def roles_of(table: Table, config: Config, repeats: Repeats) -> CaseRoles:
         id=named.get("id") or (None if options.group else repeats.column),
         group=repeats.column,
         time=named.get("time"),
-        horizon=days_in(options.horizon) if options.horizon else None,
+        horizon=options.horizon,
         follow_up=named.get("follow_up"),
         weight=named.get("weight"),
     )

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -9,16 +10,19 @@ import numpy as np
 import pandas as pd
 
 from calibrant.arrays import MIN_CASES, Floats, Ints
+from calibrant.columns.cases import CaseRoles
 from calibrant.columns.cells import as_text, is_text, name_key
 from calibrant.columns.schema import Schema
 from calibrant.columns.table import Table
-from calibrant.columns.target import NO_OUTCOME, Target, check_class_sizes, find_target
-from calibrant.config import Config, DataConfig
-from calibrant.data import roles
+from calibrant.columns.target import Target, check_class_sizes, find_target
+from calibrant.config import Config, make_config
 from calibrant.data.breakdown import Breakdown, read_breakdown
+from calibrant.data.cases import Cases, examine_cases, latest_time, read_cases, roles_of, stacked
+from calibrant.data.horizon import Clock
 from calibrant.data.profile import ColumnProfile, Survey, survey
 from calibrant.data.reader import read_table
-from calibrant.errors import InputError, counted, listing
+from calibrant.data.roles import named_columns
+from calibrant.errors import InputError, listing
 from calibrant.formatting import percent
 
 
@@ -34,6 +38,11 @@ class Dataset:
     weights: Floats | None = None
     groups: Ints | None = None
     times: Floats | None = None
+    gap: float = 0
+    """The horizon, in the unit of `times`."""
+    groups_may_return: bool = False
+    """Whether a group may be scored once a horizon has passed since its fitted rows."""
+    roles: CaseRoles = field(default_factory=CaseRoles)
     ids: pd.Series = field(default_factory=pd.Series)
     """These are each row's id, or else its number in the file."""
     breakdown: Breakdown = field(default_factory=Breakdown)
@@ -44,7 +53,7 @@ class Dataset:
     notes: tuple[str, ...] = ()
     read_as: str = ""
     tables: tuple[Table, ...] = ()
-    """These hold the same rows' cells, and are only kept for a user's own model."""
+    """The same rows' cells, by file. They are kept on request, or for a user's own model."""
     min_cases: int = MIN_CASES
     """The fewest cases that must share whatever a model stores. See `is_shared`."""
 
@@ -54,7 +63,8 @@ class Dataset:
     @cached_property
     def digest(self) -> str:
         """Hash everything that a fit depends on, which the file's dialect is not."""
-        digest = hashlib.sha256(repr((self.schema.columns, self.target.classes)).encode())
+        settled = (self.schema.columns, self.target.classes, self.gap, self.groups_may_return)
+        digest = hashlib.sha256(repr(settled).encode())
         for array in (self.values, self.outcomes, self.weights, self.groups, self.times):
             digest.update(b"-" if array is None else np.ascontiguousarray(array).data)
         return digest.hexdigest()[:32]
@@ -63,6 +73,13 @@ class Dataset:
         """Give these rows' outcomes, the number of classes, and the rows' weights if any."""
         weights = None if self.weights is None else self.weights[rows]
         return self.outcomes[rows], len(self.target.classes), weights
+
+    def cases_of(self, table: Table) -> Cases:
+        """Give the first rows as the cases of the table that they were read from."""
+        rows, time = np.arange(len(table)), self.breakdown.time
+        clock = None if time is None or self.times is None else Clock(time, self.times[rows])
+        outcomes, _, weights = self.labels_of(rows)
+        return Cases(table, outcomes, weights, clock)
 
     def find_rows(self, ids: list[str]) -> list[int]:
         """Give the position of the first row that has each id."""
@@ -78,10 +95,10 @@ def fewest_class_rows(config: Config) -> int:
     return max(math.ceil(config.split.folds / (1 - test_size)), config.data.min_class_rows or 0)
 
 
-def load_dataset(config: Config) -> Dataset:
+def load_dataset(config: Config, *, keep_tables: bool = False) -> Dataset:
     """Read the config's table, and its test file if it has one."""
     table = read_table(config.data)
-    return make_dataset(table, config, read_test_table(table, config))
+    return make_dataset(table, config, read_test_table(table, config), keep_tables=keep_tables)
 
 
 def read_test_table(table: Table, config: Config) -> Table | None:
@@ -93,9 +110,14 @@ def read_test_table(table: Table, config: Config) -> Table | None:
 
 
 def make_dataset(
-    table: Table, config: Config, test: Table | None = None, target: Target | None = None
+    table: Table,
+    config: Config,
+    test: Table | None = None,
+    target: Target | None = None,
+    *,
+    keep_tables: bool = False,
 ) -> Dataset:
-    """Find a table's features and, unless given, its classes. Read any test table by them."""
+    """Find a table's cases, features and, unless given, classes. Read any test table by them."""
     options = config.data
     if options.target is None:
         columns = listing(table.frame.columns, 30)
@@ -105,29 +127,60 @@ def make_dataset(
         target = find_target(table[options.target], table.notation, options, fewest)
         target = replace(target, is_text=table.typed and is_text(table[options.target]))
     check_evaluation(target, config)
-    table, outcomes = rows_with_outcomes(table, target, options)
-    check_class_sizes(target, outcomes, fewest, config)
-    needed = {name_key(name) for name in config.calibrate_by}
-    dropped = [name for name in options.drop if name_key(name) not in needed]
-    found = survey(table, options.model_copy(update={"drop": dropped}))
+    latest = -np.inf if test is None else latest_time([table, test], options)
+    files = [read_cases(each, target, config, latest) for each in (table, test) if each is not None]
+    check_class_sizes(target, files[0].outcomes, fewest, config)
+    cases = stacked(files[0], files[1], config) if files[1:] else files[0]
+
+    found = _survey(files, config)
+    learns = not all(each.came_trained for each in config.models.values())
+    features = dict(zip(found.schema.columns, found.values.T, strict=True))
+    repeats = examine_cases(cases, features, config, trains=learns)
+    roles = roles_of(cases.table, config, repeats)
+    if learns and repeats.column not in (None, *map(table.find, named_columns(options).values())):
+        role = "group" if options.id else "id"
+        found = _survey(files, make_config(config, {f"data.{role}": repeats.column}))
     if not found.schema.columns:
         raise InputError(f"{table.origin} has no usable feature. `calibrant inspect` shows why.")
+
     own = any(each.came_trained or "." in (each.estimator or "") for each in config.models.values())
-    if test is None:
-        return replace(_assemble(table, found, target, outcomes, config), tables=(table,) * own)
-    test, test_outcomes = rows_with_outcomes(test, target, options)
-    reading = found.schema.read(test).checked(test.origin)
-    notes = tuple(
-        f"{test.origin}: {note}" for note in (test.read_as, *test.notes, *reading.notes) if note
+    return Dataset(
+        replace(found.schema, id=roles.id),
+        target,
+        found.values,
+        cases.outcomes,
+        cases.weights,
+        repeats.groups,
+        cases.times,
+        gap=cases.clock.gap if cases.clock else 0,
+        groups_may_return=options.group is None,
+        roles=roles,
+        ids=as_text(cases.table[roles.id] if roles.id else pd.Series(cases.table.frame.index + 1)),
+        breakdown=read_breakdown(cases, config, repeats.groups),
+        test_rows=len(cases.table) - len(files[0].table),
+        origin=table.origin,
+        profile=found.profile,
+        notes=(*filter(None, [repeats.note]), *found.notes),
+        read_as=table.read_as,
+        tables=tuple(each.table for each in files if own or keep_tables),
+        min_cases=options.min_cases,
     )
-    found = replace(
-        found, values=np.vstack([found.values, reading.values]), notes=found.notes + notes
-    )
-    named = [*roles.named_columns(options).values(), *config.evaluation.columns]
-    stacked = {name: pd.concat([as_text(table[name]), as_text(test[name])]).array for name in named}
-    both = replace(table, frame=pd.DataFrame(stacked))
-    dataset = _assemble(both, found, target, np.concatenate([outcomes, test_outcomes]), config)
-    return replace(dataset, test_rows=len(test), tables=(table, test) * own)
+
+
+def _survey(files: Sequence[Cases], config: Config) -> Survey:
+    """Find the features of the first file, and read any other file by them."""
+    needed = {name_key(name) for name in config.calibrate_by}
+    dropped = [name for name in config.data.drop if name_key(name) not in needed]
+    found = survey(files[0].table, config.data.model_copy(update={"drop": dropped}))
+    for test in (each.table for each in files[1:] if found.schema.columns):
+        reading = found.schema.read(test).checked(test.origin)
+        notes = filter(None, (test.read_as, *test.notes, *reading.notes))
+        found = replace(
+            found,
+            values=np.vstack([found.values, reading.values]),
+            notes=(*found.notes, *(f"{test.origin}: {note}" for note in notes)),
+        )
+    return found
 
 
 def check_evaluation(target: Target, config: Config) -> None:
@@ -137,52 +190,6 @@ def check_evaluation(target: Target, config: Config) -> None:
             raise InputError(
                 f"evaluation.{setting} needs two classes. Name the positive one in data.positive."
             )
-
-
-def rows_with_outcomes(table: Table, target: Target, options: DataConfig) -> tuple[Table, Ints]:
-    """Keep the rows that have an outcome and some weight, and give their classes."""
-    outcomes, unknown = target.read(table[target.name], table.notation)
-    if unknown:
-        raise InputError(f"{table.origin} has outcomes that training lacks: {listing(unknown)}.")
-    notes = list(table.notes)
-    kept = outcomes != NO_OUTCOME
-    if not kept.all():
-        why = "without an outcome" + (" or of a small class" * (options.small_classes == "drop"))
-        notes.append(f"Set aside {counted((~kept).sum(), 'row')} {why}.")
-    if (
-        options.weight
-        and (weightless := kept & (roles.read_weights(table, options.weight, kept) == 0)).any()
-    ):
-        notes.append(f"Set aside {counted(weightless.sum(), 'row')} of weight 0.")
-        kept &= ~weightless
-    if not kept.any():
-        raise InputError(f"{table.origin} has no row with an outcome in {target.name!r}.")
-    frame = table.frame if kept.all() else table.frame[kept]
-    return replace(table, frame=frame, notes=tuple(notes)), outcomes[kept]
-
-
-def _assemble(
-    table: Table, found: Survey, target: Target, outcomes: Ints, config: Config
-) -> Dataset:
-    options = config.data
-    ids = table[options.id] if options.id else pd.Series(table.frame.index + 1)
-    weights, groups, times = roles.read_structure(table, config)
-    return Dataset(
-        found.schema,
-        target,
-        found.values,
-        outcomes,
-        weights,
-        groups,
-        times,
-        ids=as_text(ids),
-        breakdown=read_breakdown(table, config, groups),
-        origin=table.origin,
-        profile=found.profile,
-        notes=found.notes,
-        read_as=table.read_as,
-        min_cases=options.min_cases,
-    )
 
 
 BaseRate = float | dict[str, float]

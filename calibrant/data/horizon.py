@@ -55,8 +55,8 @@ def _unit(column: Column, times: Floats, horizon: str) -> float:
         return 1
     if all(pd.Series(times).astype(str).str.fullmatch(r"(19|20)\d\d(0[1-9]|1[0-2])(\d\d)?\.0")):
         raise InputError(
-            f"Column {column.name!r} holds dates as numbers, such as {times[0]:.0f}. Make it a date "
-            "in data.kinds, or write it like 2024-01-31."
+            f"Column {column.name!r} holds dates as numbers, such as {times[0]:.0f}. Make it a "
+            "date in data.kinds, or write it like 2024-01-31."
         )
     if horizon[-1].isdigit():
         return 1
@@ -121,7 +121,8 @@ def known_outcomes(
     left = rows & ~events & (followed < horizon)
     notes.append(
         f"The outcome is an event within {options.horizon}. {counted(left.sum(), 'row')} "
-        f"({percent(left.sum() / rows.sum())}) left before then, and the others are weighted for them."
+        f"({percent(left.sum() / rows.sum())}) left before then, and the others are weighted "
+        "for them."
     )
     return Known(rows & ~left, events.astype(int), weights, notes)
 
@@ -132,7 +133,7 @@ def censoring_weights(followed: Floats, events: Flags, horizon: float, weights: 
     That chance is Kaplan and Meier's estimate, with events before departures of the same day, so
     the weighted rate of events is theirs too (Graf et al. 1999). All arrays are ``(rows,)``.
     """
-    days, at = np.unique(np.minimum(followed, horizon), return_inverse=True)
+    _, at = np.unique(np.minimum(followed, horizon), return_inverse=True)
     left = ~events & (followed < horizon)
     exits, leavers = np.bincount(at, weights), np.bincount(at, weights * left)
     could_leave = exits[::-1].cumsum()[::-1] - np.bincount(at, weights * events)

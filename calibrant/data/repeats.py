@@ -120,7 +120,7 @@ def _own_if_blank(codes: Ints) -> Ints:
 def _by_column(name: str, codes: Ints, why: str) -> Repeats:
     note = (
         f"Column {name!r} {why}: {codes.max() + 1:,} values in {len(codes):,} rows. "
-        "The rows of each are kept together, and it is no feature."
+        "The rows of each are kept together."
     )
     return Repeats(codes, name, note)
 

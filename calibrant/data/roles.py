@@ -1,20 +1,19 @@
-"""This module reads the columns that are not features but shape the analysis, such as weights."""
+"""The columns that are not features but shape the analysis, such as weights."""
 
 import numpy as np
-import pandas as pd
 
-from calibrant.arrays import Flags, Floats, Ints
-from calibrant.columns.cells import cell_text, distinct, value_key
+from calibrant.arrays import Flags, Floats
+from calibrant.columns.cells import cell_text
 from calibrant.columns.numbers import read_numbers
 from calibrant.columns.table import Table
-from calibrant.config import Config, DataConfig
+from calibrant.config import DataConfig
 from calibrant.data.kinds import examine
 from calibrant.errors import InputError
 
 
 def named_columns(options: DataConfig) -> dict[str, str]:
     """Give the column that the settings name for each role."""
-    roles = ("target", "id", "group", "time", "weight")
+    roles = ("target", "id", "group", "time", "weight", "follow_up")
     return {role: name for role in roles if (name := getattr(options, role)) is not None}
 
 
@@ -29,19 +28,6 @@ def refuse_rows(table: Table, name: str, wrong: Flags, wanted: str) -> None:
         )
 
 
-def read_structure(
-    table: Table, config: Config
-) -> tuple[Floats | None, Ints | None, Floats | None]:
-    """Read the rows' weights, groups and times, where they have any."""
-    options = config.data
-    positions = np.arange(len(table), dtype=float) if config.split.ordered else None
-    return (
-        read_weights(table, options.weight) if options.weight else None,
-        _read_groups(table, options.group) if options.group else None,
-        read_times(table, options.time) if options.time else positions,
-    )
-
-
 def read_weights(table: Table, name: str, used: Flags | bool = True) -> Floats:
     """Read sample weights, which must be 0 or more in the ``used`` rows."""
     weights, _ = read_numbers(table[name], table.notation)
@@ -54,13 +40,6 @@ def read_amounts(table: Table, name: str) -> Floats:
     amounts, _ = read_numbers(table[name], table.notation)
     refuse_rows(table, name, ~(np.isfinite(amounts) & (amounts >= 0)), "an amount of 0 or more")
     return amounts
-
-
-def _read_groups(table: Table, name: str) -> Ints:
-    codes, texts = distinct(table[name])
-    keys = np.array([value_key(text) for text in texts], object)
-    refuse_rows(table, name, (keys == "")[codes], "the row's group")
-    return pd.factorize(keys)[0][codes]
 
 
 def read_times(table: Table, name: str) -> Floats:

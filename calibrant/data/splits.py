@@ -185,6 +185,17 @@ def _apart_from_test_file(dataset: Dataset, rows: Ints, test: Ints) -> Ints:
     return kept
 
 
+def breaks_rule(dataset: Dataset, fold: Fold) -> bool:
+    """Tell whether a fold that was made elsewhere breaks the rule of every split."""
+    (fitted, scored), times, groups = fold, dataset.times, dataset.groups
+    if times is not None and dataset.gap and len(fitted) and len(scored):
+        if times[fitted].max() + dataset.gap > times[scored].min():
+            return True
+        if dataset.groups_may_return:
+            return False
+    return groups is not None and bool(np.isin(groups[scored], groups[fitted]).any())
+
+
 def checked_split(dataset: Dataset, split: Split) -> Split:
     """Add a warm-up if the folds run forward, and refuse folds that are empty or lack a class."""
     units = "groups" if dataset.times is None else "times"

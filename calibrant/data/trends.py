@@ -24,9 +24,9 @@ def refuse_open_outcomes(name: str, times: Floats, ranks: Ranks, groups: Ints | 
     """Stop if the latest rows have far fewer events, though no horizon is set."""
     if (rates := _runaway(times, ranks, groups)) and _falls(*rates):
         raise InputError(
-            f"{_change(name, *rates)} If outcomes take time, the latest rows are too young to know: "
-            "say how long with data.horizon, as in `--horizon 180d`. If the fall is real, give "
-            "`--horizon 0d`."
+            f"{_change(name, *rates)} If outcomes take time, the latest rows are too young to "
+            "know: say how long with data.horizon, as in `--horizon 180d`. If the fall is "
+            "real, give `--horizon 0d`."
         )
 
 
@@ -91,7 +91,7 @@ def _runaway(times: Floats, ranks: Ranks, groups: Ints | None) -> tuple[float, f
 
 
 def _decay(times: Floats, ranks: Ranks, groups: Ints | None) -> tuple[float, float] | None:
-    """Give the AUC across all rows and that on the latest quarter, if the second is clearly lower."""
+    """Give the AUC across all rows and that on the latest ones, if that is clearly lower."""
     units = np.arange(len(times)) if groups is None else groups
     late = pd.Series(times).rank(pct=True, method="min").to_numpy() > 0.7
     half = np.random.default_rng(0).permutation(units.max() + 1)[units] % 2 == 0

@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from calibrant.arrays import SUM_ROUNDING, Flags, Floats, Ints, complete
+from calibrant.arrays import SUM_ROUNDING, Flags, Floats, complete
 from calibrant.columns.numbers import read_numbers
 from calibrant.columns.table import Table
 from calibrant.columns.target import Target, find_target, probability_columns
 from calibrant.config import Config
 from calibrant.data import roles
 from calibrant.data.breakdown import Breakdown, read_breakdown, read_searched
+from calibrant.data.cases import Cases, examine_cases, read_cases
 from calibrant.data.dataset import (
     check_evaluation,
     describe_base_rate,
-    rows_with_outcomes,
     weights_at,
 )
 from calibrant.evaluation.assessment import assess
@@ -34,13 +34,13 @@ def audit_table(
     """
     options = config.data
     target = find_target(table[options.target or ""], table.notation, options, fewest=1)
-    table, outcomes = rows_with_outcomes(table, target, options)
+    cases = read_cases(table, target, config)
     if len(target.classes) > 2:
         sources = {"probability": probability_columns(columns, target)}
     else:
         sources = {name: [name] for name in columns}
-    given = {name: _read_probabilities(table, names) for name, names in sources.items()}
-    return judge_table(given, outcomes, target, table, config, ignored=columns)
+    given = {name: _read_probabilities(cases.table, names) for name, names in sources.items()}
+    return judge_cases(given, cases, target, config, ignored=columns)
 
 
 def held_out_contender(model: CalibratedModel, config: Config) -> Contender:
@@ -53,25 +53,35 @@ def held_out_contender(model: CalibratedModel, config: Config) -> Contender:
     return Contender("in training", predictions, found, None)
 
 
-def judge_table(
+def judge_cases(
     probabilities: Mapping[str, Floats],
-    outcomes: Ints,
+    cases: Cases,
     target: Target,
-    table: Table,
     config: Config,
+    *,
     ignored: Collection[str] = (),
+    settled: Collection[str] = (),
 ) -> tuple[Comparison[Contender], tuple[str, ...]]:
-    """Compare ``(rows, classes)`` probabilities of a table's rows, with the config's roles."""
-    weights, groups, times = roles.read_structure(table, config)
-    notes = [table.read_as]
+    """Compare ``(rows, classes)`` probabilities of a table's cases, and give the notes on them.
+
+    The table's columns are searched for repeats and segments, except the ``ignored``, the dropped
+    and those with a role. The ``settled`` ones are known to be features.
+    """
+    table, outcomes, weights = cases.table, cases.outcomes, cases.weights
+    searched, unread = read_searched(table, config, [*ignored, target.name])
+    repeats = examine_cases(cases, searched, config, settled=[*settled, *ignored, target.name])
+    searched = {column: each for column, each in searched.items() if column.name != repeats.column}
+    notes = [table.read_as, repeats.note or ""]
     if (base_rate := config.data.base_rate) is not None:
         notes.append(describe_base_rate(base_rate, target, outcomes, weights))
         weights = weights_at(base_rate, target, outcomes, weights)
+    notes += [*table.notes, *unread * config.evaluation.segments]
     forecasts = {
-        name: Predictions(outcomes, each, weights, groups, times)
+        name: Predictions(outcomes, each, weights, repeats.groups, cases.times)
         for name, each in probabilities.items()
     }
-    found = evaluate(forecasts, target, config, table, ignored=ignored, notes=notes)
+    breakdown = replace(read_breakdown(cases, config, repeats.groups), searched=searched)
+    found = evaluate(forecasts, target, config, breakdown, notes)
     return found, tuple(note for note in found.notes if note != table.read_as)
 
 
@@ -79,29 +89,17 @@ def evaluate(
     forecasts: Mapping[str, Predictions],
     target: Target,
     config: Config,
-    table: Table | None = None,
-    *,
-    ignored: Collection[str] = (),
+    breakdown: Breakdown | None = None,
     notes: Sequence[str] = (),
 ) -> Comparison[Contender]:
-    """Assess and rank forecasts of the same rows, and break the best one down.
-
-    ``table`` holds those rows. Subgroups and grades are read from it, and its columns are searched
-    for segments, except the ``ignored``, the dropped and those with a role.
-    """
+    """Assess and rank forecasts of the same rows, and break the best one down."""
     check_evaluation(target, config)
-    breakdown, notes = Breakdown(), list(notes)
-    if table is not None:
-        breakdown = read_breakdown(table, config, next(iter(forecasts.values())).groups)
-        notes += table.notes
-    if table is not None and config.evaluation.segments:
-        searched, unread = read_searched(table, config, [*ignored, target.name])
-        breakdown, notes = replace(breakdown, searched=searched), notes + unread
     contenders = [
         Contender(name, each, assess(each, target.classes, config.evaluation, config.seed), None)
         for name, each in forecasts.items()
     ]
-    return compare(contenders, target, breakdown, config, notes=list(dict.fromkeys(notes)))
+    notes = list(dict.fromkeys(notes))
+    return compare(contenders, target, breakdown or Breakdown(), config, notes=notes)
 
 
 def probability_rules(matrix: Floats) -> Iterator[tuple[int, Flags, str]]:

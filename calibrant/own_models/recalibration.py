@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from calibrant.arrays import Floats
+from calibrant.columns.cases import CaseRoles
 from calibrant.columns.cells import cell_text, is_text
 from calibrant.columns.table import Table
 from calibrant.columns.target import Target, find_target
 from calibrant.config import Config, make_config
 from calibrant.config.evaluation import EvaluationConfig
 from calibrant.data.breakdown import MAX_SUBGROUPS
+from calibrant.data.cases import Cases, read_cases
 from calibrant.data.dataset import Dataset, fewest_class_rows, make_dataset, read_test_table
 from calibrant.data.reader import read_table
 from calibrant.data.roles import named_columns
@@ -22,18 +24,16 @@ from calibrant.models.model import CalibratedModel
 from calibrant.models.scorers.estimator import link_of
 from calibrant.own_models.declared import column_names
 
+Configured = Callable[[dict[str, Any]], Config]
+"""A function that gives the user's settings over the defaults that it is passed."""
 
-def inherited_settings(model: CalibratedModel, table: Table) -> dict[str, Any]:
-    """Give the model's own settings, as far as the table has the columns that they name.
 
-    A few groups, such as one new hospital, are what is being judged, and so are not inherited.
-    """
+def inherited_settings(
+    model: CalibratedModel, table: Table, configured: Configured
+) -> dict[str, Any]:
+    """Give the model's own settings, as far as the table has the columns that they name."""
     made, schema = model.provenance, model.schema
-    roles = {"id": schema.id, "time": schema.time, "weight": made.weight, "group": made.group}
-    roles = {role: name for role, name in roles.items() if name and table.find(name)}
-    if "group" in roles and table[str(made.group)].nunique() <= MAX_SUBGROUPS:
-        del roles["group"]
-    settings: dict[str, Any] = {f"data.{role}": name for role, name in roles.items()}
+    settings = _inherited_roles(model.roles, table, configured)
     settings["data.target"] = model.target.name
     settings["evaluation.capacity"] = made.capacity
     settings["data.columns"] = list(schema.headings)
@@ -46,6 +46,31 @@ def inherited_settings(model: CalibratedModel, table: Table) -> dict[str, Any]:
         ratio = round(1 / threshold - 1, 10)
         settings["evaluation.costs"] = {"false_positive": 1, "false_negative": ratio}
     return settings
+
+
+def _inherited_roles(roles: CaseRoles, table: Table, configured: Configured) -> dict[str, Any]:
+    """Give the roles as settings, and refuse a table without a column that the outcomes rest on.
+
+    A few groups, such as one new hospital, are what is being judged, and so are not inherited.
+    """
+    needed = {"weight": roles.weight, "follow_up": roles.follow_up}
+    needed |= {"time": roles.time} if roles.horizon and not roles.follow_up else {}
+    optional = {"id": roles.id, "time": roles.time}
+    group = roles.group if roles.group != roles.id else None
+    if group and table.find(group) and table[group].nunique() > MAX_SUBGROUPS:
+        optional["group"] = group
+    named = {role: name for role, name in optional.items() if name and table.find(name)} | needed
+    settings = {f"data.{role}": name for role, name in named.items() if name}
+    options = configured(settings).data
+    for role, name in needed.items():
+        if name and getattr(options, role) == name and not table.find(name):
+            raise InputError(
+                f"The model was trained with data.{role}, and {table.origin} has no column "
+                f"{name!r}. Name this table's with `--set data.{role}=COLUMN`, or give "
+                f"`--set data.{role}=null` if its outcomes are right as they stand."
+            )
+    timed = roles.horizon and (options.time or options.follow_up)
+    return settings | ({"data.horizon": roles.horizon} if timed else {})
 
 
 def inherited_target(model: CalibratedModel, table: Table, config: Config) -> Target:
@@ -85,9 +110,6 @@ EVENTS_FOR_A_SLOPE = 25
 EVENTS_FOR_A_TEST = 200
 """From this many, there are enough for isotonic regression, a test set and folds in time."""
 
-Configured = Callable[[dict[str, Any]], Config]
-"""This gives the user's settings over the defaults that it is passed."""
-
 
 def recalibration(trained: Any, configured: Configured) -> tuple[Config, Dataset]:
     """Settle the settings, and read the table. ``trained`` is the model, or None for its scores."""
@@ -97,8 +119,8 @@ def recalibration(trained: Any, configured: Configured) -> tuple[Config, Dataset
         table, target, defaults = _afresh(configured({}))
     if trained is None:  # A score's only reason is itself.
         defaults["explain.candidates"] = "none"
-    events = _rarest(target, table)
-    if events < EVENTS_FOR_A_TEST:
+    events = _rarest(target, read_cases(table, target, configured(defaults)))
+    if events < EVENTS_FOR_A_TEST and not configured(defaults).data.horizon:
         defaults.pop("data.time", None)
     margins = not isinstance(trained, CalibratedModel | None) and link_of(trained) == "margin"
     config = configured(defaults | _for_size(events, margins))
@@ -129,7 +151,7 @@ def _as_in_training(
     """Take the kinds and classes from the model, since a small table can mislead about both."""
     options = configured({"data.columns": list(model.schema.headings)}).data
     table = read_table(options, model.schema.names).read_like(model.schema.notation)
-    settings = inherited_settings(model, table)
+    settings = inherited_settings(model, table, configured)
     target = inherited_target(model, table, configured(settings))
     policy = model.policy.model_dump(exclude_defaults=True)
     settings |= {f"explain.{key}": value for key, value in policy.items()}
@@ -142,13 +164,12 @@ def _as_in_training(
     return table, target, settings
 
 
-def _rarest(target: Target, table: Table) -> int:
-    outcomes, _ = target.read(table[target.name], table.notation)
-    sizes = np.bincount(outcomes[outcomes >= 0], minlength=len(target.classes))
+def _rarest(target: Target, cases: Cases) -> int:
+    sizes = np.bincount(cases.outcomes, minlength=len(target.classes))
     if sizes.min() < 2:
         raise InputError(
             f"Class {target.classes[sizes.argmin()]!r} has {counted(sizes.min(), 'row')} in "
-            f"{table.origin}, and each needs at least 2. Add rows."
+            f"{cases.table.origin}, and each needs at least 2. Add rows."
         )
     return int(sizes.min())
 

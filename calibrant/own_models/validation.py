@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from calibrant.arrays import complete
 from calibrant.config import Config
-from calibrant.data.dataset import rows_with_outcomes
+from calibrant.data.cases import read_cases
 from calibrant.data.reader import read_table
 from calibrant.errors import InputError
-from calibrant.evaluation.audit import held_out_contender, judge_table
+from calibrant.evaluation.audit import held_out_contender, judge_cases
 from calibrant.evaluation.candidates import Contender
 from calibrant.evaluation.comparison import Comparison
 from calibrant.models.model import CalibratedModel
@@ -41,13 +41,13 @@ def _stored(model: CalibratedModel, configured: Configured) -> Validation:
     """A Calibrant model needs no row of either class, and brings its figures from training."""
     options = configured({"data.columns": list(model.schema.headings)}).data
     table = read_table(options, model.schema.names).read_like(model.schema.notation)
-    config = configured(inherited_settings(model, table))
+    config = configured(inherited_settings(model, table, configured))
     target = inherited_target(model, table, config)
-    table, outcomes = rows_with_outcomes(table, target, config.data)
-    reading = model.schema.read(table).checked(table.origin)
-    table = replace(table, notes=(*table.notes, *reading.notes))
+    cases = read_cases(table, target, config)
+    reading = model.schema.read(cases.table).checked(table.origin)
+    cases = replace(cases, table=replace(cases.table, notes=(*cases.table.notes, *reading.notes)))
     given = {model.name: model.probabilities(reading.values)}
-    found, notes = judge_table(given, outcomes, target, table, config)
+    found, notes = judge_cases(given, cases, target, config, settled=model.schema.names)
     warnings = [*seen_in_training(model, reading.values), *found.warnings]
     found = replace(found, warnings=warnings, training=held_out_contender(model, config))
     return Validation(found, notes, config)
@@ -61,5 +61,5 @@ def _estimator(estimator: Any, configured: Configured) -> Validation:
         raise InputError("The model gives margins, not probabilities. `recalibrate` adds those.")
     table = replace(dataset.tables[0], notes=dataset.notes)
     given = {name: complete(scorers[name].scores(dataset.values[: len(table)]))}
-    outcomes = dataset.outcomes[: len(table)]
-    return Validation(*judge_table(given, outcomes, dataset.target, table, config), config)
+    cases = dataset.cases_of(table)
+    return Validation(*judge_cases(given, cases, dataset.target, config), config)

@@ -67,11 +67,10 @@ def parts_of(split: Split, refit: bool = False) -> list[Part]:
         for repeat, folds in enumerate((split.folds, *split.repeats), 1)
         for number, fold in enumerate(folds, 1)
     ]
+    folds += [Part(f"warm-up {number}", *fold) for number, fold in enumerate(split.warm_up, 1)]
     refit = refit and len(split.test) > 0
     tested = Part("training rows", split.train, split.test, ships=not refit)
-    everything = Part(
-        "all rows", np.sort(np.append(split.train, split.test)), split.test[:0], ships=True
-    )
+    everything = Part("all rows", split.everything, split.test[:0], ships=True)
     return [*folds, tested, everything] if refit else [*folds, tested]
 
 
