@@ -140,10 +140,25 @@ def group_near_copies(ranks: Ranks) -> Ints | None:
         judged = np.abs(places[first] - places[second]) > 0.02
     shared = likeness(ranks.residuals, first, second) * judged
     count = int(np.argmax(np.cumsum(shared - 0.05 * judged))) + 1
-    shared = shared[:count][judged[:count]]
-    if shared.sum() <= max(0.04 * rows, 0.12 * len(shared), 4 * np.sqrt(shared @ shared)):
+    # Close links that chain through much of the table mark common values, and not a customer.
+    closest = slice(count * 4 // 5)
+    parts = connected(rows, first[closest], second[closest])
+    chained = np.bincount(parts)[parts] > rows / 5
+    kept = np.flatnonzero(~(chained[first] | chained[second])[:count])
+    shared = shared[kept][judged[kept]]
+    least = max(0.04 * rows, 0.12 * len(shared), 4 * np.sqrt(shared @ shared))
+    if chained.mean() > 0.5 or shared.sum() <= least:
         return None
-    return _merged(rows, first[:count], second[:count])
+    return _merged(rows, first[kept], second[kept])
+
+
+def connected(size: int, first: Ints, second: Ints) -> Ints:
+    """Number the parts into which links between ``first`` and ``second`` join so many points."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    links = coo_array((np.ones(len(first)), (first, second)), (size, size))
+    return connected_components(links, directed=False)[1]
 
 
 def _links(ranks: Ranks) -> tuple[Ints, Ints, Floats]:

@@ -17,7 +17,7 @@ from calibrant.columns.cells import distinct, value_key
 from calibrant.columns.schema import Column
 from calibrant.columns.table import Table
 from calibrant.data.kinds import looks_like_id
-from calibrant.data.near_copies import Ranks, group_near_copies, likeness
+from calibrant.data.near_copies import Ranks, connected, group_near_copies, likeness
 from calibrant.errors import InputError
 
 _FEWEST_CUSTOMERS = 20
@@ -95,6 +95,12 @@ def find_repeats(
             "so copies are kept together. If a column names the customer, give it as data.id."
         )
         found = Repeats(groups, None, note)
+    elif column := next((each for each in _amounts(ranks) if each.marks_customers(ranks)), None):
+        note = (
+            f"Rows with the same {column.name!r} seem to be of one customer, and are kept "
+            "together. If a column names the customer, give it as data.id."
+        )
+        found = Repeats(column.codes, None, note)
     else:
         return named
     assert found.groups is not None
@@ -105,12 +111,8 @@ def find_repeats(
 
 def joined(first: Ints, second: Ints) -> Ints:
     """Give the smallest groups that hold each group of both kinds whole."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    size = (offset := first.max() + 1) + second.max() + 1
-    links = coo_array((np.ones(len(first)), (first, second + offset)), (size, size))
-    return pd.factorize(connected_components(links, directed=False)[1][first])[0]
+    offset = first.max() + 1
+    return pd.factorize(connected(offset + second.max() + 1, first, second + offset)[first])[0]
 
 
 def _own_if_blank(codes: Ints) -> Ints:
@@ -136,7 +138,7 @@ def _question(name: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class _Suspect:
-    """A column of labels that repeat."""
+    """A column whose values repeat."""
 
     name: str
     codes: Ints
@@ -160,7 +162,7 @@ class _Suspect:
         if self._is_kind:
             return False
         others = np.array([each.name != self.name for each in ranks.columns], bool)
-        fixed = (ranks.agreement(*self.pairs)[others] > 0.9).sum()
+        fixed = self._fixed_columns(ranks)
         needed = 1 if looks_like_id(self.name) else max(2, others.sum() / 2)
         few_rows = len(self.codes) <= _USUAL_ROWS * self.levels
         periods = [*ranks.low.T[others], *([] if ranks.times is None else [ranks.times])]
@@ -175,13 +177,24 @@ class _Suspect:
         shared = likeness(ranks.residuals, *self.pairs)
         return bool(shared.mean() > max(0.12, 4 * shared.std() / np.sqrt(len(shared))))
 
+    def marks_customers(self, ranks: Ranks) -> bool:
+        """Tell whether an amount, such as an exact age, stays with one customer as an id would."""
+        return not self._is_lopsided and self._fixed_columns(ranks) > 1 and self.is_doubtful(ranks)
+
+    def _fixed_columns(self, ranks: Ranks) -> int:
+        others = np.array([each.name != self.name for each in ranks.columns], bool)
+        return int((ranks.agreement(*self.pairs)[others] > 0.9).sum())
+
+    @property
+    def _is_lopsided(self) -> bool:
+        sizes = np.bincount(self.codes)
+        return bool(sizes.max() > max(2 * _USUAL_ROWS, 10 * sizes.mean()))
+
     @property
     def _is_kind(self) -> bool:
         """Words of which a few are very common and most are rare, such as job titles, are kinds."""
-        sizes = np.bincount(self.codes)
-        lopsided = sizes.max() > max(2 * _USUAL_ROWS, 10 * sizes.mean())
         is_words = not self.is_number and not looks_like_id(self.name)
-        return bool(_NAMES_A_KIND.search(self.name) or (lopsided and is_words))
+        return bool(_NAMES_A_KIND.search(self.name) or (self._is_lopsided and is_words))
 
     def _is_once_per(self, period: Floats) -> bool:
         """Tell whether it meets each value of another column once, where chance would not."""
@@ -210,6 +223,14 @@ def _suspects(
         filled: Flags = codes >= 0
         if filled.mean() > 0.5 and _FEWEST_CUSTOMERS <= codes.max() + 1 < 0.98 * filled.sum():
             yield _Suspect(name, _own_if_blank(codes), column.kind == "number")
+
+
+def _amounts(ranks: Ranks) -> Iterator[_Suspect]:
+    """Give the numbers and dates that most rows share with a few others, the finest first."""
+    for column in (each for each in ranks.columns if not each.is_discrete):
+        codes = _own_if_blank(pd.factorize(np.asarray(ranks.features[column]))[0])
+        if len(codes) / _USUAL_ROWS <= codes.max() + 1 <= 0.6 * len(codes):
+            yield _Suspect(column.name, codes, is_number=True)
 
 
 def _are_labels(values: Floats) -> bool:

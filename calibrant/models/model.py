@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from scipy.special import expit
 
 from ..arrays import Flags, Floats, Ints, complete, sample_rows
+from ..columns.cases import CaseRoles
 from ..columns.schema import Schema
 from ..columns.target import Target
 from ..config import ModelConfig, Policy
@@ -107,6 +108,10 @@ class Provenance(BaseModel, frozen=True):
     """All the columns of the training table, features or not."""
     group: str | None = None
     weight: str | None = None
+    horizon: str | None = None
+    follow_up: str | None = None
+    trained_until: float | None = None
+    """The whole day or unit by which 95% of the rows had come, where they had a time."""
     subgroups: list[Subgroup] = []
     ordered: bool = False
     """Whether the rows were in order of time."""
@@ -156,6 +161,14 @@ class CalibratedModel:
         if self.fingerprints is None:
             return None
         return np.isin(fingerprints_of(values), self.fingerprints)
+
+    @property
+    def roles(self) -> CaseRoles:
+        """Give the roles of the training table's columns."""
+        made, schema = self.provenance, self.schema
+        return CaseRoles(
+            schema.id, made.group, schema.time, made.horizon, made.follow_up, made.weight
+        )
 
     @cached_property
     def ranges(self) -> Floats:

@@ -260,6 +260,7 @@ def _provenance(
     fit: BaseFit, grouped_by: list[int], out_of_fold: Predictions, setup: Setup
 ) -> Provenance:
     plan, dataset, names = fit.plan, setup.dataset, setup.dataset.schema.names
+    roles, times = setup.dataset.roles, setup.dataset.times
     return Provenance(
         calibrant=version("calibrant"),
         scikit_learn=version("scikit-learn"),
@@ -280,8 +281,13 @@ def _provenance(
         calibrate_by=[names[at] for at in grouped_by],
         unused=[names[at] for at in plan.unused],
         columns=[column.name for column in setup.dataset.profile],
-        group=setup.config.data.group,
-        weight=setup.config.data.weight,
+        group=roles.group,
+        weight=roles.weight,
+        horizon=roles.horizon,
+        follow_up=roles.follow_up,
+        trained_until=None
+        if times is None or roles.time is None
+        else np.floor(np.quantile(times, 0.95, method="lower")),
         subgroups=setup.config.evaluation.subgroups,
         capacity=setup.config.evaluation.capacity,
         calibration_lines=calibration_lines(out_of_fold),
