@@ -364,7 +364,7 @@ def _shapley(
     tolerance: float | None,
 ) -> tuple[Floats, Floats]:
     scorer = model.scorer
-    if isinstance(scorer, Trees) and len(scorer.roots) == 1:
+    if isinstance(scorer, Trees) and len(scorer.roots) == 1 and not len(scorer.encoder.pairs):
         leaves = model.calibrator.outputs(scorer.linked(scorer.bias + scorer.leaves))
         exact = tree_shapley(scorer, leaves, rows, background, weights)
         return exact, np.zeros_like(exact)

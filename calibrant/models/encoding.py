@@ -41,6 +41,11 @@ class Encoder:
     """The grams of all text models, as lines of UTF-8."""
     gram_numbers: Floats = field(default_factory=lambda: np.empty(0))
     """``(grams, 1 + outputs)``: each one's scale and weights."""
+    pairs: Ints = field(default_factory=lambda: np.empty((0, 3), np.int64))
+    """``(pairs, 3)``: two features and a sign. Their sum or difference follows all other features.
+
+    The difference of two logarithms stands for a ratio. Only trees take pairs.
+    """
 
     def transform(self, values: Floats) -> Floats:
         """Give ``(rows, features)``, in float32 as scikit-learn's trees compare them.
@@ -56,7 +61,15 @@ class Encoder:
         for first, model in self.text_models.items():
             scores = model.scores(values[:, self.columns[first]])
             features[:, first : first + scores.shape[1]] = scores
-        return features
+        return self.with_pairs(features)
+
+    def with_pairs(self, features: Floats) -> Floats:
+        """Put the `pairs` after the ``(rows, features)`` of single columns."""
+        if not len(self.pairs):
+            return features
+        first, second, signs = self.pairs.T
+        sums = features[:, first] + signs.astype(np.float32) * features[:, second]
+        return np.hstack([features, sums])
 
     @cached_property
     def text_models(self) -> dict[int, TextModel]:

@@ -141,6 +141,7 @@ def _fill_tree_totals(
         *scorer.nodes,
         scorer.leaves,
         scorer.depth,
+        scorer.encoder.pairs,
         totals.reshape(len(rows), len(flat), *totals.shape[3:]),
     )
     np.cumsum(totals, axis=-2, out=totals)
@@ -159,6 +160,7 @@ def _walk(
     children: Ints,
     leaves: Floats,
     depth: int,
+    pairs: Ints,
     changes: Floats,
 ) -> None:
     """Send all paths down each tree together, as spans of steps, and split the spans at a node.
@@ -168,19 +170,30 @@ def _walk(
     takes away where it ends. A span is packed as path, first step and end in 32, 16 and 16 bits.
     """
     paths, steps = changes.shape[1:3]
-    spans = np.empty((depth + 2, paths), np.uint64)
+    # A node that asks about a pair can cut one span of each path in two. The last level is spare.
+    spans = np.empty((depth + 3, paths * (depth + 2 if len(pairs) else 1)), np.uint64)
+    between = np.empty((len(pairs), paths), others.dtype)
+    starts, ends = np.empty((2, len(pairs), paths), np.uint16)
     waiting = np.empty((depth + 2, 2), np.int64)  # node, spans
     for row in range(len(rows)):
+        _mix_pairs(rows[row], others, switches, pairs, between, starts, ends)
         for root in roots:
             for at in range(paths):
                 spans[0, at] = at << 32 | steps
-            level, node, count = 0, root, paths
+            level, node, count = 0, np.int64(root), paths
             while level >= 0:
                 feature = features[node]
                 if count and feature >= 0:
                     split = feature, thresholds[node], set_of[node]
                     mine = goes_right(rows[row, feature], thresholds[node], sets, set_of[node])
-                    along, aside = _split(spans, level, count, others, switches, sets, split, mine)
+                    if feature < len(switches):
+                        along, aside = _split(
+                            spans, level, count, others, switches, sets, split, mine
+                        )
+                    else:
+                        pair = feature - len(switches)
+                        mixed = others[feature], between[pair], starts[pair], ends[pair]
+                        along, aside = _split_pair(spans, level, count, mixed, split[1], mine)
                     if aside:
                         waiting[level, 0], waiting[level, 1] = children[node, np.uint8(mine)], along
                         level, node, count = level + 1, children[node, np.uint8(not mine)], aside
@@ -228,3 +241,58 @@ def _split(
         along += np.uint64(cut < end)
         aside += np.uint64(first < cut)
     return int(along), int(aside)
+
+
+@inlined
+def _mix_pairs(
+    row: Floats,
+    others: Floats,
+    switches: Ints,
+    pairs: Ints,
+    between: Floats,
+    starts: Ints,
+    ends: Ints,
+) -> None:
+    """Write each pair's value while a path has only one of its columns, and those steps' range."""
+    for pair in range(len(pairs)):
+        first, second, sign = pairs[pair, 0], pairs[pair, 1], pairs[pair, 2]
+        for path in range(others.shape[1]):
+            one, other = switches[first, path], switches[second, path]
+            starts[pair, path], ends[pair, path] = min(one, other), max(one, other)
+            if one < other:
+                between[pair, path] = row[first] + sign * others[second, path]
+            else:
+                between[pair, path] = others[first, path] + sign * row[second]
+
+
+@inlined
+def _split_pair(
+    spans: Ints,
+    level: int,
+    count: int,
+    mixed: tuple[Floats, Floats, Ints, Ints],
+    threshold: float,
+    mine: bool,
+) -> tuple[int, int]:
+    """Do as `_split` for a pair, where a path may leave the explained row's way and come back."""
+    theirs, between, starts, ends = mixed
+    along = aside = early = np.uint64(0)
+    here, below, spare = np.uint64(level), np.uint64(level + 1), np.uint64(len(spans) - 1)
+    for at in range(count):
+        span = spans[here, np.uint64(at)]
+        path, first, end = np.uint32(span >> 32), np.uint16(span >> 16), np.uint16(span)
+        leaves = np.uint16(starts[path] * ((theirs[path] > threshold) == mine))
+        returns = ends[path] if (between[path] > threshold) != mine else starts[path]
+        returns = np.uint16(returns * (leaves < returns))
+        leaves = min(leaves, returns)
+        spans[here, along] = np.uint64(path) << 32 | np.uint64(max(first, returns)) << 16 | end
+        spans[below, aside] = (
+            np.uint64(path) << 32 | np.uint64(max(first, leaves)) << 16 | min(end, returns)
+        )
+        spans[spare, early] = span >> 16 << 16 | min(end, leaves)
+        along += np.uint64(returns < end)
+        aside += np.uint64(max(first, leaves) < min(end, returns))
+        early += np.uint64(first < leaves)
+    for at in range(early):
+        spans[here, along + np.uint64(at)] = spans[spare, at]
+    return int(along + early), int(aside)

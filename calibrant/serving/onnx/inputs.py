@@ -138,7 +138,12 @@ def features_of(encoder: Encoder, values: Tensor) -> Tensor:
         parts.append(features if keeps_blanks else where(cells.is_blank(), 0, features))
     features = side_by_side(parts, np.argsort(encoder.operations, kind="stable"))
     is_double = (encoder.operations >= AS_IS).any()
-    return features if is_double else features.cast(np.float32).cast(float)
+    features = features if is_double else features.cast(np.float32).cast(float)
+    if not len(encoder.pairs):
+        return features
+    first, second, signs = encoder.pairs.T
+    sums = features.columns(first) + features.columns(second) * signs.astype(float)
+    return side_by_side([features, sums.cast(np.float32).cast(float)])
 
 
 def _wave(cells: Tensor, of: _Numbers) -> Tensor:
