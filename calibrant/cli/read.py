@@ -2,7 +2,7 @@
 
 import json as jsonlib
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -66,31 +66,37 @@ def inspect(
 
 def inspection(config: "Config") -> Inspection:
     """Read the config's table as training would, without refusing its small classes."""
+    import numpy as np
+
     from calibrant.columns.target import find_target
     from calibrant.data.cases import examine_cases, read_cases
     from calibrant.data.dataset import fewest_class_rows
-    from calibrant.data.profile import survey
+    from calibrant.data.profile import survey, without_rare_levels
     from calibrant.data.reader import read_table
 
     table = read_table(data := config.data)
-    found = survey(table, data)
+    found, groups, rows = survey(table, data), None, np.arange(len(table))
     notes, sizes = [*filter(None, [table.read_as]), *found.notes], {}
     if data.target:
         target = find_target(table[data.target], table.notation, data, fewest_class_rows(config))
         cases = read_cases(table, target, config)
         notes += cases.table.notes[len(table.notes) :]
-        values = found.values[table.frame.index.get_indexer(cases.table.frame.index)]
-        features = dict(zip(found.schema.columns, values.T, strict=True))
+        rows = table.frame.index.get_indexer(cases.table.frame.index)
+        features = dict(zip(found.schema.columns, found.values[rows].T, strict=True))
         try:
             repeats = examine_cases(cases, features, config, trains=True)
         except InputError as question:
             notes.append(f"A run would stop here. {question}")
         else:
             notes += filter(None, [repeats.note])
+            groups = repeats.groups
             if repeats.column and not (data.id or data.group):
                 found = survey(table, data.model_copy(update={"id": repeats.column}))
         counts = (int((cases.outcomes == at).sum()) for at in range(len(target.classes)))
         sizes = dict(zip(target.classes, counts, strict=True))
+    known = replace(found, values=found.values[rows], notes=())
+    found = without_rare_levels(known, groups, data.min_cases)
+    notes += found.notes
     positive = list(sizes)[1] if len(sizes) == 2 else None
     return Inspection(len(table), found.profile, list(sizes), sizes, positive, notes)
 

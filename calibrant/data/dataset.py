@@ -19,7 +19,7 @@ from calibrant.config import Config, make_config
 from calibrant.data.breakdown import Breakdown, read_breakdown
 from calibrant.data.cases import Cases, examine_cases, latest_time, read_cases, roles_of, stacked
 from calibrant.data.horizon import Clock
-from calibrant.data.profile import ColumnProfile, Survey, survey
+from calibrant.data.profile import ColumnProfile, Survey, survey, without_rare_levels
 from calibrant.data.reader import read_table
 from calibrant.data.roles import named_columns
 from calibrant.errors import InputError, listing
@@ -140,6 +140,7 @@ def make_dataset(
     if learns and repeats.column not in (None, *map(table.find, named_columns(options).values())):
         role = "group" if options.id else "id"
         found = _survey(files, make_config(config, {f"data.{role}": repeats.column}))
+    found = without_rare_levels(found, repeats.groups, options.min_cases)
     if not found.schema.columns:
         raise InputError(f"{table.origin} has no usable feature. `calibrant inspect` shows why.")
 

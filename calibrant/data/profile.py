@@ -1,27 +1,29 @@
 """This module goes through a table's columns: which are features, and what each one holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
-from calibrant.arrays import Floats
+from calibrant.arrays import Floats, Ints
 from calibrant.columns.cells import distinct, tidy
 from calibrant.columns.schema import Schema
 from calibrant.columns.strings import carrying
 from calibrant.columns.table import Table
 from calibrant.config import DataConfig
-from calibrant.data.kinds import RARE_ROWS, ExaminedColumn, examine
+from calibrant.data.kinds import RARE_ROWS, ExaminedColumn, common_levels, examine
 from calibrant.data.roles import named_columns
-from calibrant.errors import InputError
+from calibrant.errors import InputError, counted
 
 _WHY_UNFIT = {
     "empty": "it is empty",
     "constant": "it never varies",
     "id": "it looks like an id",
+    "rare": "too few cases share each of its values (data.min_cases decides)",
     "nested": "it holds lists or records, not single values",
     "complex": "it holds complex numbers",
 }
-UNVARYING = (_WHY_UNFIT["empty"], _WHY_UNFIT["constant"])
+UNVARYING = (_WHY_UNFIT["empty"], _WHY_UNFIT["constant"], _WHY_UNFIT["rare"])
 """A column that is left out for one of these reasons can still be read."""
 LIKE_AN_ID = _WHY_UNFIT["id"]
 _SHOWN_AS_GIVEN = ("id", "text", "nested", "complex")
@@ -78,6 +80,32 @@ def survey(table: Table, options: DataConfig) -> Survey:
     values = np.array([found.values for found in features]).reshape(-1, len(table)).T.copy()
     values = carrying(values, *(found.values for found in features))
     return Survey(schema, values, tuple(profile), tuple(notes))
+
+
+def without_rare_levels(found: Survey, groups: Ints | None, min_cases: int) -> Survey:
+    """Count each level that too few cases share as "(other)", so that no model names it."""
+    columns, values, notes = [], found.values.copy(), list(found.notes)
+    profile = {each.name: each for each in found.profile}
+    for at, column in enumerate(found.schema.columns):
+        if column.kind == "category":
+            common, name = common_levels(column, values[:, at], groups, min_cases), column.name
+            recoded = np.append(np.where(common, common.cumsum() - 1, common.sum()), common.sum())
+            filled = ~np.isnan(values[:, at])
+            values[filled, at] = recoded[values[filled, at].astype(int)]
+            column = replace(column, levels=tuple(compress(column.levels, common)))
+            if not common.any():
+                profile[name] = replace(profile[name], role="left out", reason=_WHY_UNFIT["rare"])
+                notes.append(f"Column {name!r} is left out: {_WHY_UNFIT['rare']}.")
+            elif rare := (~common).sum():
+                notes.append(
+                    f"Column {name!r} has {counted(rare, 'value')} that too few cases share, "
+                    "read as (other) (data.min_cases decides)."
+                )
+        columns.append(column)
+    kept = [profile[column.name].role == "feature" for column in columns]
+    schema = replace(found.schema, columns=tuple(compress(columns, kept)))
+    values = values if all(kept) else values[:, kept].copy()
+    return Survey(schema, values, tuple(profile.values()), tuple(notes))
 
 
 def _set_apart(table: Table, name: str, role: str | None) -> ColumnProfile:

@@ -47,7 +47,7 @@ class MutableColumn:
         elif self._column.is_discrete:
             values = np.unique(self._seen[self._seen < len(self._column.levels)])
         else:
-            values = _round_numbers(self._seen, self._column)
+            values = _round_numbers(self._seen, self._low, self._high, self._column)
         inside = self._column.is_discrete | ((values >= self._low) & (values <= self._high))
         self._values = values[inside]
 
@@ -81,7 +81,7 @@ class MutableColumn:
         ) / 2
 
 
-def _round_numbers(seen: Floats, column: Column) -> Floats:
+def _round_numbers(seen: Floats, low: float, high: float, column: Column) -> Floats:
     distinct = np.unique(seen)
     if len(distinct) <= _FEW_VALUES:
         return distinct
@@ -92,7 +92,7 @@ def _round_numbers(seen: Floats, column: Column) -> Floats:
     if column.kind == "date":
         decimals = 0
     usual = np.arange(start, stop, max(10.0**-decimals, (stop - start) / (10 * _STEPS)))
-    tails = np.linspace([distinct[0], stop], [start, distinct[-1]], 2 * _STEPS).ravel()
+    tails = np.linspace([low, stop], [start, high], 2 * _STEPS).ravel()
     return np.unique(np.hstack([usual, tails, distinct]).round(decimals)) + 0.0  # Mends -0.0.
 
 
