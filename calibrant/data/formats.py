@@ -125,6 +125,8 @@ def sql_batches(location: str, query: str | None) -> Iterator[pd.DataFrame]:
         _read_only(location) if "://" not in location or location.startswith("sqlite") else location
     )
     with connected(url, f"The query on {location} failed") as connection:
+        if connection.dialect.name in ("mysql", "mariadb"):  # These commit a DROP by themselves.
+            connection.exec_driver_sql("SET SESSION TRANSACTION READ ONLY")
         connection.execution_options(stream_results=True, no_parameters=True)
         result = connection.exec_driver_sql(query)
         for rows in result.partitions(_BATCH_ROWS):

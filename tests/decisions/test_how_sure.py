@@ -1,6 +1,4 @@
-import pickle
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,9 +18,10 @@ from samples import ROOT, graded, loans
 ROWS = loans(200, seed=1)
 
 
-def compared(frame, settings):
+def compared(frame, settings, **given):
     settings = {"models": "logistic"} | settings
-    return run_pipeline(prepare(samples.dataset_of(frame, settings), samples.config_for(settings)))
+    dataset, config = samples.dataset_of(frame, settings), samples.config_for(settings)
+    return run_pipeline(prepare(dataset, config, given=given))
 
 
 def coverage_by_class(model, frame, coverage):
@@ -117,9 +116,8 @@ def test_a_recalibrated_models_intervals_move_with_it():
 
 
 def test_a_trained_models_interval_is_its_calibrators_and_the_model_is_stored_once(tmp_path):
-    Path("own.pkl").write_bytes(pickle.dumps(samples.served("forest")))
     settings = {"models": {"own": {"trained": "own.pkl"}}, "explain.bootstrap": 40}
-    model = compared(loans(400, seed=2), settings).winner.model
+    model = compared(loans(400, seed=2), settings, own=samples.model("forest")).winner.model
     save_model(model, tmp_path / "model")
     assert not [name for name in np.load("model/arrays.npz") if name.startswith("refit")]
     with pytest.warns(UserWarning, match="own came trained.* leaves out the luck of that training"):
@@ -138,7 +136,7 @@ def test_no_rows_give_an_empty_table_with_every_column():
 
 
 def test_a_wrong_rule_is_refused_before_any_fit():
-    with pytest.raises(InputError, match=r"explain\.mutable names 'id', which is not a column"):
+    with pytest.raises(InputError, match=r"explain\.mutable names 'id', which is no feature"):
         prepare(samples.dataset_of(loans()), samples.config_for({"explain.mutable": "id"}))
 
 

@@ -43,7 +43,7 @@ def test_every_answer_is_allowed_and_crosses_on_the_served_model(which):
         assert changes.get("region", "north") in MUTABLE["region"]
         assert str(changes.get("age", 18)) in map(str, range(18, 80))
         if "income" in changes:
-            assert row["income"].item() < changes["income"] <= seen["income"].max()
+            assert row["income"].item() < changes["income"] <= seen["income"].max().round(-1)
 
 
 def test_no_fewer_changes_would_do_and_none_goes_further_than_it_must():
@@ -132,7 +132,7 @@ def test_dates_booleans_fractions_and_coded_categories_come_back_as_the_model_re
         region=frame["region"].map({"north": 10, "south": 20, "east": 30, "west": 40}),
         owner=frame["owner"] == "yes",
     )
-    settings = {"models": "logistic", "data.kinds": {"region": "category"}}
+    settings = {"models": "logistic", "data.kinds": {"region": "category", "age": "date"}}
     model = Model(samples.trained(frame, settings)["logistic+platt"].model)
     for name, kind in {"income": float, "age": str, "region": int, "owner": bool}.items():
         found = what_ifs(model, frame[:30], [name])
