@@ -38,7 +38,7 @@ TIMES = {"named": "snapshot_date", "unnamed": "d", "absent": None}
 
 @dataclass(frozen=True)
 class Book:
-    """A firm's customers, each with a row for some months in a row."""
+    """A firm's customers, each with a row a month until it leaves or has had so many."""
 
     rows_each: int = 12
     id: str = "named"
@@ -49,45 +49,59 @@ class Book:
     censoring: bool = False
     customers: int = 1500
 
-    def table(self, seed: int, later: bool = False) -> pd.DataFrame:
-        """Export the book after its last month or, ``later``, new cases with true outcomes."""
-        rng = np.random.default_rng([seed, later])
-        count, each = (8000, 1) if later else (self.customers, self.rows_each)
-        first = rng.integers(*((MONTHS, MONTHS + 3) if later else (MONTHS - each + 1,)), size=count)
-        who = np.repeat(np.arange(count), each)
-        month = first[who] + np.tile(np.arange(each), count)
-        age, income, fee, luck = rng.normal(size=(4, count))[:, who]
+    def table(self, seed: int) -> pd.DataFrame:
+        """Export the book after its last month, with the outcomes that are known by then."""
+        rows = self._months(seed).query("month < @MONTHS")
+        seen = (MONTHS - 1 - rows["month"]) * 30.4 if self.horizon else np.inf
+        seen = np.minimum(seen, rows["lost"] if self.censoring else self.horizon * 30)
+        left = np.where(rows["days"] <= seen, "yes", "no")
+        rows = rows.assign(left=left, days=np.minimum(rows["days"], seen).round())
+        return rows[[*self._columns, *["days"] * self.censoring, "left"]].reset_index(drop=True)
+
+    def later(self, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
+        """Give the next half year's cases, of old and new customers, and their true risks."""
+        rows = self._months(seed).query("month >= @MONTHS")
+        return rows[self._columns], rows["risk"].to_numpy()
+
+    @property
+    def _columns(self) -> list[str]:
+        roles = filter(None, [IDS[self.id], TIMES[self.time]])
+        return [*roles, "age", "income", "fee", "contract", "usage"]
+
+    def _months(self, seed: int) -> pd.DataFrame:
+        rng, count, span = np.random.default_rng(seed), self.customers, self.horizon * 30
+        first = rng.integers(1 - self.rows_each, MONTHS + 6, size=count)
+        who = np.repeat(np.arange(count), self.rows_each)
+        month = first[who] + (since := np.tile(np.arange(self.rows_each), count))
+        age, income, fee, habit, luck = rng.normal(size=(5, count))[:, who]
         contract = rng.integers(3, size=count)[who]
-        usage = 0.8 * rng.normal(size=count)[who] + 0.6 * rng.normal(size=len(who))
-        fading = 1 - self.drift * 0.6 * month / MONTHS
-        logit = 0.7 * fading * fee - 0.4 * income - 0.3 * age - 0.5 * contract + 0.3 * usage - 0.6
-        # A customer's months share one draw, as "leaves within six months" does.
-        waits = rng.exponential(size=count)[who] / -np.log1p(-expit(logit + 0.8 * luck))
-        span = self.horizon * 30
-        days = np.ceil(waits * (span or 1))
-        seen = np.inf if later or not span else (MONTHS - 1 - month) * 30.4
-        if self.censoring and not later:
-            seen = np.minimum(seen, np.ceil(rng.exponential(1.7 * span, count))[who])
+        fading = 1 - self.drift * 0.6 * first[who] / MONTHS
+        logit = 0.7 * fading * fee - 0.4 * income - 0.3 * age - 0.5 * contract + 0.3 * habit - 0.6
+        risk = expit(logit + (0.8 if span else 1.5) * luck)
+        if span:  # A customer leaves once, so the rows of the months before share that outcome.
+            days = np.ceil(span * rng.exponential(size=count)[who] / -np.log1p(-risk) - 30 * since)
+        else:
+            days = (rng.random(len(who)) > risk) * 1.0
+        dates = pd.period_range(START, periods=MONTHS + 6).end_time.strftime("%Y-%m-%d")
         frame = pd.DataFrame(
             {
-                "customer_id": [f"C{seed}-{later:d}{number:05}" for number in who],
+                "customer_id": [f"C{seed}-{number:05}" for number in who],
                 "ref": np.array([f"{code:x}z" for code in rng.integers(2**40, size=count)])[who],
-                "nr": (1000 + rng.permutation(count) + later * 50_000)[who],
-                "snapshot_date": [f"{(START + int(at)).end_time:%Y-%m-%d}" for at in month],
+                "nr": (1000 + rng.permutation(count))[who],
+                "snapshot_date": dates[month.clip(0, MONTHS + 5)],
                 "age": (45 + 12 * age).round().astype(int),
                 "income": (np.exp(0.4 * income) * 40_000).round(-1),
                 "fee": (50 + 15 * fee).round(2),
                 "contract": np.array(["monthly", "yearly", "two years"])[contract],
-                "usage": (100 + 20 * usage).round(1),
-                "days": np.minimum(np.minimum(days, seen), 3650).round(),
-                "left": np.where(days <= np.minimum(seen, span or 1), "yes", "no"),
+                "usage": (100 + 16 * habit + 12 * rng.normal(size=len(who))).round(1),
+                "month": month,
+                "risk": risk,
+                "days": days,
+                "lost": np.ceil(rng.exponential(1.9 * span, len(who))),
             }
         )
-        if self.censoring and not later:
-            frame["left"] = np.where(days <= seen, "yes", "no")
-        frame["d"] = frame["snapshot_date"]
-        unused = {*IDS.values(), *TIMES.values()} - {IDS[self.id], TIMES[self.time], None}
-        return frame.drop(columns=[*unused, *["days"] * (not self.censoring)])
+        kept = (month >= 0) & (month < MONTHS + 6) & (days >= bool(span))
+        return frame.assign(d=frame["snapshot_date"])[kept]
 
     @property
     def roles(self) -> dict[str, str]:
@@ -101,7 +115,7 @@ class Book:
 
 def outcome_of(book: Book, settings: dict, seed: int, models: dict = MODELS) -> dict:
     """Train with these roles. Give the reported and the true AUC, or else why the run stopped."""
-    table, later = book.table(seed), book.table(seed, later=True)
+    table, (later, truth) = book.table(seed), book.later(seed)
     if "data.follow_up" not in settings:  # It is known only afterwards, so no user would keep it.
         table = table.drop(columns="days", errors="ignore")
     config = make_config(None, {"data.target": "left", "seed": seed} | models | settings)
@@ -111,10 +125,10 @@ def outcome_of(book: Book, settings: dict, seed: int, models: dict = MODELS) -> 
     except InputError as error:
         return {"stop": str(error)}
     risks = winner.model.probabilities(winner.model.schema.values_of(later))[:, 1]
-    truth = later["left"] == "yes"
+    both, weights = np.repeat([1, 0], len(truth)), np.append(truth, 1 - truth)
     return {
         "reported": winner.assessment["roc_auc"],
-        "on new cases": roc_auc_score(truth, risks),
+        "on new cases": roc_auc_score(both, np.tile(risks, 2), sample_weight=weights),
         "risk over truth": risks.mean() / truth.mean(),
     }
 
@@ -132,7 +146,7 @@ def honesty(trials: int) -> None:
             horizon,
             drift=bool(rng.random() < 0.5),
             censoring=bool(horizon and rng.random() < 0.3),
-            customers={1: 4000, 2: 2500, 4: 2000, 12: 1200, 24: 1000}[rows_each],
+            customers={1: 5000, 2: 3000, 4: 2000, 12: 1500, 24: 1200}[rows_each],
         )
         settings = {key: value for key, value in book.roles.items() if rng.random() < 0.6}
         settings = settings if seed % 3 else {}
@@ -142,7 +156,7 @@ def honesty(trials: int) -> None:
     table = pd.DataFrame(found)
     table["excess"] = table["reported"] - table["on new cases"]
     table["stopped"] = table.get("stop", pd.Series("", table.index)).notna()
-    names_one = table.get("stop", pd.Series("", table.index)).str.contains("data.|--", na=False)
+    names_one = table.get("stop", pd.Series("", table.index)).str.contains(r"data\.|--", na=False)
     table["honest"] = (table["excess"] <= 0.03) | names_one
     rows = [
         {"trials": len(part), "rows a customer": key, "honest or stopped": part["honest"].mean()}

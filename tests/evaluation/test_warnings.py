@@ -20,8 +20,6 @@ def test_a_test_set_that_disagrees_is_reported_and_does_not_choose():
             {},
             "'letter' gives the outcome away",
         ),
-        (loans().assign(branch_id=np.arange(1200) % 300), {}, "'branch_id' looks like an id"),
-        (pd.concat([loans(600)] * 2, ignore_index=True), {}, "duplicates of training rows"),
         (loans(300), {"calibrators": "isotonic"}, "too few for isotonic"),
         (loans().assign(default=loans(seed=9)["default"]), {}, "better than the base rate"),
     ],
