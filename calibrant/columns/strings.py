@@ -5,7 +5,8 @@ So a string has the same value in every batch, and the array that holds the valu
 too. An array that has lost its strings cannot give wrong ones: asking it for them is an error.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+import json
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from threading import Lock
@@ -17,6 +18,7 @@ import pandas as pd
 from ..arrays import Floats, Ints
 
 Derived = TypeVar("Derived")
+_STORED = "strings."
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,3 +116,26 @@ def locate(values: Floats, column: str | None = None) -> Iterator[tuple[Strings,
                 rows = rows[~found]
     if len(rows):
         raise RuntimeError("These values have been parted from their strings. See `carrying`.")
+
+
+def strings_as_arrays(arrays: Mapping[str, Any]) -> dict[str, Ints]:
+    """Write the strings that each array uses, and no others of its batch, as JSON's bytes."""
+    written = {}
+    for key, values in arrays.items():
+        if used := [
+            (each.column, each.texts[each.texts.index.isin(values.ravel())].sort_index())
+            for each in _strings_of([values])
+        ]:
+            document = json.dumps([(name, list(texts.items())) for name, texts in used])
+            written[_STORED + key] = np.frombuffer(document.encode(), np.uint8)
+    return written
+
+
+def with_stored_strings(arrays: Mapping[str, Any]) -> dict[str, Any]:
+    """Give each array the strings that `strings_as_arrays` wrote for it."""
+    restored = dict(arrays)
+    for key in (key for key in arrays if _STORED + key in arrays):
+        document = json.loads(restored.pop(_STORED + key).tobytes())
+        strings = [Strings(name, pd.Series(dict(pairs), dtype=object)) for name, pairs in document]
+        restored[key] = with_strings(arrays[key], strings)
+    return restored
