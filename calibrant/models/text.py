@@ -1,9 +1,10 @@
 """A linear model of a text's words, their character n-grams, and pairs of words.
 
-A text's *terms* are its different words and pairs of neighbouring words. A word's *grams* are
-itself and its character n-grams, which let a misspelt or inflected word count like its relatives
-(Bojanowski et al., TACL 2017). A pair's only gram is itself. Texts are held as texts by terms and
-terms by grams, two sparse matrices that are far smaller than their product.
+A text's *terms* are its words, its pairs of neighbouring words, the shapes of those pairs, and the
+lengths that it exceeds. A word's *grams* are itself and its character n-grams, which let a misspelt
+or inflected word count like its relatives (Bojanowski et al., TACL 2017). Any other term is its own
+only gram. Texts are held as texts by terms and terms by grams, two sparse matrices that are far
+smaller than their product.
 """
 
 from array import array
@@ -19,18 +20,20 @@ from scipy.sparse import csr_array
 
 from ..arrays import Floats
 from ..columns.strings import Strings, locate
-from ..columns.words import words_of
+from ..columns.words import shapes_of, words_of
 
 _GRAM_SIZES = (3, 4, 5)
 _LONGEST_WORD = 40
-_LENGTH_POWER = 0.8
-"""A text is divided by this power of its length. At 1, a lone word would count for too much."""
+_LENGTHS = (1, 2, 3, 4, 6, 10, 20, 50, 100)
 
 
 def terms_of(text: str) -> list[str]:
-    """List a text's words and pairs, each once. The first and last word pair with nothing too."""
+    """List a text's terms, each once. In pairs, its start and its end count as empty words."""
     words = words_of(text)
-    return list(dict.fromkeys([*words, *map(" ".join, pairwise(["", *words, ""]))]))
+    pairs = map(" ".join, pairwise(["", *words, ""]))
+    shapes = (f"{first} {second} " for first, second in pairwise(["", *shapes_of(text), ""]))
+    lengths = (f"over {size} words" for size in _LENGTHS if len(words) > size)
+    return list(dict.fromkeys([*words, *pairs, *shapes, *lengths]))
 
 
 def grams_of(term: str) -> list[str]:
@@ -43,7 +46,7 @@ def grams_of(term: str) -> list[str]:
 
 
 def is_whole(gram: str) -> bool:
-    """Tell whether a gram is a whole word or a pair, and not a piece of a word."""
+    """Tell whether a gram is a whole term, and not a piece of a word."""
     return " " in gram or (gram[0], gram[-1]) == ("<", ">")
 
 
@@ -68,9 +71,12 @@ class Bags:
         return strings.once(cls, lambda: cls.of(strings.texts))
 
     def divisors(self, scales: Floats) -> Floats:
-        """Give what each text is divided by, from the ``(grams,)`` scales."""
+        """Give the square root of each text's length, from the ``(grams,)`` scales.
+
+        Divided by its whole length, as is usual in TF-IDF, a lone word would count for too much.
+        """
         squares = self.text_terms @ (self.term_grams @ scales**2)
-        return np.where(squares > 0, squares, 1) ** (_LENGTH_POWER / 2)
+        return np.where(squares > 0, squares, 1) ** 0.25
 
 
 def _incidence(lists: Iterable[list[str]]) -> tuple[list[str], csr_array]:

@@ -17,9 +17,9 @@ from calibrant.models.text import Bags, TextModel, is_whole
 
 MAX_GRAMS = 30_000
 """A model keeps at most this many of a column's grams, the most used."""
-_WHOLE_WORDS = 2
-"""A whole word or a pair weighs as much as this many pieces of words."""
-_PENALTIES = 4 / 2.5 ** np.arange(7)
+_WHOLE_WORDS = 3
+"""A whole term weighs this many times as much as a piece of a word."""
+_PENALTIES = 2 / 2.0 ** np.arange(8)
 _MOST_STEPS = 40
 _CASES_AT_ONCE = 1000
 
@@ -67,7 +67,7 @@ def _fit(
     scales[kept] *= [_WHOLE_WORDS if is_whole(gram) else 1 for gram in grams]
     divisors = bags.divisors(scales)[places]
     # In this unit the average text has a length of 1, so one range of penalties suits any column.
-    unit = divisors.mean() ** -0.25
+    unit = 1 / divisors.mean()
     term_grams = (bags.term_grams[:, kept] @ diags_array(scales[kept] * unit)).tocsr()
     used = np.flatnonzero(np.diff(term_grams.indptr))
     text_terms = diags_array(1 / divisors) @ bags.text_terms[places][:, used]

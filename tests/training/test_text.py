@@ -14,14 +14,14 @@ from calibrant.models.storage import load_model, save_model
 from calibrant.serving.onnx.export import graph_of
 from calibrant.training.pipeline import prepare, run_pipeline
 
-FILLERS = "the order came on a monday with my parcel and we asked about it again today".split()
+FILLERS = "the order came on a monday with my parcel and we asked about it again today"
 
 
 def notes(rows=600, seed=0, bad="refund", good="thanks", fillers=FILLERS, space=" "):
     """Notes in which one word raises the odds of leaving, one lowers them, and no other counts."""
     rng = np.random.default_rng(seed)
     signs, age = rng.integers(-1, 2, rows), rng.normal(size=rows)
-    words = [[*rng.choice(fillers, 5), *[[], [bad], [good]][sign]] for sign in signs]
+    words = [[*rng.choice(fillers.split(), 5), *[[], [bad], [good]][sign]] for sign in signs]
     texts = [space.join(rng.permutation(each)) for each in words]
     left = 3 * signs + age / 2 + rng.logistic(size=rows) > 0
     return pd.DataFrame({"age": age, "note": texts, "left": left})
@@ -77,10 +77,11 @@ def test_a_fixed_list_of_phrases_stays_a_category():
 @pytest.mark.parametrize(
     ("bad", "good", "fillers", "space"),
     [
-        ("возврат", "спасибо", "заказ пришёл в понедельник и мы спросили снова".split(), " "),
-        ("वापसी", "धन्यवाद", "मेरा सामान सोमवार को आया और हमने पूछा".split(), " "),
-        ("退款", "谢谢", "订单 星期 到了 我们 包裹 今天 再次 询问".split(), ""),
+        ("возврат", "спасибо", "заказ пришёл в понедельник и мы спросили снова", " "),
+        ("वापसी", "धन्यवाद", "मेरा सामान सोमवार को आया और हमने पूछा", " "),
+        ("退款", "谢谢", "订单 星期 到了 我们 包裹 今天 再次 询问", ""),
     ],
+    ids=["Cyrillic", "Devanagari", "Chinese"],
 )
 def test_any_script_is_learnt_and_its_word_is_named(bad, good, fillers, space):
     found = Model(trained(notes(400, 0, bad, good, fillers, space)).model)
