@@ -2,17 +2,22 @@
 
 Each number is redrawn from the mean and spread of a run of neighbours (microaggregation), and then
 each column is shuffled by itself among like rows (data swapping). That keeps every column's
-distribution, and roughly how the columns go together. It is no proof of anonymity.
+distribution, and roughly how the columns go together. Texts are put together anew from common
+words. It is no proof of anonymity.
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
 from ..arrays import MIN_CASES, Flags, Floats, Ints, fewest_groups, is_shared
 from ..columns.schema import Column, Schema
+from ..columns.strings import carrying, marked
+from ..columns.words import split_words
 
 _MOST_RUNS = 100
 """A table's numbers are kept no more finely than by percentile."""
@@ -20,6 +25,11 @@ _MOST_LEVELS = 20
 """Only this many of a category's commonest levels decide which rows are alike."""
 _FEW_ROWS = 500
 _POWER_STEPS = 4
+MOST_WORDS = 100
+"""A made-up text stands for the start of a long one."""
+RARE_WORD = "\N{WHITE SQUARE}"
+"""What a made-up text has in place of each word that too few cases use."""
+_TEXTS_MIXED = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +55,14 @@ class Cases:
         groups = self.groups[rows]
         return len(groups) >= self.fewest_rows and len(np.unique(groups)) >= self.fewest_groups
 
+    def shared(self, items: Sequence[Iterable[str]]) -> set[str]:
+        """Pick the items that enough cases have, from those of each row."""
+        rows = defaultdict(list)
+        for row, own in enumerate(items):
+            for item in set(own):
+                rows[item].append(row)
+        return {item for item, users in rows.items() if self.suffice(np.array(users))}
+
     def runs(self, rows: Ints, size: int = 0) -> list[Ints]:
         """Cut ordered rows into runs of enough cases, and of at least ``size`` rows."""
         size, ends, seen = max(size, self.fewest_rows), [0], set()
@@ -60,7 +78,12 @@ def made_up_rows(schema: Schema, values: Floats, cases: Cases) -> Floats:
     """Make up a row that is like each of the ``(rows, columns)`` values."""
     rng, made = _secret_generator(values), np.array(values)
     for at, column in enumerate(schema.columns):
-        if column.is_discrete:
+        if column.kind == "text":
+            filled = ~np.isnan(made[:, at])
+            texts = _made_up_texts(column.cells(values[filled, at]), cases.take(filled), rng)
+            made[filled, at] = drawn = marked(column.name, np.zeros(len(texts)), texts)
+            made = carrying(made, made, drawn)
+        elif column.is_discrete:
             made[:, at] = np.floor(made[:, at])
         elif (finite := np.isfinite(column.numbers(made[:, at]))).any():
             real = made[finite, at]
@@ -70,6 +93,22 @@ def made_up_rows(schema: Schema, values: Floats, cases: Cases) -> Floats:
     # In clusters of ten, a real row could be told by its distance to the nearest made-up one.
     size = cases.fewest_rows * (3 if len(made) >= _FEW_ROWS else 6)
     return _swapped(made, points, replace(cases, fewest_rows=size), rng)
+
+
+def _made_up_texts(texts: np.ndarray, cases: Cases, rng: np.random.Generator) -> list[str]:
+    """Deal out the words anew among texts of like length, unless enough cases share a text."""
+    words = [split_words(text)[:MOST_WORDS] for text in texts]
+    common, whole = cases.shared(words), cases.shared([[text] for text in texts])
+    made = [text if text in whole else RARE_WORD for text in texts]
+    rare = np.array([at for at, text in enumerate(texts) if text not in whole], int)
+    if cases.suffice(rare):
+        by_length = rare[np.argsort([len(words[at]) for at in rare], kind="stable")]
+        for run in cases.runs(by_length, _TEXTS_MIXED):
+            pool = [word if word in common else RARE_WORD for at in run for word in words[at]]
+            dealt = iter(rng.permutation(np.array(pool, object)))
+            for at in run:
+                made[at] = " ".join(islice(dealt, len(words[at])))
+    return made
 
 
 def made_up_scores(scores: Floats, outcomes: Ints, cases: Cases) -> tuple[Floats, Ints]:

@@ -22,6 +22,7 @@ from pydantic import BaseModel
 
 from ..arrays import Floats
 from ..columns.schema import Schema
+from ..columns.strings import carrying, strings_as_arrays, with_stored_strings
 from ..columns.target import Target
 from ..config import Policy
 from ..errors import InputError, listing
@@ -177,15 +178,14 @@ def save_model(model: CalibratedModel, folder: Path) -> list[str]:
         )
         for at, each in enumerate(model.refits)
     ]
-    np.savez(
-        folder / _ARRAYS,
-        allow_pickle=False,
+    arrays = {
         **contents.arrays,
         **_prefixed("background", _fields_of(model.background)),
         **_prefixed("reference", _fields_of(model.reference)),
         **_prefixed("held_out", _fields_of(model.held_out) if model.held_out else {}),
         **_prefixed("probes", {"values": probes, "probabilities": model.probabilities(probes)}),
-    )
+    }
+    np.savez(folder / _ARRAYS, allow_pickle=False, **arrays, **strings_as_arrays(arrays))
     pinned: set[str] = set()
     for name, estimator in contents.estimators.items():
         pinned |= _save_estimator(estimator, folder / name)
@@ -236,7 +236,7 @@ def load_model(folder: Path) -> CalibratedModel:
     try:
         manifest = _read_manifest(folder)
         with np.load(folder / _ARRAYS, allow_pickle=False) as stored:
-            arrays = dict(stored)
+            arrays = with_stored_strings(dict(stored))
         model = _assemble(manifest, arrays, folder)
         probes = model.probabilities(arrays["probes.values"])
         unchanged = np.allclose(probes, arrays["probes.probabilities"], rtol=0, atol=1e-7)
@@ -313,7 +313,7 @@ def _save_estimator(estimator: Any, path: Path) -> set[str]:
 
 def _probes(sample: Floats) -> Floats:
     """Pick a few rows of unusual mixtures, by shuffling each column by itself."""
-    return np.random.default_rng(0).permuted(sample, axis=0)[:8]
+    return carrying(np.random.default_rng(0).permuted(sample, axis=0)[:8], sample)
 
 
 def sha256_of(path: Path) -> str:

@@ -161,12 +161,18 @@ def test_no_rare_word_and_nobodys_note_is_stored(model, tmp_path):
     assert sum(f'"{note}"'.encode() in content for note in notes()["note"]) <= 2  # By chance.
 
 
-def test_a_word_of_one_customer_is_rare_however_many_rows_they_have(tmp_path):
-    frame = notes().assign(customer=np.arange(600) // 20)
+def test_made_up_texts_have_the_common_words_and_give_shap_its_base(model):
+    made = model.schema.frame_of(model.background.sample)["note"].dropna()
+    assert made.str.count("refund").mean() == pytest.approx(1 / 3, abs=0.05)
+    assert model.probabilities(model.background.values)[:, 1].std() > 0.2
+
+
+def test_a_word_of_three_groups_is_rare_however_many_rows_they_have(tmp_path):
+    frame = notes().assign(family=np.arange(600) // 20)
     frame.loc[:59, "note"] += " zyxwv"
-    assert b"zyxwv" in stored_bytes(trained(frame).model, tmp_path / "rows")
-    grouped = trained(frame, **{"data.group": "customer"}).model
-    assert b"zyx" not in stored_bytes(grouped, tmp_path / "customers")
+    assert b"zyxwv" in stored_bytes(trained(frame.drop(columns="family")).model, tmp_path / "rows")
+    grouped = trained(frame, **{"data.group": "family"}).model
+    assert b"zyx" not in stored_bytes(grouped, tmp_path / "families")
 
 
 def test_text_that_is_nearly_all_blank_or_has_no_common_word_does_no_harm():
