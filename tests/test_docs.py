@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from benchmarks.customers import Book
 from calibrant.config import make_config
 from samples import QUICK, ROOT, loans, served
 
@@ -45,6 +46,7 @@ def write_the_files_that_the_docs_name():
     night.drop(columns="default").to_csv("incoming/monday.csv", index=False)
     night[["id", "default"]].to_csv("repaid.csv", index=False)
     loans(2000, seed=3).to_csv("last-year.csv", index=False)
+    Book().table(0).to_csv("churn.csv", index=False)
     p = served().predict_proba(night)[:, 1]
     night.assign(p_old=p, p_new=p**0.5).to_csv("scored.csv", index=False)
 
@@ -75,6 +77,8 @@ def run_command(line, calibrant, shown):
     program, command, *arguments = shlex.split(line, comments=True)
     quick = [f"--set={key}={value}" for key, value in QUICK.items() if command == "run"]
     done = calibrant(command, *arguments, *quick)
+    if shown.startswith("Error: "):
+        return done.refusal
     assert program == "calibrant" and done.code in (0, 3), (line, done.err)
     assert shown or re.search(SAYS[command], " ".join(done.out.split())), (line, done.out)
     for flag, path in pairwise(arguments):

@@ -133,6 +133,19 @@ def examine_cases(
     return found
 
 
+def may_return(cases: Cases, repeats: Repeats) -> bool:
+    """Tell whether a customer may be scored once a horizon has passed since its fitted rows.
+
+    Not if its event nearly always recurs by then: that outcome is the customer's, not the row's.
+    """
+    if repeats.groups is None or cases.clock is None:
+        return False
+    times, events = cases.clock.times, cases.outcomes != np.bincount(cases.outcomes).argmax()
+    firsts = pd.Series(np.where(events, times, np.inf)).groupby(repeats.groups).transform("min")
+    later = events[times >= firsts.to_numpy() + cases.clock.gap]
+    return bool(later.sum() <= 0.9 * len(later))
+
+
 def roles_of(table: Table, config: Config, repeats: Repeats) -> CaseRoles:
     """Give the roles that a model keeps, with the columns as this table spells them."""
     options = config.data

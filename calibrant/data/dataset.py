@@ -17,7 +17,15 @@ from calibrant.columns.table import Table
 from calibrant.columns.target import Target, check_class_sizes, find_target
 from calibrant.config import Config, make_config
 from calibrant.data.breakdown import Breakdown, read_breakdown
-from calibrant.data.cases import Cases, examine_cases, latest_time, read_cases, roles_of, stacked
+from calibrant.data.cases import (
+    Cases,
+    examine_cases,
+    latest_time,
+    may_return,
+    read_cases,
+    roles_of,
+    stacked,
+)
 from calibrant.data.horizon import Clock
 from calibrant.data.profile import ColumnProfile, Survey, survey, without_rare_levels
 from calibrant.data.reader import read_table
@@ -154,7 +162,7 @@ def make_dataset(
         repeats.groups,
         cases.times,
         gap=cases.clock.gap if cases.clock else 0,
-        groups_may_return=options.group is None,
+        groups_may_return=options.group is None and may_return(cases, repeats),
         roles=roles,
         ids=as_text(cases.table[roles.id] if roles.id else pd.Series(cases.table.frame.index + 1)),
         breakdown=read_breakdown(cases, config, repeats.groups),

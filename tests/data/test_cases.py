@@ -133,6 +133,13 @@ def test_every_split_in_time_obeys_the_rule(seed, rows_each, as_group, days):
             assert not set(dataset.ids.iloc[fitted]) & set(dataset.ids.iloc[scored])
 
 
+def test_customers_return_after_a_horizon_unless_the_outcome_is_theirs_for_good():
+    frame = Book(24, customers=300).table(0)
+    assert read(frame, HORIZON).groups_may_return
+    frame["left"] = frame.groupby("customer_id")["left"].transform("max")
+    assert not read(frame, HORIZON).groups_may_return
+
+
 def test_a_test_files_customers_do_not_train():
     frame = Book(2, time="absent", horizon=0, customers=400).table(0)
     frame = frame[frame.duplicated("customer_id", keep=False)]
