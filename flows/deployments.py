@@ -94,8 +94,9 @@ def deploy(runner: Runner, configs: Sequence[Path]) -> Served:
         suffix = claim_suffix(client)
         notes = [f"Another project on this Prefect server has the name {NIGHTLY}."] * bool(suffix)
 
-        def add(flow: Flow[..., Any], name: str, config: Path | None, **options: Any) -> UUID:
-            before = find_deployment(client, name)
+        def add(flow: Flow[..., Any], name: str, paths: Sequence[Path], **options: Any) -> UUID:
+            before, given = find_deployment(client, name), [str(path.resolve()) for path in paths]
+            notes.extend(_replaced(name, before, options.get("schedules", [])))
             notes.extend(recover(client, before) if before else [])
             paused = bool(before and before.paused)
             if paused or (before and not all(each.active for each in before.schedules)):
@@ -103,7 +104,7 @@ def deploy(runner: Runner, configs: Sequence[Path]) -> Served:
             deployment: Any = flow.to_deployment(
                 name.partition("/")[2],
                 description=f"{flow.description}\n\nServed from `{this_project()}`.",
-                parameters={"config": str(config.resolve())} if config else {},
+                parameters={"config": given if given[1:] else given[0]} if given else {},
                 paused=paused,
                 # The default entry point is a file path, which an installed package does not have.
                 entrypoint_type=EntrypointType.MODULE_PATH,
@@ -111,18 +112,18 @@ def deploy(runner: Runner, configs: Sequence[Path]) -> Served:
             )
             return cast(UUID, runner.add_deployment(deployment))
 
-        on_demand = add(calibrate, ON_DEMAND + suffix, training)
+        on_demand = add(calibrate, ON_DEMAND + suffix, [training] if training else [])
         if configs and not training:
             _ask_for_config(client, on_demand)
         monitors = {path: make_config(path).monitor for path in watched or configs[:1]}
         nights = monitors if watched else {None: next(iter(monitors.values()), MonitorConfig())}
         schedules = _schedules(nights, find_deployment(client, NIGHTLY + suffix))
         nightly = {"schedules": schedules, "concurrency_limit": 1}
-        add(reevaluate, NIGHTLY + suffix, next(iter([*watched, *configs]), None), **nightly)
+        add(reevaluate, NIGHTLY + suffix, watched or configs[:1], **nightly)
         # One that an earlier `up` made must lose its schedules, if no config scores any more.
         if (before := find_deployment(client, SCORING + suffix)) or scored:
             scoring = {"schedules": _schedules(scored, before), "concurrency_limit": 1}
-            add(score, SCORING + suffix, next(iter(scored), None), **scoring)
+            add(score, SCORING + suffix, [*scored][:1], **scoring)
     return Served(
         on_demand=ON_DEMAND + suffix,
         nightly=NIGHTLY + suffix,
@@ -156,9 +157,30 @@ def _schedules(
             timezone=each.timezone,
             active=path not in paused,
             parameters={"config": path},
+            slug=_slug(path, [*by_path]),
         )
         for path, each in by_path.items()
     ]
+
+
+def _slug(path: str | None, paths: list[str | None]) -> str:
+    """Name a schedule by its model, and by its place too where two configs share one."""
+    names = [re.sub("[^a-z0-9]+", "-", make_config(each).watched.lower()) for each in paths]
+    name = names[at := paths.index(path)].strip("-") or "model"
+    return name if names.index(names[at]) == at else f"{name}-{at + 1}"
+
+
+def _replaced(name: str, before: DeploymentResponse | None, wanted: list[Schedule]) -> list[str]:
+    """Note each schedule that Prefect had and no config has, such as one edited in its UI."""
+    kept, notes = {(each.cron, each.timezone) for each in wanted}, []
+    for each in before.schedules if before else []:
+        cron, timezone = (getattr(each.schedule, field, None) for field in ("cron", "timezone"))
+        if (cron, timezone) not in kept:
+            notes.append(
+                f"{name} had the schedule {cron or each.slug or 'without a name'!r} in Prefect, "
+                "and now has those of the configs. To change one for good, set its cron there."
+            )
+    return notes
 
 
 def serve(ready: Path, configs: Sequence[Path]) -> None:

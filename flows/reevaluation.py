@@ -1,90 +1,79 @@
 """The nightly job: is the champion still calibrated?"""
 
+from pathlib import Path
+from shlex import quote
 from typing import Any
 
 from prefect import flow
 
 from calibrant.config import ComputeConfig, Config, make_config
-from calibrant.errors import InputError
 from calibrant.flows.recovery import sign_run
-from calibrant.monitoring.night import Night
-from calibrant.monitoring.watch import Watch
+from calibrant.monitoring.history.state import Caller
+from calibrant.monitoring.intake.ledger import find_arrivals
+from calibrant.monitoring.night import run_night
+from calibrant.monitoring.watch import command_for
+from calibrant.reporting.nights import dated_name
 from calibrant.tasks.night import (
-    assess_champion,
-    build_challenger,
-    check_inputs,
-    check_outcomes,
+    MlflowRegistry,
+    as_stages,
+    begin_night,
     find_champion,
-    find_new_files,
-    gather_outcomes,
-    guarding,
-    join_outcomes,
-    judge_challenger,
-    load_history,
-    log_night,
-    move_aliases,
     night_run,
-    rank_candidates,
-    register_challenger,
     replay_rows,
-    review_findings,
-    score_new_rows,
-    send_messages,
-    tally_outcomes,
+    tell_people,
+    telling_of_failure,
 )
-from calibrant.tasks.task_pool import Pool, say, workers
-from calibrant.tracking.watched import Watched
-from calibrant.workspace.folders import DEFAULT_CONFIG
+from calibrant.tasks.task_pool import name_flow_run, say, workers
+from calibrant.tracking.watched import history_key
+from calibrant.workspace.folders import DEFAULT_CONFIG, locked
+from calibrant.workspace.process_identity import process_identity
 
 
 @flow(name="reevaluate", on_running=[sign_run])
-def reevaluate(config: str | Config | None = None, restart: bool = False) -> dict[str, Any] | None:
+def reevaluate(
+    config: str | list[str] | Config | None = None,
+    restart: bool = False,
+    caller: Caller | None = None,
+) -> dict[str, Any] | None:
     """Check the champion on all the rows and outcomes that it has not seen yet.
 
     Args:
-        config: The path of a YAML config, or the settings themselves. By default calibrant.yaml.
+        config: The path of a YAML config, several of them, or the settings themselves. By default
+            calibrant.yaml.
         restart: Set the model's history aside, and start a new one.
+        caller: Set by `calibrant monitor`, so that advice can repeat its command.
     """
-    if config is None and not (
-        DEFAULT_CONFIG.exists() and make_config(DEFAULT_CONFIG).monitor.path
-    ):
-        say(f"Nothing is watched. Set monitor.path in {DEFAULT_CONFIG}.")
-        return None
-    config = make_config(config or DEFAULT_CONFIG)
-    with guarding(config), workers(ComputeConfig()) as (_, submit):
-        watched = find_champion(config)
-        watch = submit(load_history, watched, config, restart).result()
-        with night_run(watched, "night") as run:
-            night = _judge(watched, watch, submit)
-            night = submit(register_challenger, run, watched, night).result()
-            logged = submit(log_night, run, night).result()
-            logged = submit(move_aliases, run, night, logged).result()
-        logged = submit(send_messages, watched, watch, logged).result()
-    if failure := night.review.intake.failure:  # All else has run, and people have been told.
-        raise InputError(failure)
-    return logged.document()
+    if isinstance(config, list):
+        states = [reevaluate(each, restart, return_state=True) for each in config]
+        return {path: state.result() for path, state in zip(config, states, strict=True)}
+    if not isinstance(config, Config):
+        path = Path(config or DEFAULT_CONFIG)
+        with telling_of_failure(str(path.resolve())):
+            if config is None and not (path.exists() and make_config(path).monitor.path):
+                say(f"Nothing is watched. Set monitor.path in {DEFAULT_CONFIG}.")
+                return None
+            config = make_config(path)
+        command = f"calibrant monitor --config {quote(str(path))}"
+        caller = Caller(command=command, config_file=str(path.resolve()))
+    caller = (caller or Caller(command=command_for(config))).model_copy(
+        update={
+            "reference": config.watched,
+            "webhook_env": config.monitor.webhook_env,
+            "process": process_identity(),
+        }
+    )
+    name_flow_run(dated_name("unfinished", config.watched))
+    with locked(f"night-{history_key(config.watched)}"), telling_of_failure(config):
+        return _night(config, restart, caller)
 
 
-def _judge(watched: Watched, watch: Watch, submit: Pool) -> Night:
-    """Take in what is new, run the checks side by side, and settle on a challenger."""
-    files = submit(find_new_files, watch)
-    scored = submit(score_new_rows, watch, files)
-    intake = submit(join_outcomes, watch, scored)
-
-    inputs = submit(check_inputs, watch, intake)
-    tallied = submit(tally_outcomes, watch, intake)
-    labelled = submit(gather_outcomes, watch, inputs, tallied)
-    outcomes = submit(check_outcomes, watch, labelled)
-    assessment = submit(assess_champion, watch, labelled)
-    ranking = submit(rank_candidates, watched, watch, labelled, assessment)
-
-    review = submit(review_findings, watch, intake, inputs, labelled, outcomes)
-    standing = submit(judge_challenger, watch, review)
-    challenge = submit(build_challenger, watch, review, standing)
-
-    for step in (files, scored, intake, inputs, tallied, labelled, outcomes, review, standing):
-        step.result()  # In order, so that a failure is raised by its cause.
-    return Night(watch, review.result(), challenge.result(), assessment.result(), ranking.result())
+def _night(config: Config, restart: bool, caller: Caller) -> dict[str, Any]:
+    watched = find_champion(config)
+    with workers(ComputeConfig()) as (_, pool), night_run(watched, "night") as run:
+        watch = pool.run(begin_night, watched, config, restart, caller)
+        registry = MlflowRegistry(watched, run)
+        run_night(watch, find_arrivals(watch), registry, as_stages(pool))
+        return pool.run(tell_people, registry, watch).document()
 
 
 @flow(name="replay")

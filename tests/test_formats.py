@@ -14,7 +14,7 @@ from calibrant.config import make_config
 from calibrant.models.scorers import SCORERS
 from calibrant.models.storage import load_model
 from calibrant.monitoring.history.storage import Storage
-from calibrant.monitoring.simulation import Simulation
+from calibrant.monitoring.replay import Simulation
 from calibrant.monitoring.watch import Version
 from calibrant.tracking.store import open_store
 from samples import ROOT, config_for

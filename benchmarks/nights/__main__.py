@@ -1,15 +1,15 @@
 """Run the named studies of the nightly run, or else all of them.
 
-python -m benchmarks.nights [quiet] [power] [sudden] [replays] [accidents] [scale]
+python -m benchmarks.nights [quiet] [power] [sudden] [replays] [habits] [clean] [scale]
 """
 
 import sys
 
-from benchmarks.nights.accidents import accidents
 from benchmarks.nights.detection import power, quiet, sudden
+from benchmarks.nights.habits import clean, habits
 from benchmarks.nights.replays import replays
 from benchmarks.nights.scale import scale
 
-studies = {study.__name__: study for study in (quiet, power, sudden, replays, accidents, scale)}
+studies = {each.__name__: each for each in (quiet, power, sudden, replays, habits, clean, scale)}
 for name in sys.argv[1:] or studies:
     studies[name]()

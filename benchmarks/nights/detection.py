@@ -72,8 +72,8 @@ def _quiet_year(name: str) -> dict[str, Any]:
     arrivals = _with_late_outcomes(nights) if "late" in name else ((n, None) for n in nights)
     opened, alerting = [], 0
     for night in stream.watch(arrivals):
-        opened += ["+".join(new)] if (new := night.review.changes.opened) else []
-        alerting += night.status == "alert"
+        opened += ["+".join(new)] if (new := night.changes.opened) else []
+        alerting += night.summary.status == "alert"
     found = {"case": name, "rows a night": stream.rows, "new alerts": len(opened)}
     found["nights in alert"] = alerting
     if peer.PYTHON:

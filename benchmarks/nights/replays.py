@@ -16,7 +16,7 @@ from calibrant.config import Config, make_config
 from calibrant.data.reader import read_table
 from calibrant.models.model import CalibratedModel
 from calibrant.monitoring.history.storage import Storage
-from calibrant.monitoring.simulation import Simulation
+from calibrant.monitoring.replay import Simulation
 from calibrant.monitoring.watch import Version
 
 TRAINING_ROWS, ROWS = 12_000, 1000
@@ -32,15 +32,21 @@ def replay_of(
     table: Table, champion: CalibratedModel, config: Config, policy: str
 ) -> dict[str, Any]:
     """Give a table's later rows to a champion, night after night."""
-    config, errors, versions = make_config(config, POLICIES[policy]), [], set()
+    config, errors, versions = (
+        make_config(config, POLICIES[policy] | {"data.id": "case"}),
+        [],
+        set(),
+    )
     with TemporaryDirectory() as folder:
         nights = Simulation("replay", Version("1", champion), Storage(Path(folder)).start())
         for day, start in enumerate(range(TRAINING_ROWS, len(table), ROWS)):
-            rows = replace(table, frame=table.frame[start : start + ROWS], origin=str(day))
-            night = nights.night(config, MONDAY + timedelta(day), [rows], all_new=True)
-            errors += [night.assessment["calibration_error"]] if night.assessment else []
+            frame = table.frame[start : start + ROWS]
+            rows = replace(table, frame=frame.assign(case=frame.index), origin=str(day))
+            night = nights.night(config, MONDAY + timedelta(day), [rows])
+            own, challenger = night.ranking.champion, night.summary.challenger
+            errors += [own["calibration_error"]] if own else []
             versions.add(night.watch.champion.number)
-            if policy == "by hand" and night.challenger and night.challenger.clearly_better:
+            if policy == "by hand" and challenger and challenger.clearly_better:
                 nights.champion, nights.challenger = nights.challenger, None
     return {"mean error": np.mean(errors), "promotions": len(versions) - 1}
 

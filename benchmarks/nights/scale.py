@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness import cpu_timed, run_job, show
-from benchmarks.nights.accidents import ROLES, loans
-from benchmarks.nights.streams import QUICK
+from benchmarks.nights.feeds import USUAL, loans
+from benchmarks.nights.habits import TRAINING
 from calibrant.config import make_config
-from calibrant.monitoring.simulation import Simulation
+from calibrant.monitoring.replay import Simulation
 from calibrant.tracking.store import open_store
 from calibrant.tracking.watched import find_watched, open_watch
 
@@ -26,7 +26,7 @@ CONFIG = make_config(None, {"name": "loans", "monitor.path": "incoming"})
 
 
 def _rows(number: int, count: int = ROWS) -> pd.DataFrame:
-    return loans(np.random.default_rng(number), count, -1.6, f"D{number}").drop(columns="chance")
+    return loans(np.random.default_rng(number), count, USUAL, f"D{number}").drop(columns="chance")
 
 
 @contextmanager
@@ -35,8 +35,8 @@ def _project() -> Iterator[None]:
     with TemporaryDirectory() as folder, chdir(folder):
         Path("incoming").mkdir()
         _rows(0, 20_000).to_csv("loans.csv", index=False)
-        job = {"data.path": "loans.csv", "explain.candidates": "none"}
-        run_job(make_config(CONFIG, QUICK | ROLES | job), Path(folder))
+        job = {"data.path": "loans.csv", "data.id": "id", "explain.candidates": "none"}
+        run_job(make_config(CONFIG, TRAINING | job), Path(folder))
         yield
 
 

@@ -19,7 +19,7 @@ from calibrant.data.reader import read_table
 from calibrant.models.model import CalibratedModel
 from calibrant.monitoring.history.storage import Storage
 from calibrant.monitoring.night import Night
-from calibrant.monitoring.simulation import Simulation
+from calibrant.monitoring.replay import Simulation
 from calibrant.monitoring.watch import Version
 
 MONDAY = datetime(2024, 1, 1, tzinfo=UTC)
@@ -132,5 +132,5 @@ class Stream:
                 outcomes = [] if late is None else [Table(late, f"outcomes {day}")]
                 now = MONDAY + timedelta(day + 1)
                 night = nights.night(config, now, [Table(rows, f"rows {day}")], outcomes)
-                assert all(each.status != "error" for each in night.review.checks), night.review
+                assert all(each.status != "error" for each in night.summary.checks), night.summary
                 yield night

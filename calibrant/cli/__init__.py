@@ -37,6 +37,8 @@ for _command in (
     evaluate.validate,
     train.recalibrate,
     monitor.monitor,
+    monitor.status,
+    monitor.accept,
     promote.promote,
     promote.rollback,
 ):

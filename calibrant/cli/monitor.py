@@ -1,6 +1,7 @@
-"""The command `monitor` runs a night by hand, or replays past rows."""
+"""The commands on watched models: `monitor` runs a night, `status` lists them, `accept` drift."""
 
 import re
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +14,7 @@ from calibrant.errors import InputError
 from calibrant.workspace.folders import DEFAULT_CONFIG
 
 if TYPE_CHECKING:
+    from calibrant.monitoring.status import Overview
     from calibrant.monitoring.summary import LoggedNight, NightSummary
 
 ALERT = 3
@@ -54,20 +56,26 @@ def monitor(
       calibrant monitor last-year.csv --model loans --replay 1000
     """
     with working():
-        from calibrant.config import make_config
         from calibrant.data.files import check_file
+        from calibrant.monitoring.history.state import Caller
         from calibrant.monitoring.summary import LoggedNight
         from calibrant.tracking import registry, store
 
         if replay and restart:
             raise InputError("A replay changes nothing, so it cannot go with --restart.")
-        own = config is None and DEFAULT_CONFIG.exists()
-        if own and model in (None, make_config(DEFAULT_CONFIG).watched):
-            config = DEFAULT_CONFIG  # This counts as a night, so it has the nights' settings.
-        chosen = options.config_from(
-            config,
-            settings,
-            {"monitor.path": data, "monitor.model": model, "monitor.outcomes": outcomes},
+        config = _config_file(config, model)
+        flags = {"monitor.path": data, "monitor.model": model, "monitor.outcomes": outcomes}
+        chosen = options.config_from(config, settings, flags)
+        given = [
+            ("--model", model),
+            ("--outcomes", outcomes),
+            ("--config", config),
+            *(("--set", each) for each in settings or ()),
+        ]
+        words = [data, *(word for pair in given if pair[1] for word in pair)]
+        caller = Caller(
+            command=shlex.join(["calibrant", "monitor", *map(str, filter(None, words))]),
+            config_file=config and str(config.resolve()),
         )
         locations = list(filter(None, (chosen.monitor.path, chosen.monitor.outcomes)))
         if not locations or not (model or config):
@@ -83,7 +91,7 @@ def monitor(
             night = LoggedNight.model_validate(
                 reevaluation.replay(chosen, replay)
                 if replay
-                else reevaluation.reevaluate(chosen, restart)
+                else reevaluation.reevaluate(chosen, restart, caller)
             )
     if json:
         show_json(night.document())
@@ -91,6 +99,83 @@ def monitor(
         _show(night)
     if night.status == "alert":
         raise Exit(ALERT)
+
+
+def _config_file(path: Path | None, model: str | None) -> Path | None:
+    """Give a night's config. If earlier nights read it and now it fails, so has the night."""
+    from calibrant.config import make_config
+    from calibrant.tracking.nights import report_failure
+
+    if path is None and not DEFAULT_CONFIG.exists():
+        return None
+    try:
+        watched = make_config(path or DEFAULT_CONFIG).watched
+    except InputError as error:
+        report_failure(str((path or DEFAULT_CONFIG).resolve()), str(error))
+        raise
+    # A check by hand counts as a night, so it has the nights' settings.
+    return path or (DEFAULT_CONFIG if model in (None, watched) else None)
+
+
+def status(json: options.Json = False) -> None:
+    """List every watched model, its open alerts and the next step. An alert exits with 3.
+
+    \b
+    Example:
+      calibrant status
+    """
+    from calibrant.tracking import nights, store
+
+    overview = nights.write_overview(store.open_store(create=False))
+    if json:
+        show_json(overview.document())
+    else:
+        _show_overview(overview)
+    if any(model.open_alerts for model in overview.models):
+        raise Exit(ALERT)
+
+
+def accept(
+    model: Annotated[str, Argument(metavar="MODEL", help="The watched model.")],
+    json: options.Json = False,
+) -> None:
+    """Take a model's open drift as real, so that its alerts close and challengers go on.
+
+    \b
+    Example:
+      calibrant accept loans
+    """
+    from calibrant.tracking import nights, store
+
+    closed = nights.accept_changes(store.open_store(create=False), model)
+    if json:
+        show_json({"name": model, "closed": closed})
+    else:
+        show(f"Accepted and closed: {', '.join(closed)}. A further change will alert again.")
+
+
+def _show_overview(overview: "Overview") -> None:
+    rows = [
+        [
+            model.name,
+            model.status.replace("_", " "),
+            model.champion or "",
+            f"{model.last_night.astimezone():%Y-%m-%d %H:%M}" if model.last_night else "",
+            ", ".join(alert.name for alert in model.open_alerts),
+            model.challenger or "",
+        ]
+        for model in overview.models
+    ]
+    if not rows:
+        show("No model is watched yet. `calibrant monitor --help` shows how to begin.")
+        return
+    heading = ["Model", "Status", "Champion", "Last night", "Open alerts", "Challenger"]
+    show_table([heading, *rows], styles=["bold red" * bool(e.open_alerts) for e in overview.models])
+    show()
+    show_list(
+        [f"{e.name}: {e.next_step}" for e in overview.models if e.next_step], "Next for", "bold"
+    )
+    show_links({"Page": overview.page})
 
 
 def _show(night: "LoggedNight") -> None:

@@ -38,13 +38,18 @@ def up(
     """
     from calibrant.config import make_config
     from calibrant.servers.stack import running_stack
+    from calibrant.tracking.nights import write_overview
+    from calibrant.tracking.store import open_store
 
     configs = configs or [DEFAULT_CONFIG] * DEFAULT_CONFIG.exists()
     watched = [config for config in map(make_config, configs) if config.monitor.path]
     scored = [config for config in map(make_config, configs) if config.score.path]
     tell("Starting Prefect, the deployments and MLflow on 127.0.0.1 ...")
     with suppress(KeyboardInterrupt), running_stack(configs, prefect_port, mlflow_port) as stack:
-        show_links({"Prefect": stack.prefect, "MLflow": stack.mlflow})
+        page = write_overview(open_store(), [config.watched for config in watched]).page
+        show_links(
+            {"Status": Path(page).as_uri(), "Prefect": stack.prefect, "MLflow": stack.mlflow}
+        )
         for config in watched:
             show(
                 f"Watching {config.watched} at '{config.monitor.cron}', {config.monitor.timezone}."
@@ -62,6 +67,8 @@ def up(
         show(f"{run} '{served.on_demand}' -p config={example} --watch", wrap=False)
         if watched:
             show(f"{run} '{served.nightly}' --watch", wrap=False)
+        for path in (path for path in configs if watched[1:] and make_config(path).monitor.path):
+            show(f"{run} '{served.nightly}' -p config={quote(str(path))} --watch", wrap=False)
         if scored:
             show(f"{run} '{served.scoring}' --watch", wrap=False)
         show("Ctrl-C stops everything.")

@@ -2,17 +2,17 @@
 
 import re
 from datetime import datetime
-from typing import Annotated, Literal, Self
+from itertools import islice, pairwise
+from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
 from pydantic import (
     AfterValidator,
     Field,
     field_validator,
-    model_validator,
 )
 
-from .fields import Count, Location, Section, Share, Text, Texts
+from .fields import Count, Location, Section, Share, Span, Text, Texts
 
 # Prefect takes neither a random or hashed field nor "the nearest weekday".
 _NOT_IN_PREFECT = re.compile(r"\b[rh]\b|\dw|w\d", re.IGNORECASE)
@@ -34,10 +34,6 @@ def checked_cron(cron: str) -> str:
     raise ValueError(f"{cron!r} is no cron schedule that Prefect can run. {usual}")
 
 
-_DELAY = re.compile(r"(\d+(?:\.\d+)?) ?(h|hours?|d|days?|w|weeks?)?")
-_DAYS_IN = {"h": 1 / 24, "d": 1, "w": 7}
-
-
 class MonitorConfig(Section):
     """The nightly re-evaluation."""
 
@@ -51,12 +47,15 @@ class MonitorConfig(Section):
     """Late outcomes with their ids: a file, a folder, a pattern or a database URL."""
     outcomes_query: str | None = None
     """The SQL query for late outcomes."""
-    outcome_delay: Text | None = None
-    """How long an outcome takes, such as `180d`, `6w` or `12h`. Younger rows are not judged."""
+    outcome_delay: Span | None = None
+    """How long an outcome takes, such as `180d`. Younger rows wait. By default `data.horizon`."""
     missing_outcome: Text | None = None
     """The outcome of a row that has none after `outcome_delay`. By default it stays unknown."""
     partial_outcomes: Literal["unknown", "fair"] = "unknown"
     """`fair` states that, where only some rows have outcomes, those are a fair sample."""
+    repeated_ids: Literal["rescore", "revise"] | None = None
+    """What an id is that comes again with other values and no new time: a new scoring or a
+    correction. Until this is set, such rows wait."""
     ignore: Texts = []
     """Columns whose changes are normal, and raise no alert."""
     cron: Annotated[str, AfterValidator(checked_cron)] = "0 2 * * *"
@@ -74,9 +73,9 @@ class MonitorConfig(Section):
     min_outcomes: Annotated[int, Field(ge=30)] = 200
     """Outcomes are pooled over nights until there are this many."""
     max_empty_nights: Count = 3
-    """Alert after this many nights in a row without new data."""
+    """Alert once rows, or outcomes, have not come for this many nights, in real time."""
     challenger: Literal["recalibrate", "retrain", "none"] = "recalibrate"
-    """What to build when outcomes show that the champion has gone wrong."""
+    """What to build when the champion has gone wrong. If its AUC fell, retraining is tried too."""
     challenger_rows: Annotated[int, Field(ge=100)] | None = None
     """The outcomes to build it from. By default those since the error began, and at least 500."""
     promotion: Literal["manual", "automatic"] = "manual"
@@ -88,23 +87,18 @@ class MonitorConfig(Section):
     """The days after which people hear again of an alert that is still open."""
 
     @property
-    def delay_days(self) -> float | None:
-        """Give `outcome_delay` in days."""
-        found = _DELAY.fullmatch(self.outcome_delay or "")
-        return float(found[1]) * _DAYS_IN[(found[2] or "d")[0]] if found else None
+    def patience_days(self) -> float:
+        """Give `max_empty_nights` in days. A night is the schedule's longest pause, or a day."""
+        from croniter import croniter
+
+        runs = list(islice(croniter(self.cron, 0).all_next(float), 15))
+        pause = max(later - earlier for earlier, later in pairwise(runs)) / 86_400
+        return self.max_empty_nights * max(pause, 1)
 
     @field_validator("outcome_delay")
     @classmethod
-    def _valid_delay(cls, delay: str | None) -> str | None:
-        if delay is not None and not _DELAY.fullmatch(delay):
-            raise ValueError(f"{delay!r} is no delay. Write hours, days or weeks: 12h, 180d, 6w.")
+    def _in_days_by_default(cls, delay: str | None) -> str | None:
         return delay and delay + "d" * delay[-1].isdigit()
-
-    @model_validator(mode="after")
-    def _missing_outcome_has_a_delay(self) -> Self:
-        if self.missing_outcome is not None and self.outcome_delay is None:
-            raise ValueError("missing_outcome needs outcome_delay, which says when one is missing.")
-        return self
 
     @field_validator("timezone")
     @classmethod

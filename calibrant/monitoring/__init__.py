@@ -1,1 +1,1 @@
-"""This package holds the nightly watch: its history, checks, challengers and alerts."""
+"""The nightly run: what it takes in, its history, checks, challengers and alerts."""

@@ -1,4 +1,4 @@
-"""This brings a history of format 1 into today's, with every row, outcome and night.
+"""The migration of a history of format 1, with every row, outcome and night.
 
 Format 1 kept, in each night's run, what that night added: ``rows.parquet`` with every cell as
 text, ``outcomes.parquet`` with each outcome's ``row`` by position, and ``night.json``.
@@ -17,6 +17,7 @@ import pyarrow as pa
 from calibrant.columns.numbers import read_numbers
 from calibrant.columns.schema import Column
 from calibrant.data.kinds import examine
+from calibrant.monitoring.alerts import update_incidents
 from calibrant.monitoring.checks.inputs import INPUT_CHECKS
 from calibrant.monitoring.checks.results import CheckResult
 from calibrant.monitoring.history.log import NOWHERE, latest
@@ -30,8 +31,7 @@ from calibrant.monitoring.history.records import (
 )
 from calibrant.monitoring.history.state import PastNight
 from calibrant.monitoring.history.storage import HistoryLost, check_format
-from calibrant.monitoring.incidents import update_incidents
-from calibrant.monitoring.intake.batches import layout_number
+from calibrant.monitoring.intake.rows import layout_number
 from calibrant.monitoring.summary import TIMELINE_METRICS
 from calibrant.monitoring.watch import Watch, days
 
@@ -66,7 +66,6 @@ def migrate(nights: Iterable[tuple[datetime, Path]], watch: Watch) -> None:
         for cohort in state.cohorts:
             cohort.checked = cohort.first_row < progress["judged_rows"]
             cohort.assessed |= progress["judged_outcomes"] >= judged
-        state.empty_nights = progress["empty_nights"]
     watch.history.write_log()
 
 

@@ -1,4 +1,4 @@
-"""This is a night's result, as the terminal, JSON and MLflow show it. Its keys are public."""
+"""A night's result, as the terminal, JSON and MLflow show it. Its keys are public."""
 
 from datetime import datetime
 from typing import Literal
@@ -6,11 +6,11 @@ from typing import Literal
 from pydantic import Field
 
 from calibrant.evaluation.summary import CandidateSummary
-from calibrant.monitoring.checks.results import CheckResult
+from calibrant.monitoring.checks.results import CheckResult, ColumnDrift
 from calibrant.monitoring.history.state import PastNight
 from calibrant.results import Result
 
-NightStatus = Literal["ok", "alert", "not_enough_data", "no_new_data"]
+NightStatus = Literal["ok", "alert", "not_judged", "not_enough_data", "no_new_data"]
 
 
 TIMELINE_METRICS = (
@@ -20,21 +20,8 @@ TIMELINE_METRICS = (
 )
 
 
-class ColumnDrift(Result):
-    """This is how far one column has moved from the reference."""
-
-    column: str
-    shift: float
-    p_value: float
-    impact: float | None
-    """The mean change in a probability that this move alone would make."""
-    drifted: bool
-    then: str
-    now: str
-
-
 class ChallengerSummary(Result):
-    """This is how a challenger fared against the champion."""
+    """How a challenger fared against the champion."""
 
     version: str | None
     clearly_better: bool
@@ -42,12 +29,14 @@ class ChallengerSummary(Result):
     detail: str
     built: bool
     """Whether this night built it."""
+    judged: bool = False
+    """Whether this night judged it. If neither, an earlier night's verdict stands."""
     held: str | None
     """Why these rows cannot justify promoting it, however it fared."""
 
 
 class OpenAlert(Result):
-    """This is an alert whose cause has not gone."""
+    """An alert whose cause has not gone."""
 
     name: str
     since: datetime
@@ -56,7 +45,7 @@ class OpenAlert(Result):
 
 
 class NightSummary(Result):
-    """This is what one night found."""
+    """What one night found."""
 
     status: NightStatus
     headline: str
@@ -90,6 +79,7 @@ class NightSummary(Result):
             alerts=[each.name for each in self.open_alerts],
             metrics={name: self.metrics[name] for name in TIMELINE_METRICS if name in self.metrics},
             challenger=challenger.version if challenger and challenger.built else None,
+            judged=challenger.detail if challenger and challenger.judged else None,
             promoted=challenger.version if challenger and challenger.promoted else None,
         )
 

@@ -1,16 +1,19 @@
-"""This shows a night as text, as files and as a page."""
+"""A night as text, as files and as a page, and the page of all watched models."""
 
 from datetime import date
+from pathlib import Path
+from urllib.parse import quote
 
 import pandas as pd
 
 from calibrant.monitoring.night import Night
+from calibrant.monitoring.status import Overview
 from calibrant.monitoring.summary import LoggedNight
 from calibrant.reporting.artifacts import assessment_files, csv_files
 from calibrant.reporting.pages import Files, render
 from calibrant.reporting.style import colours_of
 from calibrant.reporting.text import bullets, escaped, markdown_table, paragraphs
-from calibrant.reporting.timeline import timeline_figure
+from calibrant.reporting.timeline import story_of, timeline_figure
 
 
 def dated_name(status: str, model: str) -> str:
@@ -42,7 +45,7 @@ def night_markdown(night: LoggedNight, report_link: str) -> str:
 
 def night_files(night: Night, timeline: pd.DataFrame) -> Files:
     """Draw a night's figures, and write the tables behind them."""
-    model, assessment = night.watch.model, night.assessment
+    model, assessment = night.watch.model, night.ranking.champion
     colour = colours_of([model.provenance.base])[model.provenance.base]
     files = timeline_figure(timeline).files("timeline") | csv_files({"timeline": timeline})
     if drift := night.summary.drift:
@@ -54,4 +57,17 @@ def night_page(night: LoggedNight, timeline: pd.DataFrame, figures: Files) -> st
     """Write the report of a night or a replay."""
     which = "a replay" if night.batches else f"night {len(timeline)}, {timeline['date'].iloc[-1]}"
     title = f"{night.name}, {which}"
-    return render("night.html", title=title, night=night, timeline=timeline, figures=figures)
+    return render(
+        "night.html",
+        title=title,
+        night=night,
+        timeline=timeline,
+        figures=figures,
+        story=story_of(timeline),
+    )
+
+
+def status_page(overview: Overview) -> str:
+    """Write the page of all watched models. It lies beside their reports."""
+    links = {each.name: quote(Path(each.report or "").name) for each in overview.models}
+    return render("status.html", title="all watched models", overview=overview, links=links)

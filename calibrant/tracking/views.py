@@ -57,15 +57,20 @@ def _save_view(
     return f"{run.page()}&viewStateShareKey={key}"
 
 
-def describe_latest(run: Run, kind: str, text: str) -> None:
-    """Rewrite the line on the latest run of a kind in the experiment's description, and no more."""
+def describe_latest(run: Run, kind: str, text: str, first: bool = False) -> None:
+    """Rewrite the line on the latest run of a kind in the experiment's description, and no more.
+
+    The UI shows only the ``first`` line unfolded.
+    """
     client, opening = run.store.client, f"Latest {kind}: "
     before = client.get_experiment(run.experiment).tags.get(DESCRIPTION, "")
     line = opening + text
-    after, found = re.subn(rf"(?m)^{opening}.*viewStateShareKey.*$", lambda _: line, before)
-    client.set_experiment_tag(
-        run.experiment, DESCRIPTION, after if found else f"{before}\n\n{line}".strip()
+    after, found = re.subn(
+        rf"(?m)^{opening}.*viewStateShareKey.*$", lambda _: line * (not first), before
     )
+    parts = [line, after] if first else [after, line * (not found)]
+    described = "\n\n".join(filter(None, map(str.strip, parts)))
+    client.set_experiment_tag(run.experiment, DESCRIPTION, described)
 
 
 def on_any_host(link: str) -> str:

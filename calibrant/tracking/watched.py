@@ -1,15 +1,18 @@
-"""This finds what a night watches in MLflow: the champion, its challenger, rivals and history."""
+"""What a night watches in MLflow: the champion, its challenger, rivals and history."""
 
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
+from itertools import chain
 
 from calibrant.config import Config
 from calibrant.errors import InputError
 from calibrant.models.model import CalibratedModel
 from calibrant.monitoring.history.log import History
+from calibrant.monitoring.history.state import State
+from calibrant.monitoring.messages import record_failure
 from calibrant.monitoring.migration import migrate
 from calibrant.monitoring.watch import Version, Watch
 from calibrant.tracking import registry
@@ -17,6 +20,7 @@ from calibrant.tracking.history import format_1_nights, new_history, open_histor
 from calibrant.tracking.runs import KIND, PARENT, find_run, finished_runs, moment
 from calibrant.tracking.store import Store
 
+_POINTER = "calibrant.history."
 COMPARISON = "calibrant.comparison"
 """This tag of a challenger's run names the comparison that its champion came from."""
 
@@ -29,7 +33,7 @@ def history_key(reference: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Owner:
-    """This is what a history belongs to: a registered model, or else the run of a model."""
+    """What a history belongs to: a registered model, or else the run of a model."""
 
     store: Store
     reference: str
@@ -69,12 +73,31 @@ class Owner:
 
 
 def _pointer(reference: str) -> str:
-    return f"calibrant.history.{history_key(reference)}"
+    return _POINTER + history_key(reference)
+
+
+def watched_states(store: Store, now: datetime) -> dict[str, State]:
+    """Give the state of each registered model's history, by what `--model` calls that model."""
+    found, pages = {}, [store.client.search_registered_models()]
+    while pages[-1].token:
+        pages.append(store.client.search_registered_models(page_token=pages[-1].token))
+    for model in chain.from_iterable(pages):
+        for tag in (tag for tag in model.tags if tag.startswith(_POINTER)):
+            try:
+                state = open_history(store, model.tags[tag]).state
+            except InputError as error:  # One history that is lost must not hide the others.
+                record_failure(state := State(saves=1), model.name, str(error), now, 1)
+            found[
+                model.name
+                if tag == _pointer(model.name)
+                else state.caller.reference or f"{model.name} ({tag})"
+            ] = state
+    return found
 
 
 @dataclass(frozen=True, eq=False)
 class Watched:
-    """This is a model to re-evaluate. Its alias is read once, here."""
+    """A model to re-evaluate. Its alias is read once, here."""
 
     owner: Owner
     champion: Version

@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 from calibrant.flows.reevaluation import reevaluate
-from calibrant.monitoring import messages, webhook
+from calibrant.monitoring import messages
 from calibrant.reporting.style import RAISES
-from calibrant.tracking import registry
+from calibrant.tracking import nights, registry
 from calibrant.tracking.model_sources import open_model
 from calibrant.tracking.store import open_store
 from samples import loans
@@ -115,12 +115,11 @@ def test_a_night_by_hand_has_the_settings_of_the_config_that_watches_its_model(m
 
 
 def test_a_message_outlives_a_night_that_is_killed_while_it_posts(monitor, runs, monkeypatch):
-    monkeypatch.setattr(webhook, "_PAUSES", (0,))
-    with webhook_server(503, 200) as (address, received):
+    with webhook_server(404, 200, 200, 200) as (address, received):
         monkeypatch.setenv("CALIBRANT_WEBHOOK_URL", address)
         with monkeypatch.context() as dying:
-            dying.setattr(messages, "post_alert", None)
-            dying.setattr("calibrant.tasks.night.tell_of_failure", lambda *_: None)
+            dying.setattr(messages, "post", None)
+            dying.setattr(nights, "report_failure", lambda *_: None)
             with pytest.raises(TypeError):
                 monitor(monday=loans(100, seed=1).assign(owner=None))
         assert "The next run tries again" in monitor().json["notes"][-1]
@@ -151,7 +150,7 @@ def test_the_history_follows_the_model_and_what_is_lost_is_named(
     purge(store, history.info.run_id)
     with webhook_server(200) as (address, received):
         monkeypatch.setenv("CALIBRANT_WEBHOOK_URL", address)
-        assert "`calibrant monitor --restart`" in monitor().refusal
+        assert "add --restart" in monitor().refusal
     assert "The night failed" in received[0]["text"]
     monkeypatch.delenv("CALIBRANT_WEBHOOK_URL")
     assert monitor("--restart").json["metrics"]["rows"] == 500
@@ -171,8 +170,8 @@ def test_a_new_model_of_an_old_name_has_a_new_history_and_needs_no_run(monitor):
 
 def test_a_lost_candidate_is_named_and_the_rest_are_ranked(monitor, project):
     loser = project["candidates"][-1]
-    for folder in list(Path("mlruns").glob(f"**/{loser['run_id']}")):
-        shutil.rmtree(folder)
+    (logged,) = open_store().client.get_run(loser["run_id"]).outputs.model_outputs
+    shutil.rmtree(next(Path("mlruns").glob(f"**/{logged.model_id}")))
     night = monitor(monday=loans(300, seed=1)).json
     assert (night["status"], len(night["candidates"])) == ("ok", 3)
     assert any(f"{loser['name']} could not be scored" in note for note in night["notes"])

@@ -6,7 +6,7 @@ import pytest
 import samples
 from calibrant.monitoring.history.log import History
 from calibrant.monitoring.history.storage import Storage
-from calibrant.monitoring.simulation import Simulation
+from calibrant.monitoring.replay import Simulation
 from calibrant.monitoring.watch import Version
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from calibrant import Model
-from calibrant.monitoring.intake import arrivals
+from calibrant.monitoring.intake import ledger
 from samples import loans, trained
 
 
@@ -38,7 +38,7 @@ def test_files_that_were_read_are_not_read_again(nights, monkeypatch):
     path = nights.write(loans(300, seed=1))
     nights()
     shutil.copy(path, "incoming/copy.csv")
-    monkeypatch.setattr(arrivals, "read_batches", None)
+    monkeypatch.setattr(ledger, "read_batches", None)
     assert counts(nights(), "rows", "rows_repeated") == (0, 300)
     assert counts(nights(), "rows", "rows_repeated") == (0, 0)
 
@@ -50,8 +50,8 @@ def test_small_nights_are_pooled_until_there_is_enough(nights):
 
 
 def test_no_new_data_is_a_status_and_an_alert_when_it_lasts(nights):
-    found = [nights() for _ in range(3)]
-    assert [night.status for night in found] == ["no_new_data", "no_new_data", "alert"]
+    found = [nights() for _ in range(4)]
+    assert [night.status for night in found] == ["no_new_data"] * 3 + ["alert"]
     assert found[-1].advice[0].startswith("Fix the data")
     assert nights(loans(300, seed=1)).status == "ok"
 
@@ -77,7 +77,7 @@ def test_a_file_that_is_mended_revises_its_rows(nights, champion, name, fault):
 def test_an_export_with_rounded_numbers_adds_no_rows(nights):
     rows = loans(2000, seed=1)
     nights(rows)
-    night = nights(rows.assign(income=rows["income"].round()))
+    night = nights(rows.assign(income=rows["income"].round()), repeated_ids="revise")
     assert counts(night) == (0, 0)
     assert sum(counts(night, "rows_revised", "rows_repeated")) == 2000
 

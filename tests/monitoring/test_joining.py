@@ -78,17 +78,19 @@ def test_a_file_that_grows_does_not_undo_another_files_correction(nights):
 
 
 def test_ids_that_are_scored_each_month_get_each_months_outcomes(nights, champion):
+    nights.settings["monitor.repeated_ids"] = "rescore"
     for rows in map(month, (1, 2, 3)):
         assert nights(without_outcomes(rows)).metrics["rows"] == 400
         assert nights(outcomes=outcomes_of(rows)).metrics["brier"] == brier(champion, rows)
 
 
 def test_an_outcome_that_may_belong_to_either_month_is_named_and_not_joined(nights):
+    nights.settings["monitor.repeated_ids"] = "rescore"
     nights(without_outcomes(month(1)))
     nights(without_outcomes(month(2)))
     night = nights(outcomes=outcomes_of(month(2)))
     assert (night.metrics["outcomes"], night.metrics["outcomes_unmatched"]) == (0, 400)
-    assert any("ambiguous" in note and "data.time" in note for note in night.notes)
+    assert "ambiguous without data.time" in night.alerts["join"]
 
 
 def test_a_date_settles_which_month_an_outcome_belongs_to(nights, champion):

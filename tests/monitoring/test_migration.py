@@ -49,7 +49,7 @@ def test_an_alert_of_the_last_night_stays_open(nights, folders):
     night["summary"]["checks"][-2] |= {"status": "alert", "detail": "It was off."}
     path.write_text(json.dumps(night))
     migrated(nights, folders)
-    (alert,) = nights().open_alerts
+    (alert,) = nights(days=-27).open_alerts
     assert (alert.name, alert.since.day, alert.detail) == ("calibration", 2, "It was off.")
 
 

@@ -95,7 +95,7 @@ def test_only_mature_rows_are_judged_and_no_outcome_by_then_can_mean_no(nights):
     assert (early.status, "brier" in early.metrics) == ("ok", False)
     assert "brier" not in nights(days=29).metrics
     mature = nights(days=1)
-    assert (mature.status, mature.metrics["outcome_rate"]) == ("ok", len(bad) / 1000)
+    assert (list(mature.alerts), mature.metrics["outcome_rate"]) == (["new_data"], len(bad) / 1000)
 
 
 def test_a_missing_outcome_that_is_no_class_is_refused(nights):

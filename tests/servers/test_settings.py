@@ -12,7 +12,7 @@ import pytest
 
 from calibrant.config import make_config
 from calibrant.errors import InputError
-from calibrant.monitoring.webhook import post_alert
+from calibrant.monitoring.messages import post
 from calibrant.servers.faults import users_cause
 from calibrant.servers.prefect_server import given_prefect_api, named_prefect_api
 from calibrant.servers.processes import HOST, claim_port, running
@@ -88,7 +88,7 @@ def test_the_users_exceptions_from_the_proxy_are_kept(given, kept):
 def test_an_alert_goes_through_the_proxy(name, scheme):
     with webhook_server(200) as (proxy, relayed), webhook_server(200) as (address, direct):
         only_proxies(**{name: scheme + httpx.URL(proxy).netloc.decode()})
-        assert post_alert(address, "Drift") is None
+        assert post(address, "Drift") == (200, None)
     assert (relayed, direct) == ([{"text": "Drift"}], [])
 
 

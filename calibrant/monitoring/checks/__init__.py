@@ -1,1 +1,1 @@
-"""This package judges the champion by the rows and the outcomes in its history."""
+"""The checks of a nightly run. Each takes values and returns values."""

@@ -1,4 +1,4 @@
-"""These checks add up the evidence that the champion is miscalibrated, overall or in a group."""
+"""The evidence that the champion is miscalibrated, overall or in a group."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -11,7 +11,6 @@ from calibrant.columns.dates import date_text
 from calibrant.errors import counted
 from calibrant.evaluation.predictions import Forecast
 from calibrant.formatting import percent
-from calibrant.monitoring.checks.labelled import Labelled
 from calibrant.monitoring.checks.results import CheckResult, alert, passed, waiting
 from calibrant.monitoring.checks.sequential import Cusum, cusum, limit_of
 from calibrant.monitoring.checks.tallies import rates_of
@@ -50,10 +49,10 @@ class Stream:
         )
 
 
-def streams_of(watch: Watch, labelled: Labelled, grouped: bool) -> list[Stream]:
+def streams_of(watch: Watch, usable: list[Cohort], grouped: bool) -> list[Stream]:
     """Run the sequential test on each class, overall or in each group, the strongest first."""
     series: dict[tuple[str, str, str], list[tuple[Cohort, OutcomeTally]]] = defaultdict(list)
-    for cohort in labelled.usable:
+    for cohort in usable:
         for each in cohort.tallies if cohort.version == watch.champion.number else ():
             if bool(each.column) == grouped:
                 series[each.label, each.column, each.group.lower()].append((cohort, each))
@@ -65,7 +64,9 @@ def streams_of(watch: Watch, labelled: Labelled, grouped: bool) -> list[Stream]:
     return sorted(streams, key=lambda each: (each.test.is_off, each.test.evidence), reverse=True)
 
 
-def check_calibration(worst: Stream, tonight: Forecast, watch: Watch) -> CheckResult:
+def check_calibration(
+    worst: Stream, tonight: Forecast, usable: list[Cohort], watch: Watch
+) -> CheckResult:
     """Judge the strongest evidence, and tell a fault of the inputs from one of the model."""
     test = worst.test
     if not test.is_off:
@@ -77,8 +78,8 @@ def check_calibration(worst: Stream, tonight: Forecast, watch: Watch) -> CheckRe
             f"{test.limit:.1f} that would alert.",
         )
     detail = f"The {worst.sentence()}."
-    if cause := _blamed_on_inputs(worst, watch):
-        return alert("calibration", f"{detail} {cause}", "fix")
+    if cause := not _wanders(usable) and _blamed_on_inputs(worst, watch):
+        return alert("calibration", f"{detail} {cause}", "fix or accept")
     # A slope that is wrong can be a shadow of the level, and is no news beside it.
     subjects = {test.alternative} & {"too low", "too high"}
     return alert("calibration", detail, "recalibrate", subjects)
@@ -87,7 +88,7 @@ def check_calibration(worst: Stream, tonight: Forecast, watch: Watch) -> CheckRe
 def _blamed_on_inputs(off: Stream, watch: Watch) -> str | None:
     """Name the drift that moved the predictions while the outcomes stayed as they were."""
     pairs = [(c, tally) for c, tally in zip(off.cohorts, off.tallies, strict=True) if c.drifted]
-    if sum(tally.rows for _, tally in pairs) <= off.rows / 2 or _wanders(watch):
+    if sum(tally.rows for _, tally in pairs) <= off.rows / 2:
         return None
     said, seen, _ = rates_of([tally for _, tally in pairs])
     position = watch.model.target.classes.index(off.tallies[0].label)
@@ -96,13 +97,13 @@ def _blamed_on_inputs(off: Stream, watch: Watch) -> str | None:
         return None
     return (
         f"The rate has stayed near its usual {percent(usual)}, so it is the inputs that changed. "
-        f"{pairs[-1][0].drifted} If that change is real, list the column in monitor.ignore."
+        f"{pairs[-1][0].drifted}"
     )
 
 
-def _wanders(watch: Watch) -> bool:
+def _wanders(usable: list[Cohort]) -> bool:
     """Tell whether a drift differs from night to night, as a market does and a fault does not."""
-    drifted = takewhile(lambda c: c.drifted, (c for c in watch.state.cohorts[::-1] if c.tallies))
+    drifted = takewhile(lambda c: c.drifted, (c for c in usable[::-1] if c.tallies))
     tallies = [cohort.tallies[0] for cohort in islice(drifted, _MOST_TO_WANDER)]
     if len(tallies) < _FEWEST_TO_WANDER:
         return False

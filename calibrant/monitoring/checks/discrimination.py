@@ -1,4 +1,4 @@
-"""This tests whether the champion tells the classes apart less well than its reference showed."""
+"""The test of whether the champion tells the classes apart less well than its reference showed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -27,7 +27,7 @@ _FEW_EVENTS = 50
 
 @dataclass(frozen=True)
 class Fall:
-    """This is the AUC of the reference and of new rows, averaged over the classes in both."""
+    """The AUC of the reference and of new rows, averaged over the classes in both."""
 
     before: float
     after: float

@@ -1,4 +1,4 @@
-"""This measures how a column has moved from the reference, and how that moves the predictions."""
+"""How a column has moved from the reference, and how that moves the predictions."""
 
 import re
 from typing import NamedTuple
@@ -12,11 +12,6 @@ from calibrant.formatting import percent
 from calibrant.models.model import CalibratedModel
 
 _IMPACT_ROWS = 1000
-_CALENDAR_NAME = re.compile(
-    r"(?!.*(?:^|_)(?:per|last|since|until|n|num|count)_)(?:\w+_)?"
-    r"(?:(?:week_?)?day|(?:day|hour|week|month)_?of_?(?:the_)?(?:day|week|month|year)|dow|wday"
-    r"|hour|hr|week|weekend|month|mnth|quarter|season|holiday|working_?day)(?:_name|_num(?:ber)?)?"
-)
 _CALENDAR_WORD = re.compile(
     r"(mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?|week(day|end)|jan(uary)?|feb(ruary)?"
     r"|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(tember)?|oct(ober)?|(nov|dec)(ember)?"
@@ -24,22 +19,16 @@ _CALENDAR_WORD = re.compile(
 
 
 class Worth(NamedTuple):
-    """This is what one row of the reference, and one of a batch, counts as in a test."""
+    """What one row of the reference, and one of a batch, counts as in a test."""
 
     then: float = 1.0
     now: float = 1.0
 
 
-def is_calendar(column: Column, reference: Floats) -> bool:
-    """Tell whether a column is a date or a part of one, which moves on by nature."""
-    if column.kind == "date":
-        return True
-    if column.levels and all(_CALENDAR_WORD.fullmatch(each.lower()) for each in column.levels):
-        return True
-    words = re.sub(r"\W+|(?<=[a-z])(?=[A-Z])", "_", column.name).lower()
-    numbers = reference[~np.isnan(reference)]
-    is_counted = bool(((numbers == numbers.round()) & (numbers >= 0) & (numbers <= 366)).all())
-    return is_counted and _CALENDAR_NAME.fullmatch(words) is not None
+def is_calendar(column: Column) -> bool:
+    """Tell whether a column holds dates, or names of days or months, which move on by nature."""
+    is_word = [_CALENDAR_WORD.fullmatch(each.lower()) for each in column.levels]
+    return column.kind == "date" or bool(is_word and all(is_word))
 
 
 def logged_scores(model: CalibratedModel) -> set[str]:
@@ -51,7 +40,7 @@ def same_days(column: Column, reference: Floats, batch: Floats) -> Flags:
     """Flag the reference's rows of the batch's days of the week, or all if the column has none."""
     if column.kind == "date":
         return np.isin(np.floor(reference) % 7, np.floor(batch) % 7)
-    is_weekly = is_calendar(column, reference) and len(np.unique(reference)) <= 7
+    is_weekly = is_calendar(column) and len(np.unique(reference)) <= 7
     return np.isin(reference, batch) if is_weekly else np.ones(len(reference), bool)
 
 

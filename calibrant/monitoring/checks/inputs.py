@@ -1,7 +1,7 @@
-"""These are the checks that need no outcomes. They see each row once, or again if it is revised."""
+"""The checks that need no outcomes. They see each row once, or again if it is revised."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -9,13 +9,15 @@ import pandas as pd
 
 from calibrant.arrays import Floats
 from calibrant.errors import listing
-from calibrant.models.model import group_size, representative_rows
+from calibrant.models.model import REFERENCE_ROWS, Reference, group_size, representative_rows
 from calibrant.monitoring.checks import shifts
 from calibrant.monitoring.checks.drift import Worth, logged_scores
 from calibrant.monitoring.checks.implied import CAVEAT, implied_performance
 from calibrant.monitoring.checks.results import (
+    FAULTS,
     CheckResult,
-    Finding,
+    Findings,
+    Signal,
     Strength,
     alert,
     guarded,
@@ -24,8 +26,7 @@ from calibrant.monitoring.checks.results import (
 )
 from calibrant.monitoring.checks.shifts import Sample
 from calibrant.monitoring.history.records import groups_of, lacking, served, values_of, weights_of
-from calibrant.monitoring.history.state import Cohort
-from calibrant.monitoring.summary import ColumnDrift
+from calibrant.monitoring.history.state import Cohort, evidence_of
 from calibrant.monitoring.watch import Watch, days
 
 MOST_ROWS = 100_000
@@ -36,55 +37,70 @@ _MOST_COLUMNS_OF_AN_ACCIDENT = 2
 
 @dataclass(frozen=True)
 class Check:
-    """A check is a test of a sample, and the remedy for what it finds."""
+    """A test of a sample, and the remedy for what it finds."""
 
-    test: Callable[[Sample], Finding]
+    test: Callable[[Sample], Signal]
     remedy: str
-
-    @property
-    def breaks(self) -> bool:
-        """Tell whether a finding means that the rows are broken, and not merely different."""
-        return self.remedy != "investigate"
 
 
 INPUT_CHECKS = {
-    "new_blanks": Check(shifts.new_blanks, "fix"),
+    "new_blanks": Check(shifts.new_blanks, "fix or accept"),
     "new_categories": Check(shifts.new_categories, "fix or learn"),
-    "implausible_values": Check(shifts.implausible_values, "fix"),
+    "implausible_values": Check(shifts.implausible_values, "fix or accept"),
     "column_drift": Check(shifts.column_drift, "investigate"),
     "probability_shift": Check(shifts.probability_shift, "investigate"),
     "confidence": Check(shifts.confidence, "investigate"),
 }
 
 
-@dataclass(eq=False)
-class InputFindings:
-    """This is what the input checks found."""
-
-    checks: list[CheckResult] = field(default_factory=list)
-    drift: list[ColumnDrift] = field(default_factory=list)
-    metrics: dict[str, float] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    findings: dict[str, Finding] = field(default_factory=dict)
-
-
-def check_inputs(watch: Watch) -> InputFindings:
+def check_inputs(watch: Watch) -> Findings:
     """Compare the rows that have not been checked with the reference, if there are enough."""
-    cohorts = [cohort for cohort in watch.state.cohorts if cohort.rows and not cohort.checked]
-    if (sample := _sample_of(watch, cohorts, MOST_ROWS)) is None:
+    state, cohorts = watch.state, [cohort.model_copy() for cohort in watch.state.cohorts]
+    due = [cohort for cohort in evidence_of(cohorts) if not cohort.checked]
+    if (sample := _sample_of(watch, due, MOST_ROWS)) is None:
         detail = f"Waiting for {watch.settings.min_rows} new rows."
-        return InputFindings([waiting(name, detail) for name in INPUT_CHECKS])
-    found = InputFindings(metrics=_metrics(sample.served), notes=[CAVEAT])
-    for name in INPUT_CHECKS:
-        found.checks.append(guarded(name, partial(_run, name, sample, found, watch)))
-    if drift := found.findings.get("column_drift"):
-        found.drift = sample.drift
-        if slight := [
-            e.column for e in found.drift if e.drifted and e.column not in drift.subjects
-        ]:
+        return Findings([waiting(name, detail) for name in INPUT_CHECKS])
+    accepted, signals = _beside_accepted(sample, watch), {}
+
+    def run(name: str) -> CheckResult:
+        test = INPUT_CHECKS[name].test
+        signal = test(sample)
+        if signal.strength and accepted and (other := test(accepted)).strength < signal.strength:
+            signal = replace(other, detail=f"Beside the rows that you accepted: {other.detail}")
+        signals[name] = signal
+        return _result(name, signal, watch)
+
+    found = Findings([guarded(name, partial(run, name)) for name in INPUT_CHECKS])
+    found.metrics, found.notes = _metrics(sample.served), [CAVEAT]
+    drifted = ""
+    if drift := signals.get("column_drift"):
+        found.drift, moved = sample.drift, [each.column for each in sample.drift if each.drifted]
+        if not accepted and (slight := [name for name in moved if name not in drift.subjects]):
             found.notes.append(f"Drift in {listing(slight, 5)} hardly moves the predictions.")
-    _remember(found, cohorts, watch)
+        # An accident strikes a column or two. Where more move together, the world has changed.
+        is_confined = len({*moved} - logged_scores(watch.model)) <= _MOST_COLUMNS_OF_AN_ACCIDENT
+        drifted = drift.detail if drift.strength is Strength.FOUND and is_confined else ""
+    # Once outcomes have shown that a drift is a fault, it stays one for as long as it lasts.
+    is_blamed = (off := state.incidents.get("calibration")) and off.remedy in FAULTS
+    alerts = [each for each in found.checks if each.status == "alert"]
+    breaks = any(each.remedy in FAULTS for each in alerts) or bool(drifted and is_blamed)
+    for cohort in due:
+        cohort.checked = len(signals) == len(INPUT_CHECKS)  # Or else they stay due.
+        cohort.broken, cohort.drifted = breaks or cohort.misread, drifted
+        cohort.suspects = sorted({*cohort.suspects, *(s for each in alerts for s in each.subjects)})
+    tonight = {k: [*state.strengths.get(k, [])[-_WEEK:], v.strength] for k, v in signals.items()}
+    found.updates = {"cohorts": cohorts, "strengths": state.strengths | tonight}
     return found
+
+
+def _beside_accepted(sample: Sample, watch: Watch) -> Sample | None:
+    """Put the same rows beside those whose drift a user accepted, if there are any."""
+    cohorts = [watch.state.cohorts[number] for number in watch.state.accepted]
+    if (rows := _sample_of(watch, cohorts, REFERENCE_ROWS)) is None:
+        return None
+    reference = Reference(rows.values, rows.served.argmax(axis=1), rows.served)
+    worth = Worth(rows.worth.now, sample.worth.now)
+    return replace(sample, model=replace(sample.model, reference=reference), worth=worth)
 
 
 def _metrics(probabilities: Floats) -> dict[str, float]:
@@ -94,24 +110,6 @@ def _metrics(probabilities: Floats) -> dict[str, float]:
     for name, estimate in implied_performance(probabilities).items():
         metrics |= estimate.named(name)
     return metrics
-
-
-def _remember(found: InputFindings, cohorts: list[Cohort], watch: Watch) -> None:
-    """Mark the cohorts in the history. After an error they stay due for the next night."""
-    state, drift = watch.state, found.findings.get("column_drift")
-    # An accident strikes a column or two. Where more move together, the world has changed.
-    moved = {each.column for each in found.drift if each.drifted} - logged_scores(watch.model)
-    is_confined = len(moved) <= _MOST_COLUMNS_OF_AN_ACCIDENT
-    drifted = drift.detail if drift and drift.strength is Strength.FOUND and is_confined else ""
-    # Once outcomes have shown that a drift is a fault, it stays one for as long as it lasts.
-    is_blamed = "calibration" in state.incidents and state.incidents["calibration"].remedy == "fix"
-    breaks = any(e.status == "alert" and INPUT_CHECKS[e.name].breaks for e in found.checks)
-    for cohort in cohorts:
-        cohort.checked = all(each.status != "error" for each in found.checks)
-        cohort.broken = breaks or cohort.misread or bool(drifted and is_blamed)
-        cohort.drifted = drifted
-    for name, finding in found.findings.items():
-        state.strengths[name] = [*state.strengths.get(name, [])[-_WEEK:], int(finding.strength)]
 
 
 def _sample_of(watch: Watch, cohorts: Sequence[Cohort], most: int) -> Sample | None:
@@ -134,21 +132,19 @@ def _sample_of(watch: Watch, cohorts: Sequence[Cohort], most: int) -> Sample | N
     return Sample(model, watch.settings, values, probabilities, worth)
 
 
-def _run(name: str, sample: Sample, found: InputFindings, watch: Watch) -> CheckResult:
-    check = INPUT_CHECKS[name]
-    finding = found.findings[name] = check.test(sample)
-    if finding.strength < (Strength.HINT if name in watch.state.incidents else Strength.FOUND):
-        return passed(name, finding.detail)
-    if not check.breaks and _may_be_weekly(name, finding, watch):
-        return passed(name, f"{finding.detail} This may be the week's rhythm, so it is no alert.")
-    return alert(name, finding.detail, check.remedy, finding.subjects)
+def _result(name: str, signal: Signal, watch: Watch) -> CheckResult:
+    remedy = INPUT_CHECKS[name].remedy
+    if signal.strength < (Strength.HINT if name in watch.state.incidents else Strength.FOUND):
+        return passed(name, signal.detail)
+    if remedy not in FAULTS and _may_be_weekly(name, signal, watch):
+        return passed(name, f"{signal.detail} This may be the week's rhythm, so it is no alert.")
+    return alert(name, signal.detail, remedy, signal.subjects)
 
 
-def _may_be_weekly(name: str, finding: Finding, watch: Watch) -> bool:
-    """Tell whether a finding is no more than weekends or weekdays would bring."""
-    earlier = watch.state.strengths.get(name, [])
-    week = np.array([*earlier, finding.strength][-_WEEK:])
-    cohorts = [cohort for cohort in watch.state.cohorts if cohort.rows]
+def _may_be_weekly(name: str, signal: Signal, watch: Watch) -> bool:
+    """Tell whether a signal is no more than weekends or weekdays would bring."""
+    earlier, cohorts = watch.state.strengths.get(name, []), evidence_of(watch.state.cohorts)
+    week = np.array([*earlier, signal.strength][-_WEEK:])
     if len(week) == _WEEK and (week >= Strength.HINT).sum() >= _WEEK - _WEEKEND:
         # Weekdays and weekends can each differ from training, and still add up to it.
         start = sorted({cohort.arrived for cohort in cohorts})[-_WEEK:][0]

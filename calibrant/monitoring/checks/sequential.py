@@ -1,4 +1,4 @@
-"""This is a sequential test of calibration, in which the evidence of many nights adds up.
+"""A sequential test of calibration, in which the evidence of many nights adds up.
 
 It is a CUSUM (Page, Biometrika 1954) of Bernoulli log-likelihood ratios, as in risk-adjusted
 monitoring (Steiner, Cook, Farewell and Treasure, Biostatistics 2000). Each alternative changes the
@@ -30,7 +30,7 @@ _MOST_LEVEL_ERROR = 0.3
 
 @dataclass(frozen=True)
 class Band:
-    """A band holds the errors of level and slope that count as calibrated, for one class."""
+    """The errors of level and slope that count as calibrated, for one class."""
 
     tolerance: float
     level_error: float
@@ -70,7 +70,7 @@ class Band:
 
 @dataclass(frozen=True)
 class Cusum:
-    """This is where the test stands after a series of cohorts."""
+    """Where the test stands after a series of cohorts."""
 
     evidence: float
     limit: float

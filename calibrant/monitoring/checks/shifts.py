@@ -1,4 +1,4 @@
-"""These tests compare a batch of rows with the reference, without any outcome."""
+"""Tests that compare a batch of rows with the reference, without any outcome."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -26,8 +26,7 @@ from calibrant.monitoring.checks.drift import (
     shift_of,
     then_and_now,
 )
-from calibrant.monitoring.checks.results import Finding, Strength, strength_of
-from calibrant.monitoring.summary import ColumnDrift
+from calibrant.monitoring.checks.results import ColumnDrift, Signal, Strength, strength_of
 
 _LOG_ODDS_PER_LOSS = 10
 """At the default `min_loss`, drift matters once it moves the odds by about a fifth."""
@@ -67,7 +66,7 @@ class Sample:
         ignored = set(map(name_key, self.settings.ignore))
         for at, column in enumerate(self.model.schema.columns):
             then = self.reference.values[:, at]
-            if name_key(column.name) not in ignored and (calendar or not is_calendar(column, then)):
+            if name_key(column.name) not in ignored and (calendar or not is_calendar(column)):
                 yield at, column, then, self.values[:, at]
 
     @cached_property
@@ -131,21 +130,21 @@ def _risen(
     return found
 
 
-def _more_of(what: str, found: dict[str, tuple[Strength, str]]) -> Finding:
+def _more_of(what: str, found: dict[str, tuple[Strength, str]]) -> Signal:
     if not found:
-        return Finding(Strength.NOTHING, f"No rise in {what}.")
+        return Signal(Strength.NOTHING, f"No rise in {what}.")
     strength = max(each for each, _ in found.values())
     named = {name: text for name, (each, text) in found.items() if each is strength}
     parts = ", ".join(f"{name!r} ({text})" for name, text in named.items())
-    return Finding(strength, f"More {what} in {parts}.", tuple(named))
+    return Signal(strength, f"More {what} in {parts}.", tuple(named))
 
 
-def new_blanks(sample: Sample) -> Finding:
+def new_blanks(sample: Sample) -> Signal:
     """Test whether a column has more blanks."""
     return _more_of("blanks", _risen(sample, lambda _, __, values: np.isnan(values), True))
 
 
-def new_categories(sample: Sample) -> Finding:
+def new_categories(sample: Sample) -> Signal:
     """Test whether a column has more categories that the model does not know."""
 
     def unknown(column: Column, _: Floats, values: Floats) -> Flags:
@@ -154,7 +153,7 @@ def new_categories(sample: Sample) -> Finding:
     return _more_of("unknown categories", _risen(sample, unknown))
 
 
-def implausible_values(sample: Sample) -> Finding:
+def implausible_values(sample: Sample) -> Signal:
     """Test whether a column that matters is in another unit, far out of range or stuck."""
 
     def far_out(column: Column, reference: Floats, values: Floats) -> Flags:
@@ -178,12 +177,12 @@ def implausible_values(sample: Sample) -> Finding:
         elif moved.drifted and _is_stuck(then, now):
             found[column.name] = "is stuck at one value"
     if not found:
-        return Finding(Strength.NOTHING, "No column is in another unit, out of range or stuck.")
+        return Signal(Strength.NOTHING, "No column is in another unit, out of range or stuck.")
     sentences = [
         f"{name!r} {what}: {drift[name].then} then, {drift[name].now} now."
         for name, what in found.items()
     ]
-    return Finding(Strength.FOUND, " ".join(sentences), tuple(found))
+    return Signal(Strength.FOUND, " ".join(sentences), tuple(found))
 
 
 def _is_stuck(reference: Floats, batch: Floats) -> bool:
@@ -191,7 +190,7 @@ def _is_stuck(reference: Floats, batch: Floats) -> bool:
     return len(then) >= _MANY_VALUES and then.max() < 0.5 and now.max() > 0.95
 
 
-def column_drift(sample: Sample) -> Finding:
+def column_drift(sample: Sample) -> Signal:
     """Test whether a column has moved, and by enough to move the predictions if that is known."""
     scores = logged_scores(sample.model)
     unknown = {each.column for each in sample.drift if scores} - scores
@@ -205,7 +204,7 @@ def column_drift(sample: Sample) -> Finding:
         for each in sample.drift
     }
     if not (strength := max(graded.values(), default=Strength.NOTHING)):
-        return Finding(strength, "No column has drifted in a way that moves the predictions.")
+        return Signal(strength, "No column has drifted in a way that moves the predictions.")
     moved = [each for each in sample.drift if graded[each.column] is strength]
     names, worst = tuple(each.column for each in moved), moved[0]
     detail = f"The column {worst.column} went from {worst.then} to {worst.now}, " + (
@@ -215,10 +214,10 @@ def column_drift(sample: Sample) -> Finding:
     )
     if names[1:]:
         detail += f" There is also drift in {listing(names[1:], 4)}."
-    return Finding(strength, detail, names)
+    return Signal(strength, detail, names)
 
 
-def probability_shift(sample: Sample) -> Finding:
+def probability_shift(sample: Sample) -> Signal:
     """Test whether the distribution of the probabilities has moved."""
     # Rounded, so that equal probabilities stay equal whatever batch they were computed in.
     then, now = (each.round(9) for each in sample.probabilities)
@@ -235,10 +234,12 @@ def probability_shift(sample: Sample) -> Finding:
         f"{now[:, at].mean():.1%}; it was {then[:, at].mean():.1%}. "
         f"Its distribution moved by {shift:.0%} of the rows."
     )
-    return Finding(strength_of(effect, p_value * len(outputs), settings), detail)
+    if len(list(sample.columns())) < sample.values.shape[1]:
+        detail += f" With the exempt columns it averages {sample.served[:, at].mean():.1%}."
+    return Signal(strength_of(effect, p_value * len(outputs), settings), detail)
 
 
-def confidence(sample: Sample) -> Finding:
+def confidence(sample: Sample) -> Signal:
     """Test whether the mean probability of the likeliest class has fallen."""
     then, now = (each.max(axis=1) for each in sample.probabilities)
     worth, settings = sample.worth, sample.settings
@@ -251,4 +252,4 @@ def confidence(sample: Sample) -> Finding:
     strength = strength_of(fall / max(floor, 1e-12), ndtr(-fall / max(error, 1e-12)), settings)
     digits = 1 + (then.mean() > 0.98)
     detail = f"Mean confidence is {now.mean():.{digits}%}; it was {then.mean():.{digits}%}."
-    return Finding(strength, detail)
+    return Signal(strength, detail)

@@ -1,19 +1,25 @@
-"""This tallies what each cohort's mature outcomes show, so that later nights need not read them.
+"""What each cohort's mature outcomes show, tallied so that later nights need not read them.
 
 A row is mature once `monitor.outcome_delay` has passed since its date.
 """
+
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from calibrant.arrays import Flags, Floats
+from calibrant.columns.table import Table
 from calibrant.columns.target import NO_OUTCOME
 from calibrant.config import MonitorConfig
+from calibrant.config.evaluation import Factor, Subgroup
+from calibrant.config.fields import as_list
+from calibrant.data.breakdown import FEW_NUMBERS, read_subgroups
 from calibrant.errors import InputError, suggestion
 from calibrant.evaluation.bootstrap import design_effect
 from calibrant.evaluation.predictions import Predictions
 from calibrant.models.model import CalibratedModel, group_size
-from calibrant.monitoring.checks.groupings import subgroups_of
 from calibrant.monitoring.checks.sequential import Band
 from calibrant.monitoring.history.records import (
     classes_of,
@@ -22,20 +28,31 @@ from calibrant.monitoring.history.records import (
     served,
     table_of,
 )
-from calibrant.monitoring.history.state import Cohort, OutcomeTally
+from calibrant.monitoring.history.state import Cohort, OutcomeTally, evidence_of
 from calibrant.monitoring.watch import Watch
 
 _TALLIED_COHORTS = 1000
+Cuts = dict[str, list[float]]
 
 
-def tally_outcomes(watch: Watch) -> None:
-    """Tally each cohort whose rows or outcomes have changed, or have matured."""
-    _mark_due(watch)
-    bands, cohorts = bands_of(watch.model, watch.settings), watch.state.cohorts
-    for cohort, records in watch.history.read(each for each in cohorts if not each.tallied):
-        _tally(cohort, mature_rows(records, watch), bands, watch)
+def tally_outcomes(watch: Watch) -> dict[str, Any]:
+    """Give the state's fields after a tally of each cohort that has changed or matured."""
+    state, cutoff, bands = watch.state, _cutoff(watch), bands_of(watch.model, watch.settings)
+    deciding = watch.settings.model_dump_json(include={"missing_outcome", "min_loss"})
+    used, cuts = f"{deciding}{watch.delay}{watch.roles.subgroups}", dict(state.cuts)
+    before = np.inf if state.mature_until is None else state.mature_until
+    cohorts = [cohort.model_copy() for cohort in state.cohorts]
+    for cohort in cohorts:
+        first, last = cohort.dates
+        if first <= max(before, cutoff) and last > min(before, cutoff) and before != cutoff:
+            cohort.tallied = cohort.assessed = False
+        cohort.tallied &= used == state.tallied_with
+    for cohort, records in watch.history.read(c for c in evidence_of(cohorts) if not c.tallied):
+        _tally(cohort, mature_rows(records, watch), bands, cuts, watch)
     for cohort in [each for each in cohorts if each.tallies][:-_TALLIED_COHORTS]:
         cohort.tallies = []
+    mature_until = cutoff if np.isfinite(cutoff) else None
+    return {"cohorts": cohorts, "cuts": cuts, "tallied_with": used, "mature_until": mature_until}
 
 
 def rates_of(tallies: list[OutcomeTally]) -> tuple[float, float, float]:
@@ -60,22 +77,7 @@ def bands_of(model: CalibratedModel, settings: MonitorConfig) -> dict[int, Band]
 
 
 def _cutoff(watch: Watch) -> float:
-    delay = watch.settings.delay_days
-    return np.inf if delay is None else watch.today - delay
-
-
-def _mark_due(watch: Watch) -> None:
-    """Mark the cohorts that have matured since the last night, or all if a setting changed."""
-    state, settings, cutoff = watch.state, watch.settings, _cutoff(watch)
-    deciding = {"outcome_delay", "missing_outcome", "min_loss"}
-    used = f"{settings.model_dump_json(include=deciding)}{watch.roles.subgroups}"
-    before = np.inf if state.mature_until is None else state.mature_until
-    for cohort in state.cohorts:
-        first, last = cohort.dates
-        if first <= max(before, cutoff) and last > min(before, cutoff) and before != cutoff:
-            cohort.tallied = cohort.assessed = False
-        cohort.tallied &= used == state.tallied_with
-    state.tallied_with, state.mature_until = used, cutoff if np.isfinite(cutoff) else None
+    return watch.today - watch.delay if watch.delay else np.inf
 
 
 def mature_rows(records: pd.DataFrame, watch: Watch) -> pd.DataFrame:
@@ -83,6 +85,10 @@ def mature_rows(records: pd.DataFrame, watch: Watch) -> pd.DataFrame:
     records = records[(records["date"] <= _cutoff(watch)) & (records["weight"] > 0)]
     outcomes = records["outcome"]
     if (meaning := watch.settings.missing_outcome) is not None:
+        if watch.delay is None:
+            raise InputError(
+                "monitor.missing_outcome needs outcome_delay, to say when one is missing."
+            )
         if classes_of(pd.Series([meaning]), watch.model)[0] == NO_OUTCOME:
             hint = suggestion(meaning, watch.model.target.classes)
             raise InputError(f"monitor.missing_outcome is {meaning!r}, which is no outcome. {hint}")
@@ -90,7 +96,9 @@ def mature_rows(records: pd.DataFrame, watch: Watch) -> pd.DataFrame:
     return records.assign(**{"class": classes_of(outcomes, watch.model)})
 
 
-def _tally(cohort: Cohort, mature: pd.DataFrame, bands: dict[int, Band], watch: Watch) -> None:
+def _tally(
+    cohort: Cohort, mature: pd.DataFrame, bands: dict[int, Band], cuts: Cuts, watch: Watch
+) -> None:
     model, known = watch.model, (mature["class"] != NO_OUTCOME).to_numpy()
     cohort.mature, cohort.known = len(mature), int(known.sum())
     cohort.selection = _selection(mature, known, watch)
@@ -100,7 +108,7 @@ def _tally(cohort: Cohort, mature: pd.DataFrame, bands: dict[int, Band], watch: 
         predictions = predictions_of(own, served(own, model))
         groups = {("", ""): np.ones(len(own), bool)} | {
             (column, group): (labels == group).to_numpy()
-            for column, labels in subgroups_of(table_of(own), watch)[1].items()
+            for column, labels in _subgroups(table_of(own), cuts, watch).items()
             for group in labels.unique()
         }
         for (column, group), rows in groups.items():
@@ -139,3 +147,24 @@ def _selection(mature: pd.DataFrame, known: Flags, watch: Watch) -> tuple[float,
     p: Floats = np.nan_to_num(served(mature, watch.model)[:, rarest])
     variance = len(p) * p.var() * known.var() * group_size(groups_of(mature))
     return float((p - p.mean()) @ known), float(variance)
+
+
+def _subgroups(table: Table, cuts: Cuts, watch: Watch) -> pd.DataFrame:
+    """Give each row's groups, for the entries of `evaluation.subgroups` that its cells allow."""
+    entries: list[Subgroup] = []
+    for entry in watch.roles.subgroups:
+        with suppress(InputError):  # These rows lack the column, which the intake has noted.
+            fixed = [_with_cuts(factor, table, cuts) for factor in as_list(entry)]
+            read_subgroups(table, [fixed])
+            entries.append(fixed)
+    return read_subgroups(table, entries)
+
+
+def _with_cuts(factor: Factor, table: Table, cuts: Cuts) -> Factor:
+    """Cut numbers at the quartiles of the first rows to have them, and not at each night's own."""
+    if not isinstance(factor, str):
+        return factor
+    cells = table[factor]
+    if factor not in cuts and cells.dtype.kind == "f" and cells.nunique() > FEW_NUMBERS:
+        cuts[factor] = np.unique(np.nanquantile(cells, [0.25, 0.5, 0.75], method="lower")).tolist()
+    return {factor: cuts[factor]} if factor in cuts else factor

@@ -1,1 +1,1 @@
-"""This package keeps all that a model's nights have seen. It is a stored format."""
+"""The stored history of all that a model's nightly runs have seen."""

@@ -1,4 +1,4 @@
-"""A model's history is a keyed, append-only table, of which a night reads only what it needs.
+"""A model's history: a keyed, append-only table, of which a night reads only what it needs.
 
 Every scored row has a number for good. Its cells and probabilities, its *record*, lie in the file
 of its cohort. The *log* has a small entry for each revision of a row or of its outcome, and the
@@ -9,19 +9,21 @@ that lists it, so a night that dies leaves the history as it was.
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import lru_cache
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from calibrant.arrays import Ints
+from calibrant.arrays import Flags, Ints
 from calibrant.columns.cells import as_text
-from calibrant.monitoring.history.state import Cohort, Segment
+from calibrant.monitoring.history.records import hashes, key_of
+from calibrant.monitoring.history.state import Cohort, LogFile
 from calibrant.monitoring.history.storage import Storage
 
 NOWHERE = -1
-"""This stands for no row, and for no source."""
+"""No row, or no source."""
 ENTRY = pa.schema(
     {
         "row": pa.int64(),
@@ -36,12 +38,13 @@ ENTRY = pa.schema(
         "outcome_source": pa.int32(),
     }
 )
-_MERGED_SEGMENTS, _MOST_ENTRIES = 8, 1_000_000
+_MERGED_FILES, _MOST_ENTRIES = 8, 1_000_000
 _ROWS_AT_ONCE = 100_000
+Pending = Literal["waiting", "held"]
 
 
 class History:
-    """This is a history as it was last saved, with whatever has been added since."""
+    """A history as it was last saved, with whatever has been added since."""
 
     def __init__(self, storage: Storage) -> None:
         self.storage = storage
@@ -51,8 +54,6 @@ class History:
         self._outdated: list[str] = []
         # Several checks read tonight's cohorts, one after the other.
         self._read_spans = lru_cache(1)(self._records_of_spans)
-        self.misread = False
-        """Whether any record of the open cohort was misread."""
 
     def save(self) -> None:
         """Make all that has been added count, in one step."""
@@ -83,52 +84,52 @@ class History:
         """Count the records that wait in memory for their cohort to be closed."""
         return sum(map(len, self._records))
 
-    def close_cohort(self, arrived: datetime) -> None:
-        """Write the records that have been added as one cohort."""
+    def close_cohort(self, arrived: datetime, **known: Any) -> None:
+        """Write the records that have been added as one cohort, with what is ``known`` of it."""
         if not self._records:
             return
         records, cohorts = self._open_records(), self.state.cohorts
         first = cohorts[-1].first_row + cohorts[-1].rows if cohorts else 0
-        cohorts.append(
-            Cohort(
-                file=self.storage.add_table("rows", _arrow(records)),
-                first_row=first,
-                rows=self.state.rows - first,
-                arrived=arrived,
-                misread=self.misread,
-                broken=self.misread,
-                dates=(records["date"].min(), records["date"].max()),
-            )
+        own = records[records["row"] >= first] if self.state.rows > first else records
+        cohort = Cohort(
+            file=self.storage.add_table("rows", _arrow(records)),
+            first_row=first,
+            rows=self.state.rows - first,
+            arrived=arrived,
+            dates=(own["date"].min(), own["date"].max()),
+            time=own["time"].median() if own["time"].notna().any() else None,
+            **known,
         )
-        self._records, self.misread = [], False
+        cohorts.append(cohort)
+        self._records = []
 
-    def cohorts_of(self, rows: Ints) -> Iterator[tuple[Cohort, int]]:
-        """Give each closed cohort that has some of these rows, with how many."""
+    def cohorts_of(self, rows: Ints) -> Iterator[tuple[Cohort, Ints]]:
+        """Give each closed cohort that has some of these rows, with their positions among them."""
         ends = [cohort.first_row + cohort.rows for cohort in self.state.cohorts]
-        numbers, counts = np.unique(np.searchsorted(ends, rows, "right"), return_counts=True)
-        for number, count in zip(numbers, counts.tolist(), strict=True):
+        numbers = pd.Series(np.searchsorted(ends, rows, "right"))
+        for number, positions in numbers.groupby(numbers).indices.items():
             if number < len(ends):
-                yield self.state.cohorts[number], count
+                yield self.state.cohorts[number], positions
 
     def write_log(self) -> None:
         """Write the entries that have been added, and merge small files so that few are read."""
         log = self.state.log
         if self._entries:
-            log.append(self._segment(self._entries, 0))
+            log.append(self._log_file(self._entries, 0))
             self._entries = []
         while (
-            len(last := log[-_MERGED_SEGMENTS:]) == _MERGED_SEGMENTS
-            and len({segment.merges for segment in last}) == 1
-            and sum(segment.entries for segment in last) <= _MOST_ENTRIES
+            len(last := log[-_MERGED_FILES:]) == _MERGED_FILES
+            and len({each.merges for each in last}) == 1
+            and sum(each.entries for each in last) <= _MOST_ENTRIES
         ):
-            tables = [self.storage.read_table(segment.file) for segment in last]
-            self._outdated += [segment.file for segment in last]
-            log[-_MERGED_SEGMENTS:] = [self._segment(tables, last[0].merges + 1)]
+            tables = [self.storage.read_table(each.file) for each in last]
+            self._outdated += [each.file for each in last]
+            log[-_MERGED_FILES:] = [self._log_file(tables, last[0].merges + 1)]
 
-    def _segment(self, tables: list[pa.Table], merges: int) -> Segment:
+    def _log_file(self, tables: list[pa.Table], merges: int) -> LogFile:
         table = pa.concat_tables(tables)
         rows = pc.min_max(table["row"]).as_py()
-        return Segment(
+        return LogFile(
             file=self.storage.add_table("log", table),
             entries=len(table),
             lowest_row=rows["min"],
@@ -138,29 +139,29 @@ class History:
 
     def find(self, column: str, values: Ints) -> pd.DataFrame:
         """Give every revision, oldest first, of the rows that ever had one of these values."""
-        rows = self._scan(column, values, self.state.log, ["row"])["row"]
-        return self.revisions(rows.unique())
+        found = self._scan(column, values, self.state.log, ["row"])
+        return self.revisions(found["row"].unique())
 
     def revisions(self, rows: Ints) -> pd.DataFrame:
         """Give every revision of these rows, oldest first."""
-        segments = [
-            segment
-            for segment in self.state.log
-            if ((rows >= segment.lowest_row) & (rows <= segment.highest_row)).any()
+        files = [
+            each
+            for each in self.state.log
+            if ((rows >= each.lowest_row) & (rows <= each.highest_row)).any()
         ]
-        return self._scan("row", rows, segments, ENTRY.names)
+        return self._scan("row", rows, files, ENTRY.names)
 
     def _scan(
-        self, column: str, values: Ints, segments: list[Segment], wanted: list[str]
+        self, column: str, values: Ints, files: list[LogFile], wanted: list[str]
     ) -> pd.DataFrame:
         sought, found = pd.Index(values).unique(), [ENTRY.empty_table().select(wanted)]
 
         def hits(table: pa.Table) -> pa.Array:
             return pa.array(sought.get_indexer(table[column].to_numpy()) >= 0)
 
-        for segment in segments if len(sought) else ():
-            if (mask := hits(self.storage.read_table(segment.file, [column]))).true_count:
-                found.append(self.storage.read_table(segment.file, wanted).filter(mask))
+        for each in files if len(sought) else ():
+            if (mask := hits(self.storage.read_table(each.file, [column]))).true_count:
+                found.append(self.storage.read_table(each.file, wanted).filter(mask))
         found += [table.select(wanted).filter(hits(table)) for table in self._entries]
         return pa.concat_tables(found).to_pandas()
 
@@ -183,27 +184,58 @@ class History:
             count = 1 + np.searchsorted(np.cumsum([each.rows for each in waiting]), _ROWS_AT_ONCE)
             batch, waiting = waiting[:count], waiting[count:]
             spans = tuple((each.first_row, each.rows) for each in batch)
-            yield from zip(batch, self._read_spans(spans), strict=True)
+            found = self._read_spans(spans)
+            yield from ((each, found[each.first_row]) for each in batch if each.first_row in found)
 
-    def _records_of_spans(self, spans: tuple[tuple[int, int], ...]) -> list[pd.DataFrame]:
+    def _records_of_spans(self, spans: tuple[tuple[int, int], ...]) -> dict[int, pd.DataFrame]:
         rows = np.concatenate([np.arange(first, first + count) for first, count in spans])
         entries = latest(self.revisions(rows))
-        starts = entries["row"].searchsorted([first for first, _ in spans])
-        return [
-            self.records(entries[start : start + count])
-            for start, (_, count) in zip(starts, spans, strict=True)
-        ]
+        bounds = {first: entries["row"].searchsorted([first, first + n]) for first, n in spans}
+        return {first: self.records(entries[a:b]) for first, (a, b) in bounds.items() if b > a}
 
-    def waiting(self) -> pd.DataFrame | None:
-        """Give the outcomes that have no row yet, if there are any."""
-        return self._frame(self.state.waiting) if self.state.waiting else None
+    def pending(self, kind: Pending) -> pd.DataFrame | None:
+        """Give the outcomes that are ``waiting`` or the rows that are ``held``, if any."""
+        return self._frame(name) if (name := getattr(self.state, kind)) else None
 
-    def keep_waiting(self, outcomes: pd.DataFrame) -> None:
-        """Let these be the outcomes that have no row yet."""
-        self._outdated += filter(None, [self.state.waiting])
-        self.state.waiting = None
-        if len(outcomes):
-            self.state.waiting = self.storage.add_table("waiting", _arrow(outcomes))
+    def keep_pending(self, kind: Pending, frame: pd.DataFrame) -> None:
+        """Replace the outcomes that are ``waiting`` or the rows that are ``held``."""
+        self._outdated += filter(None, [getattr(self.state, kind)])
+        name = self.storage.add_table(kind, _arrow(frame)) if len(frame) else None
+        setattr(self.state, kind, name)
+
+    def is_forgotten(self, ids: pd.Series) -> Flags:
+        """Flag the ids that have been erased."""
+        if not self.state.forgotten:
+            return np.zeros(len(ids), bool)
+        return np.isin(self._salted(ids), np.array(self.state.forgotten, np.uint64))
+
+    def forget(self, id: str) -> int:
+        """Erase an id's rows and outcomes for good, and count them. A rerun ends a killed one."""
+        state, ids = self.state, pd.Series([id], dtype="str")
+        state.forgotten = sorted({*state.forgotten, int(self._salted(ids)[0])})
+        revisions = self.find("key", key_of(ids))
+        erased, rows = revisions["row"].nunique(), pa.array(revisions["row"])
+        cohorts = [state.cohorts[number] for number in revisions["cohort"].unique()]
+        files: list[Cohort | LogFile] = [*cohorts, *state.log]
+        for stored in files:
+            table = self.storage.read_table(stored.file)
+            if len(rest := table.filter(pc.invert(pc.is_in(table["row"], rows)))) < len(table):
+                stored.file = self.storage.add_table(stored.file.partition("/")[0], rest)
+        for cohort, _ in self.cohorts_of(rows.to_numpy()):
+            cohort.tallied = False
+        for kind in get_args(Pending):
+            if (frame := self.pending(kind)) is not None:
+                erased += (is_own := self.is_forgotten(frame["id"])).sum()
+                self.keep_pending(kind, frame[~is_own])
+        self._read_spans.cache_clear()
+        self.save()
+        listed = {state.waiting, state.held, *(each.file for each in [*state.cohorts, *state.log])}
+        for name in set(self.storage.tables()) - listed:
+            self.storage.discard(name)
+        return int(erased)
+
+    def _salted(self, ids: pd.Series) -> Ints:
+        return hashes(pd.DataFrame({"key": key_of(ids), "salt": self.state.salt}))
 
     def _frame(self, name: str) -> pd.DataFrame:
         return self.storage.read_table(name).to_pandas(use_threads=False)

@@ -1,6 +1,6 @@
-"""A record is a scored row as the history keeps it: typed, and free of its file's dialect.
+"""Records: scored rows as the history keeps them, typed and free of their file's dialect.
 
-Its fields are ``row``, ``id``, ``time``, ``date`` (its time if that is a date, and else the day of
+The fields are ``row``, ``id``, ``time``, ``date`` (its time if that is a date, and else the day of
 its arrival), ``group``, ``weight``, ``version``, ``cell:<column>`` and ``probability:<class>``.
 """
 
@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import special
 
-from calibrant.arrays import Floats, Ints
+from calibrant.arrays import Flags, Floats, Ints
 from calibrant.columns.cells import BLANK_WORDS, as_text, distinct, value_key
 from calibrant.columns.notation import Notation
 from calibrant.columns.schema import Column, Reading, Schema
@@ -22,7 +23,7 @@ from calibrant.models.model import CalibratedModel
 
 CELL, PROBABILITY = "cell:", "probability:"
 PLAIN = Notation(".", missing=())
-"""This is the notation of stored cells."""
+"""The notation of stored cells."""
 _ODD = np.uint64(1_000_003)
 
 
@@ -30,7 +31,7 @@ def cells_of(table: Table, columns: Sequence[Column], reading: Reading) -> pd.Da
     """Give the cells of a reading. Categories stay as text, which a later model may know."""
     cells = {}
     for column, values in zip(columns, reading.values.T, strict=True):
-        if column.kind == "category":
+        if column.kind in ("category", "text"):
             given = pd.Series(values) if column.name in reading.absent else table[column.name]
             cells[CELL + column.name] = as_text(given).mask(np.isnan(values), "")
         else:
@@ -100,7 +101,7 @@ def layout_of(columns: Sequence[Column]) -> tuple[Column, ...]:
     return tuple(replace(each, levels=()) if each.kind == "category" else each for each in columns)
 
 
-def comparable(cells: pd.Series) -> NDArray[Any]:
+def _comparable(cells: pd.Series) -> NDArray[Any]:
     """Give cells in a form that is equal for equal values, however they were written."""
     if cells.dtype.kind == "f":
         return cells.to_numpy(np.float32) + 0  # Adding 0 turns -0 into 0.
@@ -109,9 +110,10 @@ def comparable(cells: pd.Series) -> NDArray[Any]:
     return np.array(keys, object)[codes]
 
 
-def content_of(cells: pd.DataFrame, layout: Sequence[Column]) -> Ints:
-    """Fingerprint each row by its cells in the layout's columns."""
-    return _mixed(comparable(cells[CELL + each.name]) for each in layout)
+def content_of(records: pd.DataFrame, layout: Sequence[Column], as_stored: bool = False) -> Ints:
+    """Fingerprint each row by the layout's columns. ``as_stored`` says that it was read by them."""
+    cells = records if as_stored else read_cells(table_of(records), layout, PLAIN)
+    return _mixed(_comparable(cells[CELL + each.name]) for each in layout)
 
 
 def hashes(rows: pd.DataFrame | pd.Series) -> Ints:
@@ -142,3 +144,27 @@ def identities_of(records: pd.DataFrame) -> pd.DataFrame:
     """Give the ``key``, ``spelling`` and ``time`` by which the log knows rows."""
     ids = records["id"]
     return pd.DataFrame({"key": key_of(ids), "spelling": hashes(ids), "time": records["time"]})
+
+
+def beyond_chance(found: int, expected: float) -> bool:
+    """Tell whether more rows equal known ones than the number ``expected`` by chance explains."""
+    return bool(found and special.pdtrc(found - 1, 1.5 * expected) < 1e-3)
+
+
+def repeated_share(model: CalibratedModel) -> float:
+    """Give the share of the training rows that equal an earlier one, counting one more."""
+    share = model.provenance.repeated_share
+    if share is None:
+        share = pd.DataFrame(model.reference.values).duplicated().mean()
+    return float(share + 1 / max(model.provenance.training_rows, 1))
+
+
+def seen_in_training(records: pd.DataFrame, model: CalibratedModel) -> Flags:
+    """Flag the records that are rows of a model's training table, unless chance explains them."""
+    seen = model.seen_rows(values := values_of(records, model.schema))
+    if seen is None or not seen.any():
+        return np.zeros(len(records), bool)
+    # A new row equals a known one as often as a known one equals another (Good and Turing).
+    # Rows that have lost a column repeat more, which shows among themselves.
+    chance = max(repeated_share(model), pd.DataFrame(values).duplicated().mean())
+    return seen & beyond_chance(seen.sum(), 2 * chance * len(seen))

@@ -1,19 +1,24 @@
-"""This is all that one night hands to the next, besides the rows. It is a stored format."""
+"""All that one nightly run hands to the next, besides the rows. It is a stored format.
 
+Format 3 only adds fields with defaults to format 2, so both are read alike.
+"""
+
+from collections.abc import Iterable
 from datetime import datetime
+from secrets import randbits
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from calibrant.columns.schema import Column
 
-FORMAT = 2
+FORMAT = 3
 
-Kind = Literal["rows", "outcomes"]
+Feed = Literal["rows", "outcomes"]
 
 
 class Source(BaseModel):
-    """This is the ledger's entry for a file that has been read."""
+    """The ledger's entry for a file that has been read."""
 
     number: int
     stamp: str = ""
@@ -27,8 +32,8 @@ class Source(BaseModel):
     """The position and row number of a last line that had no line break, and so may go on."""
 
 
-class Segment(BaseModel):
-    """This is one file of the log of revisions."""
+class LogFile(BaseModel):
+    """One file of the log of revisions."""
 
     file: str
     entries: int
@@ -38,7 +43,7 @@ class Segment(BaseModel):
 
 
 class OutcomeTally(BaseModel):
-    """This is what a cohort's outcomes say about one class, overall or in one subgroup."""
+    """What a cohort's outcomes say about one class, overall or in one subgroup."""
 
     label: str
     column: str = ""
@@ -53,21 +58,27 @@ class OutcomeTally(BaseModel):
 
 
 class Cohort(BaseModel):
-    """A cohort is the rows that were scored together, and what has been found out about them."""
+    """Rows of about one date that were scored together, and what is known about them."""
 
     file: str
-    """It holds their cells, and those of any earlier rows that were revised at the same time."""
+    """The file of their cells, and of any earlier rows that were revised at the same time."""
     first_row: int
     rows: int
     arrived: datetime
     dates: tuple[float, float]
     """The first and last of the rows' dates, in days since 1970."""
+    time: float | None = None
+    """The median of the rows' own times, if they have any."""
+    is_evidence: bool = True
+    """False for training rows and for a backfill of old ones, which say nothing about today."""
     checked: bool = False
     """Whether the input checks have seen the rows as they now are."""
     misread: bool = False
     """Whether their file lacked a column, or had one that could not be read."""
     broken: bool = False
     """Whether they hold a fault of the data, so that nothing may be learned from them."""
+    suspects: list[str] = []
+    """The columns in which a check found something."""
     drifted: str = ""
     """How a column had changed, if it moved the predictions while most others stayed."""
     tallied: bool = False
@@ -78,6 +89,7 @@ class Cohort(BaseModel):
     known: int = 0
     """How many of the mature rows have an outcome."""
     corrected: int = 0
+    """How many of its rows and outcomes were changed after they came."""
     selection: tuple[float, float] = (0.0, 0.0)
     """The score and variance of a test that rows with an outcome are like those without."""
     version: str | None = None
@@ -85,8 +97,14 @@ class Cohort(BaseModel):
     tallies: list[OutcomeTally] = []
 
 
+def evidence_of(cohorts: Iterable[Cohort]) -> list[Cohort]:
+    """Keep the cohorts that say something about today, in the order of their rows' own times."""
+    kept = (cohort for cohort in cohorts if cohort.rows and cohort.is_evidence)
+    return sorted(kept, key=lambda cohort: (cohort.dates[1], cohort.time or 0))
+
+
 class Incident(BaseModel):
-    """An incident is an alert from the night that it opens until its cause is gone."""
+    """An alert, from the night that it opens until its cause is gone."""
 
     name: str
     since: datetime
@@ -97,16 +115,30 @@ class Incident(BaseModel):
     """All that it has been about, such as columns. People hear of each new one."""
 
 
+class Judgement(BaseModel):
+    """How a challenger fared against a champion. It stands until there is a newer one."""
+
+    version: str | None = None
+    """None for a challenger that was built tonight, until it is registered."""
+    champion: str
+    is_leading: bool
+    """Whether it is ahead by a standard error and on the latest rows, and so worth more nights."""
+    clearly_better: bool
+    detail: str
+    held: str | None
+    """Why these rows are no proof, however it fared."""
+    manual: str | None = None
+    """Why only a person may promote it, though promotion is automatic."""
+
+
 class Message(BaseModel):
-    """A message waits here until it has been delivered."""
+    """A message, which waits in the outbox until it has been delivered."""
 
     at: datetime
     run_id: str | None = None
     text: str
     event: str
     advice: list[str] = []
-    if_promoted: tuple[str, str] | None = None
-    """A version, and the text to send instead if that version did become the champion."""
     emitted: bool = False
     """Whether Prefect has had its event."""
     tried: bool = False
@@ -114,25 +146,43 @@ class Message(BaseModel):
 
 
 class PastNight(BaseModel):
-    """This is one night on the timeline."""
+    """One night on the timeline."""
 
     at: datetime
     status: str
     version: str
     alerts: list[str]
-    metrics: dict[str, float | None]
+    metrics: dict[str, float | None] = {}
     challenger: str | None = None
     """The version that the night built."""
+    judged: str | None = None
+    """What the night found of a challenger that was built earlier."""
     promoted: str | None = None
+    report: str | None = None
+
+
+class Caller(BaseModel):
+    """How the latest night was started."""
+
+    command: str = "calibrant monitor"
+    """The command that runs it again."""
+    config_file: str | None = None
+    webhook_env: str = ""
+    reference: str | None = None
+    """What `--model` named."""
+    process: str | None = None
+    """The process that runs it, until it has ended."""
 
 
 class State(BaseModel):
-    """The state is saved whole, as the last step of whatever changes the history."""
+    """The state, which is saved whole as the last step of whatever changes the history."""
 
     format: int = FORMAT
     saves: int = 0
     restarted: datetime | None = None
     """When it took the place of an earlier history, whose rows may then have come again."""
+    caller: Caller = Caller()
+
     rows: int = 0
     sources: dict[str, Source] = {}
     digests: dict[str, int] = {}
@@ -144,9 +194,15 @@ class State(BaseModel):
     beside_outcomes: list[str] = []
     """The other columns of the latest table of rows that had outcomes."""
     cohorts: list[Cohort] = []
-    log: list[Segment] = []
+    log: list[LogFile] = []
     waiting: str | None = None
-    """The file of the outcomes that have no row yet."""
+    """The file of the outcomes that have joined no row."""
+    held: str | None = None
+    """The file of the rows that wait for `monitor.repeated_ids`."""
+    salt: int = Field(default_factory=lambda: randbits(63))
+    forgotten: list[int] = []
+    """The salted hashes of the ids that were erased, and are not taken in again."""
+
     mature_until: float | None = None
     tallied_with: str = ""
     """The settings behind the tallies, which are made anew when those change."""
@@ -154,12 +210,22 @@ class State(BaseModel):
     """The cut points of each subgroup's column of numbers that the config gives none."""
     strengths: dict[str, list[int]] = {}
     """How strongly each input check found something on the latest nights."""
-    empty_nights: int = 0
+    accepted: list[int] = []
+    """The cohorts whose drift a user accepted, by their positions."""
+    unjoined_accepted: float = 0
+    """The day until which a user accepted the outcomes that join no row."""
+
     champion: str | None = None
     """The version that the last night watched."""
-    commended: str | None = None
-    """The last version of which people heard that it is clearly better."""
+    judgement: Judgement | None = None
     incidents: dict[str, Incident] = {}
     last_told: datetime | None = None
     outbox: list[Message] = []
     timeline: list[PastNight] = []
+    patience_days: float = 3
+    """How long a pause between nights is normal."""
+
+    def judgement_on(self, challenger: str | None, champion: str | None) -> Judgement | None:
+        """Give the last verdict, unless somebody has moved an alias since."""
+        last = self.judgement
+        return last if last and (last.version, last.champion) == (challenger, champion) else None

@@ -1,4 +1,4 @@
-"""This keeps a history's files. A table never changes, and the state lists those that count."""
+"""A history's files. A table never changes, and the state lists those that count."""
 
 import json
 from pathlib import Path
@@ -15,13 +15,10 @@ _HEAD = "head"
 
 
 class HistoryLost(InputError):
-    """A file of the history cannot be had."""
+    """The error for a file of the history that cannot be had."""
 
     def __init__(self, what: str) -> None:
-        super().__init__(
-            f"{what} Restore the MLflow store, or start a new history with "
-            "`calibrant monitor --restart`."
-        )
+        super().__init__(f"{what} Restore the MLflow store, or add --restart for a new history.")
 
 
 def check_format(number: int, newest: int = FORMAT) -> None:
@@ -33,7 +30,7 @@ def check_format(number: int, newest: int = FORMAT) -> None:
 
 
 class Storage:
-    """This keeps the files in a folder. `tracking.history` extends it to a remote store."""
+    """The files in a folder. `tracking.history` extends it to a remote store."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -54,6 +51,10 @@ class Storage:
         """Remove a file that the state no longer lists."""
         (self.folder / name).unlink(missing_ok=True)
 
+    def tables(self) -> list[str]:
+        """Name every stored table, whether the state lists it or not."""
+        return [f"{path.parent.name}/{path.name}" for path in self.folder.glob("*/*.parquet")]
+
     def start(self) -> "Storage":
         """Store an empty history."""
         self._write_state(State())
@@ -64,7 +65,7 @@ class Storage:
         try:
             document = json.loads(self.fetch(_state_file(self._saves())).read_bytes())
             check_format(document["format"])
-            return State.model_validate(document)
+            return State.model_validate(document | {"format": FORMAT})
         except InputError:
             raise
         except (ValueError, KeyError):

@@ -1,1 +1,1 @@
-"""This package takes a night's files into the history, so that nothing counts twice."""
+"""The intake of new rows and outcomes into the history."""

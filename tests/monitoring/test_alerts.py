@@ -2,7 +2,7 @@
 
 import pytest
 
-from calibrant.monitoring import webhook
+from calibrant.monitoring import messages
 from calibrant.monitoring.checks import inputs, outcomes
 from calibrant.monitoring.messages import deliver
 from samples import loans
@@ -41,12 +41,12 @@ def test_people_hear_when_an_alert_opens_changes_and_closes_and_are_seldom_remin
 
 
 def test_a_message_that_was_not_delivered_is_sent_by_a_later_run(nights, monkeypatch):
-    monkeypatch.setattr(webhook, "_PAUSES", (0, 0, 0))
+    monkeypatch.setattr(messages._RETRY, "backoff_factor", 0)
     nights(blank(1, "owner"))
     state = nights.state
     with webhook_server(503, 503, 503, 200) as (address, received):
         assert [problem for _, problem in deliver(state, address)] == [
-            "it answered with status 503"
+            "it answered with status 503. The next run tries again"
         ]
         assert [problem for _, problem in deliver(state, address)] == [None]
     assert received[-1]["text"] == f"Held since 2025-03-03 02:00 UTC. {received[0]['text']}"
