@@ -62,7 +62,8 @@ def books_of(source: Source, history: History) -> dict[str, int]:
     held, waiting = history.pending("held"), history.pending("waiting")
     found = {*kept.index, *([] if held is None else held["cell:balance"])}
     own = kept[kept.index.isin(source.said.keys())]
-    differs = own["outcome"] != own.index.map(source.said)
+    # A line that was cut short may end in "y", which is read as "yes".
+    differs = own["outcome"].str[:1] != own.index.map(source.said).str[:1]
     for pending in (each for each in (held, waiting) if each is not None):
         differs &= ~own["id"].str.lower().isin(pending["id"].str.lower())
     return {
