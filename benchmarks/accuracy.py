@@ -1,98 +1,104 @@
-"""The winner's held-out log loss beside default CatBoost's and LightGBM's.
+"""The default winner's log loss on new rows, beside that of boosters that got the same rows.
 
-python -m benchmarks.accuracy [small] [full]
+python -m benchmarks.accuracy [small] [full] [ratio]
 """
 
 import sys
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
 import pandas as pd
 from catboost import CatBoostClassifier
-from joblib import Parallel, delayed
 from lightgbm import LGBMClassifier
 from scipy.stats import gmean
 from sklearn.metrics import log_loss
+from sklearn.model_selection import StratifiedKFold
 
-from benchmarks.harness import config_of, show
-from calibrant.arrays import sample_rows
+from benchmarks.harness import compared_on, config_of, cpu_timed, rows_apart, show, winner_of
+from benchmarks.simulation import loans
+from calibrant.columns.table import Table
+from calibrant.config import make_config
+from calibrant.config.training import BLEND_MEMBERS
 from calibrant.data.dataset import Dataset, load_dataset
-from calibrant.data.splits import Split, make_folds, split_rows
-from calibrant.parallel import using_threads
-from calibrant.training.pipeline import prepare, run_pipeline
 
 TABLES = ("telco", "adult", "bank", "german", "hpc", "mammography", "heart", "taiwan")
 
 
-def peer_losses(dataset: Dataset, split: Split, seed: int) -> dict[str, float]:
-    """Fit both peers as they come. They get the categories as such, and the blanks."""
-    columns = dataset.schema.columns
-    frame = pd.DataFrame(dataset.values).add_prefix("x")
+def peer_losses(dataset: Dataset, given: np.ndarray, new: np.ndarray, seed: int, bag: bool) -> dict:
+    """Fit the peers as they come. They get the categories as such, and the blanks."""
+    columns, frame = dataset.schema.columns, pd.DataFrame(dataset.values).add_prefix("x")
     categories = [f"x{at}" for at, column in enumerate(columns) if column.kind == "category"]
     frame[categories] = frame[categories].fillna(-1).astype(int).astype("category")
-    peers = {
-        "CatBoost": CatBoostClassifier(
-            cat_features=categories,
-            random_seed=seed,
-            thread_count=1,
-            verbose=0,
-            allow_writing_files=False,
-        ),
-        "LightGBM": LGBMClassifier(random_state=seed, n_jobs=1, verbose=-1),
+    quiet = {"thread_count": 1, "verbose": 0, "allow_writing_files": False}
+
+    def rows(positions: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
+        return frame.iloc[positions], dataset.outcomes[positions]
+
+    def catboost() -> CatBoostClassifier:
+        return CatBoostClassifier(cat_features=categories, random_seed=seed, **quiet)
+
+    fits = {
+        "CatBoost": [catboost().fit(*rows(given))],
+        "LightGBM": [LGBMClassifier(random_state=seed, n_jobs=1, verbose=-1).fit(*rows(given))],
     }
-    train, test = frame.iloc[split.train], frame.iloc[split.test]
-    known, truth = dataset.outcomes[split.train], dataset.outcomes[split.test]
+    if bag:
+        folds = StratifiedKFold(8, shuffle=True, random_state=seed).split(*rows(given))
+        fits["bagged CatBoost"] = [
+            catboost().fit(*rows(given[a]), eval_set=rows(given[b]), early_stopping_rounds=50)
+            for a, b in folds
+        ]
+    x, y = rows(new)
     return {
-        name: log_loss(truth, peer.fit(train, known).predict_proba(test))
-        for name, peer in peers.items()
-    }
-
-
-def split_of(table: str, seed: int, most: int) -> tuple[Dataset, Split]:
-    """Hold out a fifth of the rows, and train on at most so many of the others."""
-    config = config_of(table, {"data.test_path": None})
-    dataset = load_dataset(config)
-    split = split_rows(dataset, config.split, seed)
-    train = np.sort(split.train[sample_rows(len(split.train), most, seed)])
-    folds = make_folds(dataset, train, config.split.folds, seed)
-    return dataset, replace(split, train=train, folds=folds)
-
-
-def our_losses(table: str, dataset: Dataset, split: Split, seed: int) -> dict:
-    with using_threads(1):
-        found = run_pipeline(prepare(dataset, config_of(table, {"seed": seed}), split))
-    blend = next(each for each in found.ranked if each.name == "blend+raw")
-    return {
-        "winner": found.winner.name,
-        "Calibrant": found.winner.test["log_loss"],
-        "optimism": blend.test["log_loss"] / blend.assessment["log_loss"] - 1,
+        name: log_loss(y, np.mean([each.predict_proba(x) for each in own], axis=0))
+        for name, own in fits.items()
     }
 
 
 def trial(table: str, seed: int, most: int) -> dict:
-    dataset, split = split_of(table, seed, most)
-    losses = our_losses(table, dataset, split, seed) | peer_losses(dataset, split, seed)
-    return {"table": table} | losses
-
-
-def report(title: str, trials: pd.DataFrame) -> None:
-    ratios = trials[["Calibrant", "LightGBM"]].div(trials["CatBoost"], axis=0)
-    table = ratios.groupby(trials["table"], sort=False).agg(gmean)
-    table.loc["geometric mean"] = gmean(table)
-    table["blend wins"] = trials["winner"].str.startswith("blend").groupby(trials["table"]).sum()
-    show(f"{title}: log loss over CatBoost's", table.fillna("").reset_index())
-    optimism = 100 * trials["optimism"]
-    print(f"\nThe blend's test log loss over its own estimate: {optimism.mean():+.1f}%", end=" ")
-    print(f"(standard error {optimism.sem():.1f})")
+    """Keep a fifth of the rows as new ones, and give everyone at most so many of the others."""
+    config = config_of(table, {"data.test_path": None, "seed": seed})
+    dataset = load_dataset(config)
+    given, new = rows_apart(dataset, most, seed)
+    seconds, found = cpu_timed(lambda: compared_on(dataset, given, config))
+    ours = log_loss(dataset.outcomes[new], found.winner.model.probabilities(dataset.values[new]))
+    peers = peer_losses(dataset, given, new, seed, bag=seed == 0 and len(given) <= 4000)
+    print(table, seed, found.winner.name, f"{seconds:.0f} s", ours, peers, flush=True)
+    return {"table": table, "Calibrant": ours} | peers
 
 
 def study(title: str, splits: int, most: int) -> None:
-    cases = product(TABLES, range(splits))
-    report(title, pd.DataFrame(Parallel(2)(delayed(trial)(*case, most) for case in cases)))
+    """Show each log loss over CatBoost's. The bagged one is fitted on the first split alone."""
+    trials = pd.DataFrame(
+        trial(table, seed, most) for seed, table in product(range(splits), TABLES)
+    )
+    losses = trials.set_index("table")
+    ratios = losses.drop(columns="CatBoost").div(losses["CatBoost"], axis=0)
+    table = ratios.groupby("table", sort=False).agg(gmean, nan_policy="omit")
+    table.loc["geometric mean"], table.loc["median"] = gmean(table), table.median()
+    show(f"{title}: log loss over CatBoost's", table.map("{:.3f}".format).reset_index())
+
+
+def ratio(trials: int = 4) -> None:
+    """Show how far the winner is from the truth where risk follows debt over income."""
+    found = []
+    for seed in range(trials):
+        rng = np.random.default_rng(seed)
+        (frame, risk), (new, truth) = loans(4000, rng), loans(20_000, rng)
+        table, distances = Table(frame.assign(y=(rng.random(4000) < risk) * 1)), {}
+        without = {"models.blend.members": [each for each in BLEND_MEMBERS if each != "pairs"]}
+        for name, settings in (("default", {}), ("without pairs", without)):
+            model = winner_of(table, make_config(None, {"data.target": "y"} | settings))
+            gaps = model.probabilities(model.schema.values_of(new))[:, 1] - truth
+            distances[name] = np.sqrt(np.mean(gaps**2))
+        found.append(distances)
+    show("Distance from the true risks", pd.DataFrame(found).agg(["mean"]))
 
 
 if __name__ == "__main__":
-    studies = {"small": ("At most 4,000 rows", 5, 4000), "full": ("All rows", 1, sys.maxsize)}
+    studies = {
+        "small": lambda: study("At most 4,000 rows", 3, 4000),
+        "full": lambda: study("All rows", 1, sys.maxsize),
+        "ratio": ratio,
+    }
     for name in sys.argv[1:] or studies:
-        study(*studies[name])
+        studies[name]()

@@ -15,15 +15,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import psutil
 
+from calibrant.arrays import sample_rows
 from calibrant.columns.table import Table
 from calibrant.config import Config, config_text, make_config
 from calibrant.data.dataset import Dataset, make_dataset
+from calibrant.data.splits import Split, checked_split, held_out, make_folds
 from calibrant.demo import SETTINGS
 from calibrant.evaluation.candidates import Candidate
+from calibrant.evaluation.comparison import Comparison
 from calibrant.models.model import CalibratedModel
+from calibrant.parallel import using_threads
 from calibrant.training.pipeline import calibrate, fit_models, prepare, run_pipeline
 
 ROOT, RELEASE = Path(__file__).parents[1], "bef2705"
@@ -100,6 +105,22 @@ def candidates_of(dataset: Dataset, config: Config) -> list[Candidate]:
 
 def winner_of(table: Table, config: Config) -> CalibratedModel:
     return run_pipeline(prepare(make_dataset(table, config), config)).winner.model
+
+
+def rows_apart(dataset: Dataset, most: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Give at most so many rows to train on, and a fifth of the table as new rows."""
+    apart = held_out(dataset, np.arange(len(dataset)), 0.2, seed + 1000)
+    others = np.flatnonzero(~apart)
+    return np.sort(others[sample_rows(len(others), most, seed)]), np.flatnonzero(apart)
+
+
+def compared_on(dataset: Dataset, rows: np.ndarray, config: Config) -> Comparison[Candidate]:
+    """Run the comparison on one thread, as if the table had only these rows."""
+    apart = held_out(dataset, rows, config.split.test_size, config.seed)
+    folds = make_folds(dataset, rows[~apart], config.split.folds, config.seed)
+    split = checked_split(dataset, Split(rows[~apart], rows[apart], folds))
+    with using_threads(1):
+        return run_pipeline(prepare(dataset, config, split))
 
 
 @dataclass

@@ -16,17 +16,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks.accuracy import split_of
-from benchmarks.harness import ROOT, TABLES, config_of, cpu_timed, show, unpack_release
+from benchmarks.harness import (
+    ROOT,
+    TABLES,
+    compared_on,
+    config_of,
+    cpu_timed,
+    rows_apart,
+    show,
+    unpack_release,
+)
 from calibrant import Model
 from calibrant.arrays import Floats
 from calibrant.columns.table import Table
+from calibrant.data.dataset import load_dataset
 from calibrant.data.reader import read_table
 from calibrant.evaluation.comparison import Comparison
 from calibrant.parallel import using_threads
 from calibrant.serving.onnx.export import export_model
 from calibrant.tracking.mlflow_models import save_mlflow_model
-from calibrant.training.pipeline import prepare, run_pipeline
 from calibrant.workspace.environment import prepare_environment
 
 ROWS = 1000
@@ -77,9 +85,8 @@ def folder() -> list[dict]:
 def trained(table: str) -> tuple[Comparison, pd.DataFrame]:
     """Train the default candidates on some rows. Give others, with blanks and unknown levels."""
     config, rng = config_of(table, {"evaluation.resamples": 100}), np.random.default_rng(0)
-    dataset, split = split_of(table, 0, ROWS)
-    with using_threads(1):
-        comparison = run_pipeline(prepare(dataset, config, split))
+    dataset = load_dataset(config)
+    comparison = compared_on(dataset, rows_apart(dataset, ROWS, 0)[0], config)
     rows = read_table(config.data).frame[dataset.schema.names]
     rows = rows.sample(ROWS, replace=len(rows) < ROWS, random_state=1, ignore_index=True)
     for column in dataset.schema.columns:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import expit, logit
 
@@ -46,3 +47,20 @@ DISTORTIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "logits times 1.6": lambda p: at_rate(1.6 * logit(p), p.mean()),
 }
 """What a forecast says, given the true probabilities."""
+
+
+def loans(rows: int, rng: Rng) -> tuple[pd.DataFrame, np.ndarray]:
+    """Draw applicants and their true risk, which climbs steeply as debt passes 43% of income."""
+    applicants = pd.DataFrame(
+        {
+            "income": rng.lognormal(10.8, 0.6, rows).round(),
+            "debt": rng.lognormal(9.6, 0.8, rows).round(),
+            "age": rng.integers(20, 70, rows),
+            "savings": rng.lognormal(8, 1.2, rows).round(),
+            "years_in_job": rng.exponential(5, rows).round(1),
+            "cards": rng.poisson(2, rows),
+        }
+    )
+    burden = (applicants["debt"] / applicants["income"]).to_numpy()
+    logits = 3 * expit((burden - 0.43) / 0.04) + 0.4 * burden.clip(0, 2) - 3
+    return applicants, expit(logits - 0.02 * (applicants["age"].to_numpy() - 45))

@@ -16,7 +16,7 @@ from benchmarks.harness import show
 from benchmarks.simulation import DISTORTIONS, at_rate
 from calibrant.columns.schema import Column
 from calibrant.columns.table import Table
-from calibrant.config import make_config
+from calibrant.config import EvaluationConfig, make_config
 from calibrant.evaluation.audit import audit_table
 from calibrant.evaluation.predictions import Predictions
 from calibrant.evaluation.segments import find_segments
@@ -26,7 +26,7 @@ RATES = (0.003, 0.03, 0.3)
 EVENTS = (15, 50, 200, 1000)
 SPREADS = (1.0, 1.5)
 """These deviations of the true log odds give an AUC of about 0.75 and 0.83."""
-CLASSES = ("0", "1")
+CLASSES, MARGIN = ("0", "1"), EvaluationConfig().margin
 
 
 def drawn(truth: np.ndarray, p: np.ndarray, rng: np.random.Generator) -> Predictions:
@@ -41,7 +41,7 @@ def verdict_shares(kind: str, rate: float, events: int, trials: int) -> dict[str
         truth = at_rate(rng.normal(0, spread, round(events / rate)), rate)
         p = DISTORTIONS[kind](truth)
         for _ in range(trials // len(SPREADS)):
-            seen[judge(forecasts_of(drawn(truth, p, rng), CLASSES)).verdict] += 1
+            seen[judge(forecasts_of(drawn(truth, p, rng), CLASSES), MARGIN).verdict] += 1
     names = ("calibrated", "inconclusive", "miscalibrated")
     return {name: 100 * seen[name] / trials for name in names}
 

@@ -1,6 +1,8 @@
 """Tables and models that many tests share."""
 
 from functools import cache
+from itertools import product
+from math import comb
 from pathlib import Path
 
 import numpy as np
@@ -104,3 +106,23 @@ def served(*which):
 
 def metrics_of(summary):
     return {candidate["name"]: candidate["metrics"] for candidate in summary["candidates"]}
+
+
+def brute_force(model, row):
+    """Shapley's formula, over every set of columns."""
+    background, columns = model.background, len(row)
+    worth = {
+        kept: background.weights @ model.outputs(np.where(kept, row, background.values))
+        for kept in product([False, True], repeat=columns)
+    }
+    return np.array(
+        [
+            sum(
+                (worth[(*kept[:at], True, *kept[at + 1 :])] - worth[kept])
+                / (columns * comb(columns - 1, sum(kept)))
+                for kept in worth
+                if not kept[at]
+            )
+            for at in range(columns)
+        ]
+    )

@@ -78,6 +78,7 @@ def show_comparison(summary: "Summary", notes: Sequence[str]) -> None:
     """Show the tables, the reason, the warnings and those notes that are worth a look."""
     from calibrant.reporting.text import (
         backtest_rows,
+        best_lines,
         grade_rows,
         leaderboard_key,
         leaderboard_rows,
@@ -86,9 +87,11 @@ def show_comparison(summary: "Summary", notes: Sequence[str]) -> None:
 
     classes = summary.classes
     subject = repr(classes[1]) if len(classes) == 2 else f"{len(classes)} classes"
-    show(f"\nProbabilities of {subject}", "bold")
-    styles = ["dim" * (each.verdict == "miscalibrated") for each in summary.candidates]
-    show_table(leaderboard_rows(summary), range(3, 7), ["bold green", *styles[1:], "dim"])
+    lines, count = best_lines(summary), len(summary.candidates)
+    which = f": the best of each model, from {count} candidates" * (len(lines) < count)
+    show(f"\nProbabilities of {subject}{which}", "bold")
+    styles = ["dim" * (each.verdict == "miscalibrated") for each in lines]
+    show_table(leaderboard_rows(summary, lines), range(3, 7), ["bold green", *styles[1:], "dim"])
     show(leaderboard_key(summary), "dim")
     for rows in (backtest_rows(summary), subgroup_rows(summary), grade_rows(summary)):
         if rows[1:]:

@@ -1,5 +1,6 @@
 """The settings of how candidates are measured and chosen."""
 
+import warnings
 from itertools import pairwise
 from typing import Annotated, Any, Literal
 
@@ -12,6 +13,10 @@ Factor = str | dict[str, list[float]]
 Subgroup = Factor | list[Factor]
 """A list of factors is their crossing."""
 _FORMAT_1 = {"bins", "binning", "tolerance", "resamples", "subgroups", "costs"}
+_NO_TOLERANCE = (
+    "tolerance no longer decides a verdict. Remove it, and set evaluation.margin to the factor by "
+    "which the odds may be off (by default 1.25)."
+)
 
 
 class Costs(Section):
@@ -34,9 +39,9 @@ class EvaluationConfig(Section):
     bins: Annotated[int, Field(ge=2, le=100)] = 10
     """Bins of the reliability curve and of `ece`."""
     binning: Literal["quantile", "uniform"] = "quantile"
-    """Bins of equal count or of equal width."""
-    tolerance: Annotated[float, Field(ge=0, lt=1)] | None = None
-    """How far above its noise floor `calibration_error` may be. By default the verdict has margins that scale with the base rate."""  # noqa: E501
+    """Bins of equal count (of expected events, where they are rare) or of equal width."""
+    margin: Annotated[float, Field(gt=1, le=10)] = 1.25
+    """The factor by which the odds may be off. `calibrated` is shown to be within it, and `miscalibrated` beyond it."""  # noqa: E501
     resamples: Annotated[int, Field(ge=100, le=10_000)] = 500
     """Resamples behind each interval, noise floor and tie."""
     subgroups: Annotated[list[Subgroup], BeforeValidator(as_list)] = []
@@ -52,8 +57,10 @@ class EvaluationConfig(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _migrate(cls, given: Any) -> Any:
-        return migrated(given)
+    def _refuse_tolerance(cls, given: Any) -> Any:
+        if isinstance(given, dict) and "tolerance" in given:
+            raise ValueError(_NO_TOLERANCE)
+        return given
 
     @field_validator("subgroups", mode="before")
     @classmethod
@@ -82,15 +89,20 @@ class EvaluationConfig(Section):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Validate a pickle's settings again, since an older one lacks some."""
-        super().__setstate__(self.model_validate(state["__dict__"]).__getstate__())
+        super().__setstate__(self.model_validate(migrated(state["__dict__"])).__getstate__())
 
 
 def migrated(section: Any) -> Any:
-    """Unset the tolerance that format 1 stored as a default, which it did beside all other keys."""
-    if not isinstance(section, dict) or section.keys() != _FORMAT_1:
+    """Drop an earlier release's tolerance, with a warning unless it was stored as a default.
+
+    Format 1 stored its default beside all other keys. No margin means the same as a tolerance.
+    """
+    if not isinstance(section, dict) or "tolerance" not in section:
         return section
-    tolerance = None if section["tolerance"] == 0.005 else section["tolerance"]
-    return section | {"tolerance": tolerance, "grades": None}
+    default = 0.005 if section.keys() == _FORMAT_1 else None
+    if section["tolerance"] not in (None, default):
+        warnings.warn(f"The config's {_NO_TOLERANCE}", stacklevel=1)
+    return {key: value for key, value in section.items() if key != "tolerance"}
 
 
 def _factor(given: Any) -> Factor:

@@ -62,8 +62,14 @@ class Config(Section):
     models: Annotated[dict[Name, ModelConfig], Field(min_length=1)] = {
         name: ModelConfig() for name in ("tree", "svm", "forest", "logistic", "boosting")
     } | {"blend": ModelConfig(members=list(BLEND_MEMBERS))}
-    """A list of names, or names with settings. Also built in: `spline`, `naive_bayes`."""
-    calibrators: Annotated[Texts, Field(min_length=1)] = ["raw", "platt", "isotonic", "matrix"]
+    """A list of names, or names with settings. Also built in: `spline`, `pairs`, `naive_bayes`."""
+    calibrators: Annotated[Texts, Field(min_length=1)] = [
+        "raw",
+        "platt",
+        "isotonic",
+        "smooth",
+        "matrix",
+    ]
     """What to try on each model (`matrix` needs three classes).
 
     Also built in: `intercept`, `beta`, `temperature`.

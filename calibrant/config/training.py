@@ -10,7 +10,7 @@ from pydantic import (
 
 from .fields import Count, Section, Text, Texts
 
-BLEND_MEMBERS = ("logistic", "spline", "svm", "forest", "boosting")
+BLEND_MEMBERS = ("logistic", "spline", "svm", "forest", "boosting", "pairs")
 GIVEN = "(an object in Python)"
 """This stands in a model's settings for an estimator that no config can describe."""
 
@@ -19,15 +19,15 @@ class SplitConfig(Section):
     """These settings say how rows are held out."""
 
     test_size: Annotated[float, Field(ge=0, lt=1)] = 0.2
-    """The share of rows that only reports, and takes no part in training or choosing."""
+    """The share of rows that checks the result, and takes no part in the choice."""
     folds: Annotated[int, Field(ge=2, le=100)] = 5
     """Cross-validation folds."""
     ordered: bool = False
     """The rows are in time order, though no column says so."""
     repeats: Annotated[int, Field(ge=1, le=100)] = 1
     """How often the folds are dealt anew. More steady the choice on a small table."""
-    refit: bool = False
-    """Ship a model fitted on all rows, after the test set has reported."""
+    refit: bool | None = None
+    """Ship a model fitted on all rows, after the test set has reported. By default it is, unless the test set is a file of its own."""  # noqa: E501
 
 
 class ModelConfig(Section):

@@ -1,6 +1,6 @@
 """Every metric and curve of one set of predictions, and its verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +9,7 @@ from calibrant.arrays import Floats, Ints
 from calibrant.config import EvaluationConfig
 from calibrant.evaluation.bootstrap import UNDEFINED, Bootstrap, Estimate, design_effect
 from calibrant.evaluation.costs import Decision, decide
-from calibrant.evaluation.curves import RARE, Curves, reliability_curves
+from calibrant.evaluation.curves import Curves, reliability_curves
 from calibrant.evaluation.gaps import GapSimulation, draw_calibrated
 from calibrant.evaluation.metrics import (
     Tally,
@@ -20,12 +20,11 @@ from calibrant.evaluation.metrics import (
     spiegelhalter_z,
     uncertainty,
 )
-from calibrant.evaluation.predictions import Forecast, Predictions
+from calibrant.evaluation.predictions import RARE, Forecast, Predictions
 from calibrant.evaluation.verdict import (
     TOP_LABEL,
     Judgement,
     Verdict,
-    by_tolerance,
     forecasts_of,
     judge,
 )
@@ -82,7 +81,7 @@ class Assessment:
 
     @property
     def verdict(self) -> Verdict:
-        """Say whether the error is shown to be small, shown to matter, or neither."""
+        """Say whether the error is shown to be within the margin, beyond it, or neither."""
         return self.judgement.verdict
 
     @property
@@ -135,13 +134,14 @@ def assess(
     config: EvaluationConfig,
     seed: int = 0,
     *,
-    out_of_fold: bool = False,
+    luck: Mapping[str, float] | None = None,
 ) -> Assessment:
     """Measure predictions, with 95% intervals, and give their verdict.
 
     ``classes`` names the columns of the ``(rows, classes)`` probabilities. With more than two, each
     is measured against the rest. Predictions of the same rows with the same ``seed`` get the same
-    resamples, so they can be compared in pairs. docs/methods.md has the methods and their sources.
+    resamples, so they can be compared in pairs. Out-of-fold ones come with their
+    `luck_of_training`. docs/methods.md has the methods and their sources.
     """
     with using_threads(1):
         bootstrap = Bootstrap.of(predictions, config.resamples, seed)
@@ -162,19 +162,19 @@ def assess(
         if not predictions.is_binary:
             bins, calibrated = draw_calibrated(headline, config, np.random.default_rng(seed))
             curves = {TOP_LABEL: reliability_curves(headline, bins, calibrated)} | curves
-        found = judge(forecasts, blocks=blocks, out_of_fold=out_of_fold)
+        found = judge(forecasts, config.margin, blocks=blocks, luck=luck)
     gain = estimates["brier_uncertainty"].value - estimates["brier"].value
     gains = sum(event.resampled_uncertainty for event in events.values()) - resampled["brier"]
-    error, auc = estimates["calibration_error"], estimates["roc_auc"]
+    auc = estimates["roc_auc"]
     # Out of fold, a pattern of noise counts twice: each of two rows is fitted to judge the other.
-    doubt = np.sqrt(2) if out_of_fold else 1
+    doubt = 1 if luck is None else np.sqrt(2)
     ranks = auc.value - 0.5 > doubt * (auc.value - auc.low)
     floor = float(np.mean([event.floor for event in events.values()]))
     return Assessment(
         predictions,
         {name: estimates[name] for name in METRICS},
         floor,
-        by_tolerance(found, config.tolerance, error.value, error.high, floor),
+        found,
         informative=bool(ranks or gain > doubt * bootstrap.margin(gains) + 1e-12),
         base_rate=headline.mean(headline.outcomes),
         predicted_rate=headline.mean(headline.probabilities),

@@ -47,9 +47,8 @@ def held_out_contender(model: CalibratedModel, config: Config) -> Contender:
     """Assess a stored model on the held-out rows that it keeps from its training."""
     kept = model.reference
     predictions = Predictions(kept.outcomes, kept.probabilities, None, kept.groups)
-    found = assess(
-        predictions, model.target.classes, config.evaluation, config.seed, out_of_fold=True
-    )
+    luck = model.provenance.luck
+    found = assess(predictions, model.target.classes, config.evaluation, config.seed, luck=luck)
     return Contender("in training", predictions, found, None)
 
 

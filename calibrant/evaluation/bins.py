@@ -41,7 +41,10 @@ class Bins:
         p, weights = forecast.probabilities, forecast.weights
         ordered = np.sort(p)
         edges = np.linspace(0, 1, config.bins + 1)[1:-1]
-        if config.binning == "quantile":
+        if config.binning == "quantile" and forecast.is_rare and ordered[-1] > 0:
+            # Bins of like numbers of rows would put nearly all events into the last one.
+            edges = ordered[np.searchsorted(ordered.cumsum(), edges * ordered.sum())]
+        elif config.binning == "quantile":
             edges = np.quantile(ordered, edges)
         percentiles = ordered[np.arange(1, 100) * len(p) // 100]
         cuts = np.unique(np.concatenate([np.arange(1, _GRID) / _GRID, percentiles, edges]))

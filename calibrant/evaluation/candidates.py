@@ -75,6 +75,7 @@ _SIMPLEST_FIRST = (
     "svm",
     "forest",
     "boosting",
+    "pairs",
     _OWN,
     "blend",
 )

@@ -42,7 +42,7 @@ class Comparison(Generic[Entry]):
     """Subgroups, segments and grades are the winner's."""
     notes: tuple[str, ...] = ()
     """These say how the table was read."""
-    tolerance: float | None = None
+    margin: float | None = None
     training: Contender | None = None
     """Where a stored model is validated, this is how it did on held-out rows in training."""
     gains: Sequence[Gain] = ()
@@ -83,7 +83,7 @@ class Comparison(Generic[Entry]):
             ranked_by=self.ranked_by,
             tied=self.tied,
             simplest=self.simplest,
-            tolerance=self.tolerance,
+            margin=self.margin,
             reason=self.reason,
             warnings=self.warnings,
             candidates=[_line(each, rank) for rank, each in enumerate(self.ranked, 1)],
@@ -103,6 +103,7 @@ def _line(contender: Contender, rank: int) -> CandidateSummary:
     found = contender.assessment
     return CandidateSummary(
         name=contender.name,
+        model=contender.base,
         rank=rank,
         verdict=found.verdict,
         events_needed=found.judgement.events_needed,
@@ -147,7 +148,7 @@ def compare(
     subgroups = subgroup_table(winner.predictions, classes, named, config)
     segments = find_segments(winner.predictions, classes, searched, config.seed)
     cuts = settings.grades if isinstance(settings.grades, list) else breakdown.grades
-    grades = grade_table(winner.predictions, cuts)
+    grades = grade_table(winner.predictions, cuts, settings.margin)
     found = [*warn_of_result(ranked, classes), *warn_of_parts(winner, segments, subgroups, grades)]
     parts = map(winner.predictions.take, np.split(np.arange(sum(folds)), np.cumsum(folds)[:-1]))
     tested = [winner.test.predictions] if winner.test else []
@@ -167,7 +168,7 @@ def compare(
         segments,
         grades,
         tuple(filter(None, notes)),
-        settings.tolerance,
+        settings.margin,
         gains=gains(winner.predictions, table_rows, settings.capacity),
         backtest=periods,
     )

@@ -9,14 +9,12 @@ from calibrant.arrays import Floats
 from calibrant.evaluation.bins import Bins, isotonic_rows
 from calibrant.evaluation.predictions import Forecast
 
-RARE = 0.1
-"""Below this base rate, errors are told as ratios, and scales are stretched at the low end."""
 _HISTOGRAM_BINS = 25
 
 
 @dataclass(frozen=True, eq=False)
 class Curves:
-    """``band_low`` to ``band_high`` holds 95% of perfectly calibrated forecasts at each point."""
+    """Curves, with a band that holds the whole curve of 95% of perfectly calibrated forecasts."""
 
     binned: pd.DataFrame
     isotonic: pd.DataFrame
@@ -44,12 +42,20 @@ def thresholds_for(forecast: Forecast) -> Floats:
 
 
 def _stretch(forecast: Forecast) -> int:
-    return 2 if forecast.mean(forecast.outcomes) < RARE else 1
+    return 2 if forecast.is_rare else 1
 
 
 def _with_band(predicted: Floats, curves: Floats) -> pd.DataFrame:
-    low, high = np.quantile(curves[1:], [0.025, 0.975], axis=0).clip(0, 1)
-    observed = curves[0].clip(0, 1)
+    """Tabulate the first curve in a band of the others, which holds 95% of them whole.
+
+    Each point's own band is stretched by one factor (Myllymäki et al., JRSS B 2017).
+    """
+    seen, drawn = curves[0].clip(0, 1), curves[1:].clip(0, 1)
+    low, middle, high = np.quantile(drawn, [0.025, 0.5, 0.975], axis=0)
+    below, above = np.maximum([middle - low, high - middle], drawn.std(axis=0) + 1e-9)
+    reaches = np.maximum((middle - drawn) / below, (drawn - middle) / above).max(axis=1)
+    stretch = np.quantile(reaches, 0.95, method="higher")
+    low, high = np.clip([middle - stretch * below, middle + stretch * above], 0, 1)
     return pd.DataFrame(
-        {"predicted": predicted, "observed": observed, "band_low": low, "band_high": high}
+        {"predicted": predicted, "observed": seen, "band_low": low, "band_high": high}
     )

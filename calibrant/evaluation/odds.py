@@ -25,6 +25,8 @@ _INFORMATION_A_KNOT = 10
 _STEPS = 512
 _SUREST = 1e-9
 LARGEST_FACTOR = 100
+TRIFLE = float(np.log(1.1))
+"""A smaller error in log odds is not worth a remark, however sure it is."""
 
 
 @dataclass(frozen=True)
@@ -95,14 +97,15 @@ class _Pooled:
 
 
 def odds_error(
-    forecast: Forecast, false_alarms: float, blocks: Ints | None = None, out_of_fold: bool = False
+    forecast: Forecast, false_alarms: float, blocks: Ints | None = None, luck: float | None = None
 ) -> OddsError:
     """Bound the error. ``false_alarms`` is the most often that one is found in a true forecast.
 
     ``blocks`` gives each row's stretch of time, if rows that are near in time may err together.
-    ``out_of_fold`` says that each fold's forecast was fitted to the others' outcomes. A fold that
-    ran high by luck then gets a lower forecast, which makes waves that no shipped model has. So
-    waves count half towards the lower bound.
+    ``luck`` is given where each fold's forecast was fitted to the others' outcomes. It is the
+    variance that fitting leaves in the model that ships, and widens the bounds. A fold that ran
+    high then also gets a lower forecast, which makes waves that no shipped model has. So waves
+    count half towards the lower bound.
     """
     forecast = forecast.as_sampled()
     pooled = _Pooled.of(forecast)
@@ -118,7 +121,7 @@ def odds_error(
         )
         gain = (pooled.deviance(pooled.logits) - pooled.deviance(logits)) / effect
         critical = chdtri(knots, share * false_alarms)
-        if (shown := gain / 2 if out_of_fold and wanted == _FINE else gain) > critical:
+        if (shown := gain / 2 if luck is not None and wanted == _FINE else gain) > critical:
             low = max(low, _noncentrality(shown, knots, -ONE_SIDED))
             most_gain = max(most_gain, shown - knots)
         if gain > critical or wanted == _CURVE:
@@ -127,6 +130,8 @@ def odds_error(
     bounds, level = np.sqrt(np.array([low, high]) / information), pooled.level_gain() / effect
     if low and abs(level) > most_gain / 2:
         bounds = pooled.shift_costing(effect * np.array([low, high]), np.sign(level))
+    if luck:  # In time, the folds' calibrators also differ by drift, which excuses no error.
+        bounds = np.sqrt((bounds**2 + [-luck * (blocks is None), luck]).clip(0))
     slope = (line[-1] - line[0]) / np.ptp(pooled.logits) if line_knots > 1 else np.nan
     return OddsError(float(bounds[0]), float(bounds[1]), information, float(slope))
 

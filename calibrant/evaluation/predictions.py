@@ -8,6 +8,8 @@ import numpy as np
 
 from calibrant.arrays import Flags, Floats, Ints, modelled_classes
 
+RARE = 0.1
+"""Below this base rate, errors are told as ratios, and scales are stretched at the low end."""
 _STRATA = 20
 
 
@@ -24,6 +26,11 @@ class Forecast:
 
     def __len__(self) -> int:
         return len(self.outcomes)
+
+    @property
+    def is_rare(self) -> bool:
+        """Say whether the event's rate is below `RARE`."""
+        return self.mean(self.outcomes) < RARE
 
     def mean(self, values: Floats | Flags) -> float:
         """Average one value a row, by weight."""

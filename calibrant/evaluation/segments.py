@@ -16,10 +16,10 @@ from scipy.special import ndtri, rel_entr
 from calibrant.arrays import Flags, Floats, Ints, sample_rows
 from calibrant.columns.schema import Column
 from calibrant.evaluation.bootstrap import deal_units
-from calibrant.evaluation.odds import ONE_SIDED, recalibrated
+from calibrant.evaluation.odds import ONE_SIDED, TRIFLE, recalibrated
 from calibrant.evaluation.predictions import Forecast, Predictions
 from calibrant.evaluation.summary import Segment
-from calibrant.evaluation.verdict import FALSE_ALARMS, MATTERS
+from calibrant.evaluation.verdict import FALSE_ALARMS
 from calibrant.parallel import using_threads
 
 _LARGEST_SHARE = 0.75
@@ -293,7 +293,7 @@ def _confirmed_rules(
         inside = conditions.rows(rule, everyone)
         direction = np.sign(searched.test(inside[rows[first]])[0])
         z, shift = residuals.take(second).test(inside[rows[second]])
-        if direction * z < critical or shift < MATTERS:
+        if direction * z < critical or shift < TRIFLE:
             return
         # Rows that an earlier rule took may outweigh the rest, and the rule is told of whole.
         if direction * forecast.mean(inside * (forecast.outcomes - forecast.probabilities)) > 0:

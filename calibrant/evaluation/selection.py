@@ -1,8 +1,8 @@
 """The rule that picks the winner.
 
-The lowest calibration error is no rule, since a constant has it. So calibration is a gate, and a
-proper score orders those on each side of it. The gate is dropped only where it would let through
-nothing but candidates that know nothing.
+The lowest calibration error is no rule, since a constant has it. So a proper score orders the
+candidates, and calibration is a gate that may cost only noise: it decides among those that the best
+score does not clearly beat. If none of them passes, the best score wins.
 """
 
 from collections.abc import Mapping
@@ -20,27 +20,31 @@ class Choice:
 
     ranked: list[str]
     tied: list[str]
-    """These follow the winner, down to the last one that it does not clearly beat."""
+    """These follow the winner, which does not clearly beat them."""
     score: Score
 
 
 def choose(assessments: Mapping[str, Assessment]) -> Choice:
     """Rank assessments of the same rows, and find the ties by a paired bootstrap."""
-    useful = [each for each in assessments.values() if each.informative]
-    gated = not useful or any(each.passes for each in useful)
-    passing = {name: each for name, each in assessments.items() if each.passes or not gated}
-    passing = passing or dict(assessments)
+    passing = [each for each in assessments.values() if each.passes] or assessments.values()
     # A rare outcome's Brier score hangs on the few rows of highest risk, and so rewards luck.
-    by_log_loss = all(each.is_rare and "log_loss" in each.resampled for each in passing.values())
+    by_log_loss = all(each.is_rare and "log_loss" in each.resampled for each in passing)
     score: Score = "log_loss" if by_log_loss else "brier"
-    ranked = sorted(assessments, key=lambda name: (name not in passing, assessments[name][score]))
-    best, rivals = assessments[ranked[0]], enumerate(ranked[: len(passing)])
-    last_tie = max(at for at, name in rivals if not is_ahead(best, assessments[name], score=score))
-    return Choice(ranked, ranked[1 : last_tie + 1], score)
+    ranked = sorted(assessments, key=lambda name: assessments[name][score])
+
+    def level_with_first(names: list[str]) -> list[str]:
+        first = assessments[names[0]]
+        return [name for name in names if not is_ahead(first, assessments[name], score=score)]
+
+    near = level_with_first(ranked)
+    front = level_with_first([name for name in near if assessments[name].passes] or near)
+    return Choice([*front, *(name for name in ranked if name not in front)], front[1:], score)
 
 
 def is_ahead(first: Assessment, second: Assessment, among: int = 1, score: Score = "brier") -> bool:
     """Say whether the first has the lower score at 95%, allowing for that many tries."""
+    if score not in second.resampled:  # Its log loss is infinite.
+        return True
     error = (first.resampled[score] - second.resampled[score]).std()
     critical = stdtrit(first.degrees_of_freedom, 1 - 0.025 / among)
     return bool(second[score] - first[score] > critical * error + 1e-12)

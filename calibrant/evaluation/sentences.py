@@ -8,53 +8,55 @@ from scipy.special import logit, rel_entr
 from calibrant.errors import counted
 from calibrant.evaluation.assessment import Assessment
 from calibrant.evaluation.candidates import Candidate, Contender
-from calibrant.evaluation.odds import LARGEST_FACTOR
+from calibrant.evaluation.odds import LARGEST_FACTOR, TRIFLE
 from calibrant.evaluation.selection import is_ahead
 from calibrant.evaluation.summary import Score
-from calibrant.evaluation.verdict import MATTERS, SMALL, TOP_LABEL, Judgement
-from calibrant.formatting import factor, joined, percent, points, significant
+from calibrant.evaluation.verdict import TOP_LABEL, Judgement
+from calibrant.formatting import factor, joined, percent, significant
 
-_MOST_NAMED = 4
+_MOST_NAMED = 2
 _GOOD_AUC = 0.7
 
 
 def give_reason(ranked: Sequence[Contender], tied: Sequence[str], simplest: str | None) -> str:
-    """Say who wins and how far to trust it, who is tied, and what calibration does."""
+    """Say who wins and how far to trust it, who is tied, and what recalibrating would give."""
     winner = ranked[0]
     link = "and" if winner.assessment.verdict == "calibrated" else "but"
     opening = f"{winner.name} wins, {link} is" if ranked[1:] else f"{winner.name} is"
     sentences = [f"{opening} {describe_error(winner.assessment)}."]
     if tied:
-        named = tied if len(tied) <= _MOST_NAMED else [*tied[:2], f"{len(tied) - 2} others"]
-        sentences.append(f"{joined(named)} {'is' if len(tied) == 1 else 'are'} tied with it.")
-    if tied and simplest:
-        sentences.append(f"The simplest of them all is {simplest}.")
-    if winner.assessment.judgement.too_few_groups and winner.assessment.passes:
-        return " ".join(sentences)
-    sentences += _what_recalibrating_gives(ranked)
+        who = joined(tied) if len(tied) <= _MOST_NAMED else f"{len(tied)} others"
+        aside = f", and the simplest of all these is {simplest}" if simplest else ""
+        sentences.append(f"{who} {'is' if len(tied) == 1 else 'are'} tied with it{aside}.")
+    return " ".join([*sentences, *_what_recalibrating_gives(ranked)])
+
+
+def describe_models(ranked: Sequence[Contender]) -> str:
+    """Say what blending gains, and what calibration does to each model."""
     candidates = [each for each in ranked if isinstance(each, Candidate)]
-    sentences += [*_what_blending_gains(candidates), *_effects_of_calibration(candidates)]
-    return " ".join(sentences)
+    if ranked[0].assessment.judgement.too_few_groups:
+        return ""
+    return " ".join([*_what_blending_gains(candidates), *_effects_of_calibration(candidates)])
 
 
 def describe_error(assessment: Assessment) -> str:
     """Give the verdict and its grounds, to follow "it is", with no full stop."""
     found, faults = assessment.judgement, list(_faults(assessment))
     if found.verdict == "miscalibrated":
-        return f"miscalibrated: {'; '.join(faults) or _example(assessment)}{_tolerated(assessment)}"
+        return f"miscalibrated: {'; '.join(faults) or _example(assessment)}"
     if found.too_few_groups:
         groups = counted(found.too_few_groups, "group")
         return f"inconclusive: {groups} {'is' if groups == '1 group' else 'are'} too few to judge"
-    clean = not (faults or found.error.low or assessment.estimates["calibration_error"].low)
     if found.verdict == "calibrated":
-        return f"calibrated: within {_bound(assessment)}{', and no error was found' * clean}"
-    seen = "no error was found, but " if clean else ""
+        return f"calibrated: its odds are right to within {_as_factor(found)}"
+    whose = (
+        "its odds" if assessment.predictions.is_binary else f"the odds of {name_event(found.event)}"
+    )
     signs = f". In these rows, {'; '.join(faults)}" if faults else ""
-    needed = _events_needed(assessment)
-    most = _bound(assessment)
-    if not assessment.predictions.is_binary and found.tolerance is None:
-        most += f", and by {_as_factor(found)} on the odds of {name_event(found.event)}"
-    return f"inconclusive: {seen}it may be off by up to {most}{signs}{needed}"
+    return (
+        f"inconclusive: {whose} may be off by up to {_as_factor(found)}{signs}"
+        f"{_events_needed(assessment)}"
+    )
 
 
 def name_event(event: str) -> str:
@@ -62,29 +64,25 @@ def name_event(event: str) -> str:
     return "its likeliest class" if event == TOP_LABEL else repr(event)
 
 
-def describe_order(passes: Sequence[bool], score: Score) -> str:
-    """Say how a leaderboard is ordered, given whether each line passes the gate."""
+def describe_order(scores: Sequence[float], score: Score) -> str:
+    """Say how a leaderboard is ordered, given each line's score."""
     opening = f"The order is by {'Brier score' if score == 'brier' else 'log loss'}"
-    if list(passes) == sorted(passes, reverse=True):
-        return f"{opening}, with the miscalibrated last."
-    return f"{opening} alone, since only miscalibrated ones beat the base rate."
+    if list(scores) == sorted(scores):
+        return f"{opening}."
+    return f"{opening}, but a miscalibrated candidate gives way to those that score about as well."
 
 
-def describe_margins(tolerance: float | None) -> str:
-    """Say where the verdicts part, to follow a mention of the factor on the odds."""
-    unless = "" if tolerance is None else f", unless your tolerance of {points(tolerance)} decides"
+def describe_margin(margin: float | None) -> str:
+    """Explain the range on the odds, and how a verdict follows from it."""
+    meaning = "“Odds off” is the factor by which the odds may be wrong."
+    if margin is None:
+        return meaning
+    low, high = (percent(odds / (1 + odds)) for odds in (0.25 / margin, 0.25 * margin))
     return (
-        f"A factor of at least {np.exp(MATTERS):.2f} is miscalibrated, and otherwise one of at "
-        f"most {np.exp(SMALL):.2f} is calibrated{unless}."
+        f"{meaning} A range that stays within {margin:g} is calibrated, one that lies wholly "
+        f"beyond it is miscalibrated, and any other is inconclusive. Odds off by {margin:g} "
+        f"mean that a chance given as 20% is really {low} or {high}."
     )
-
-
-def _bound(assessment: Assessment) -> str:
-    """Give the most that the error can be: as a ratio for a rare outcome, or else in points."""
-    found = assessment.judgement
-    if not assessment.is_rare or found.tolerance is not None:
-        return f"{points(assessment.estimates['calibration_error'].high)} on average"
-    return _as_factor(found)
 
 
 def _as_factor(found: Judgement) -> str:
@@ -103,15 +101,6 @@ def _events_needed(assessment: Assessment) -> str:
     )
 
 
-def _tolerated(assessment: Assessment) -> str:
-    if (tolerance := assessment.judgement.tolerance) is None:
-        return ""
-    return (
-        f". Its error of {points(assessment['calibration_error'])} is more than your tolerance of "
-        f"{points(tolerance)} above the noise floor of {points(assessment.floor)}"
-    )
-
-
 def _faults(assessment: Assessment) -> Iterator[str]:
     """Name the errors of level and of slope that their intervals show, unless they are trifles."""
     ratio, slope = (
@@ -119,13 +108,13 @@ def _faults(assessment: Assessment) -> Iterator[str]:
     )
     rates = np.clip([assessment.base_rate, assessment.predicted_rate], 1e-12, 1 - 1e-12)
     shown = assessment.predictions.is_binary and (ratio.low > 1 or ratio.high < 1)
-    if off_in_level := shown and np.ptp(logit(rates)) > MATTERS / 2:
+    if off_in_level := shown and np.ptp(logit(rates)) > TRIFLE / 2:
         yield _level(assessment)
     # Beside an error of level, a point of the curve would show that and not the slope.
     example = "" if off_in_level else f": {_example(assessment)}"
-    if slope.high < 1 and slope.value < np.exp(-MATTERS / 2):
+    if slope.high < 1 and slope.value < np.exp(-TRIFLE / 2):
         yield f"it is over-confident (slope {slope.value:.2f}){example}"
-    elif slope.low > 1 and slope.value > np.exp(MATTERS / 2):
+    elif slope.low > 1 and slope.value > np.exp(TRIFLE / 2):
         yield f"it is under-confident (slope {slope.value:.2f}){example}"
     elif np.isinf(assessment["log_loss"]):
         yield "it is over-confident, and rules out what then happens"
@@ -165,7 +154,7 @@ def _what_recalibrating_gives(ranked: Sequence[Contender]) -> Iterator[str]:
     how = "well" if found["roc_auc"] >= _GOOD_AUC else "better than chance"
     yield (
         f"{'It' if best is ranked[0] else best.name} ranks {how} (AUC {found['roc_auc']:.2f}), so "
-        f"recalibrating would mend it: its Brier score would go from {significant(found['brier'])} "
+        f"recalibrating on such rows would take its Brier score from {significant(found['brier'])} "
         f"to about {significant(found.recalibrated_brier)}, against "
         f"{significant(found['brier_uncertainty'])} for the base rate."
     )

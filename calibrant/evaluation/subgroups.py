@@ -16,7 +16,7 @@ from calibrant.evaluation.metrics import Tally
 from calibrant.evaluation.odds import recalibrated
 from calibrant.evaluation.predictions import Forecast, Predictions
 from calibrant.evaluation.summary import GradeSummary, SubgroupSummary
-from calibrant.evaluation.verdict import by_tolerance, forecasts_of, judge
+from calibrant.evaluation.verdict import forecasts_of, judge
 from calibrant.parallel import using_threads
 
 FEWEST_ROWS = 50
@@ -74,13 +74,12 @@ def _judged(
     if not is_large_enough(forecasts[event]):
         unjudged = {"verdict": "inconclusive", "beyond_overall": False}
         return _rates(event, forecasts[event]) | unjudged
-    found = judge(forecasts, among)
+    found = judge(forecasts, config.margin, among)
     event = found.event if found.verdict == "miscalibrated" else event
     forecast, level = forecasts[event], 0.05 / among
     bins, draws = draw_calibrated(forecast, config, rng, round(5 / level))
     floor = float(np.quantile(bins.smooth_error(draws), 1 - level))
     error = float(bins.smooth_error(bins.frequencies[None])[0])
-    found = by_tolerance(found, config.tolerance, error, error + floor, floor)
     gap = forecast.mean(forecast.outcomes - forecast.probabilities)
     margin = ndtri(1 - level / 2) * _standard_error(forecast)
     # Taking out the overall error overshoots in a group that is less off than the others.
@@ -95,7 +94,7 @@ def _judged(
         "calibration_slope": found.error.slope,
         "verdict": found.verdict,
         "events_needed": found.events_needed,
-        "beyond_overall": worse and judge(mended, among).error.low > 0,
+        "beyond_overall": worse and judge(mended, config.margin, among).error.low > 0,
     }
 
 
@@ -148,7 +147,7 @@ def _decisions(part: Predictions, config: Config) -> dict[str, float]:
 
 
 def grade_table(
-    predictions: Predictions, grades: pd.Categorical | list[float] | None
+    predictions: Predictions, grades: pd.Categorical | list[float] | None, margin: float
 ) -> pd.DataFrame:
     """Tabulate each grade, with the keys of `GradeSummary`.
 
@@ -161,7 +160,7 @@ def grade_table(
     forecast = predictions.headline()
     of_row = _cut(forecast, grades) if isinstance(grades, list) else grades
     names = of_row.remove_unused_categories().categories
-    rows = [_grade(name, forecast.take(of_row == name), len(names)) for name in names]
+    rows = [_grade(name, forecast.take(of_row == name), margin, len(names)) for name in names]
     table = pd.DataFrame(rows, columns=columns)
     # The alphabet puts AAA after A, so a scale of risk is put in order of risk.
     is_scale = table["predicted"].max() > 2 * table["predicted"].min()
@@ -186,8 +185,8 @@ def _cut(forecast: Forecast, cuts: list[float]) -> pd.Categorical:
     return ranges(forecast.probabilities, cuts, [f"{100 * cut:g}%" for cut in cuts])
 
 
-def _grade(name: str, forecast: Forecast, among: int) -> dict[str, Any]:
-    found = judge({name: forecast}, among)
+def _grade(name: str, forecast: Forecast, margin: float, among: int) -> dict[str, Any]:
+    found = judge({name: forecast}, margin, among)
     return {
         "grade": name,
         "rows": len(forecast),
@@ -197,4 +196,5 @@ def _grade(name: str, forecast: Forecast, among: int) -> dict[str, Any]:
         "jeffreys_p": jeffreys_p(forecast),
         "verdict": found.verdict if is_large_enough(forecast) else "inconclusive",
         "events_needed": found.events_needed,
+        "too_few_rows": not is_large_enough(forecast),
     }

@@ -15,6 +15,8 @@ class CandidateSummary(Result):
     """This is one line of the leaderboard."""
 
     name: str
+    model: str | None = None
+    """The base model, which candidates with different calibrators share."""
     run_id: str | None = None
     rank: int
     verdict: Verdict
@@ -91,6 +93,7 @@ class GradeSummary(Result):
     jeffreys_p: float
     verdict: Verdict
     events_needed: int | None
+    too_few_rows: bool = False
 
 
 class Gain(Result):
@@ -115,8 +118,8 @@ class Summary(Result):
     ranked_by: Score = "brier"
     tied: list[str]
     simplest: str | None = None
-    tolerance: float | None = None
-    """This is ``evaluation.tolerance``, which overrules the verdicts' margins where it is set."""
+    margin: float | None = None
+    """The factor on the odds at which the verdicts part. Runs of earlier releases have none."""
     reason: str
     warnings: list[str]
     candidates: list[CandidateSummary]

@@ -15,15 +15,15 @@ from calibrant.data.breakdown import CROSSED
 from calibrant.data.dataset import Dataset
 from calibrant.data.splits import Split
 from calibrant.errors import counted
-from calibrant.evaluation.assessment import Assessment
 from calibrant.evaluation.candidates import Candidate, Contender
 from calibrant.evaluation.metrics import Tally
+from calibrant.evaluation.odds import TRIFLE
 from calibrant.evaluation.predictions import Forecast
 from calibrant.evaluation.selection import is_ahead
 from calibrant.evaluation.sentences import describe_error, name_event
 from calibrant.evaluation.summary import Segment
-from calibrant.evaluation.verdict import FEWEST_GROUPS, SMALL
-from calibrant.formatting import factor, percent, points, significant
+from calibrant.evaluation.verdict import FEWEST_GROUPS
+from calibrant.formatting import factor, percent, significant
 from calibrant.models.calibrators import METHODS
 from calibrant.models.model import CalibratedModel
 
@@ -47,25 +47,19 @@ def warn_of_result(ranked: Sequence[Contender], classes: Sequence[str]) -> Itera
             f"{significant(found['brier_uncertainty'])}. Do not act on these probabilities."
         )
     if not winner.assessment.passes:
-        which = " that beats the base rate" * any(each.assessment.passes for each in ranked)
-        lead = f"No candidate{which} is calibrated. " if ranked[1:] else ""
+        passing = [each.name for each in ranked if each.assessment.passes]
+        lead = "No candidate is calibrated. " if ranked[1:] and not passing else ""
+        rival = f" {passing[0]} is not miscalibrated, but scores clearly worse." if passing else ""
         yield (
-            f"{lead}{winner.name} {_how_far_off(winner.assessment)}. "
-            "Do not take its probabilities at face value."
+            f"{lead}{winner.name} has its odds off by a factor of at least "
+            f"{factor(winner.assessment.judgement.error.factors[0])}. "
+            f"Do not take its probabilities at face value.{rival}"
         )
     # A raw tree among our own candidates is always so, and is no news unless it wins.
     for each in ranked[:1] if isinstance(winner, Candidate) else ranked:
         yield from _certain_and_wrong(each)
         yield from _inverted(each, classes)
     yield from _disagreements(ranked)
-
-
-def _how_far_off(found: Assessment) -> str:
-    if found.judgement.tolerance is None:
-        return (
-            f"has its odds off by a factor of at least {factor(found.judgement.error.factors[0])}"
-        )
-    return f"is off by {points(found['calibration_error'])}"
 
 
 def warn_of_parts(
@@ -99,7 +93,7 @@ def _sentence(rule: str, part: Any, binary: bool, slope: float | None = None) ->
     if slope is None:
         return f"{where}, it says {rates} happens. {_NOT_THERE}"
     fault = "too high for some and too low for others"
-    if abs(slope - 1) > SMALL:
+    if abs(slope - 1) > 2 * TRIFLE:
         fault = f"{'over' if slope < 1 else 'under'}-confident (slope {slope:.2f})"
     return f"{where}, it is {fault}. On average it says {rates} happens. {_NOT_THERE}"
 

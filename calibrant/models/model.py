@@ -119,6 +119,8 @@ class Provenance(BaseModel, frozen=True):
     """See `group_size`. None where the rows had no groups."""
     calibration_rows: int | None = None
     """How many rows the calibrator was fitted on, if not on the training rows."""
+    luck: dict[str, float] = {}
+    """The variance that fitting left in the log odds of each class, and of the top label."""
     calibration_lines: list[CalibrationLine] = []
     """One for each class. Formats 1 and 2 have none."""
     capacity: int | None = None

@@ -15,7 +15,7 @@ from calibrant.decisions.answers import RowAnswer
 from calibrant.evaluation.assessment import METRICS
 from calibrant.evaluation.candidates import Candidate, Contender, best_of_each_model
 from calibrant.evaluation.comparison import Comparison
-from calibrant.evaluation.sentences import describe_margins, describe_order
+from calibrant.evaluation.sentences import describe_margin, describe_models, describe_order
 from calibrant.evaluation.study import Case, Study
 from calibrant.evaluation.subgroups import in_words
 from calibrant.explanation.whitebox import whitebox_tables
@@ -40,7 +40,6 @@ from calibrant.reporting.text import (
     leaderboard_key,
     leaderboard_rows,
     odds_range,
-    points_range,
     subgroup_rows,
 )
 
@@ -61,7 +60,8 @@ def _templates() -> Environment:
         "base64": lambda image: base64.b64encode(image).decode(),
         "amount": amount,
         "describe_capacity": describe_capacity,
-        "describe_margins": describe_margins,
+        "describe_margin": describe_margin,
+        "describe_models": describe_models,
         "describe_order": describe_order,
         "in_words": in_words,
         "significant": significant,
@@ -72,7 +72,6 @@ def _templates() -> Environment:
         "panels": panels_of,
         "percent": percent,
         "points": points,
-        "points_range": points_range,
         "thousands": "{:,}".format,
     }
     return environment

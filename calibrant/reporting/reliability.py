@@ -44,6 +44,10 @@ def _highest(curves: Iterable[pd.DataFrame]) -> float:
     return max(each[["predicted", "observed", "band_high"]].to_numpy().max() for each in curves)
 
 
+def _last_bar(curves: Curves) -> float:
+    return curves.histogram["to"][curves.histogram["share"] > 0].max()
+
+
 def _frame(ax: Axes, title: str, base_rate: float, highest: float) -> None:
     ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.8, zorder=1.5)
     ax.set(title=title, xlabel=_PREDICTED, ylabel=_OBSERVED)
@@ -109,6 +113,9 @@ def _overlay_with_histograms(lines: Sequence[_Line], title: str) -> Figure:
     for contender, _, colour in lines:
         style = {"color": colour, "linestyle": line_of(contender.method)["linestyle"]}
         _histogram(bottom, contender.assessment.headline_curves, linewidth=1.1, **style)
+    highest = max(_last_bar(line.contender.assessment.headline_curves) for line in lines)
+    if highest > top.get_xlim()[1]:
+        probability_axis(top, "x", lines[0].contender.assessment.base_rate, highest)
     top.set(xlabel="")
     top.tick_params(labelbottom=False)
     return figure
@@ -146,7 +153,7 @@ def histogram_figure(name: str, assessment: Assessment, colour: str) -> Figure:
     label = "Accuracy" if len(assessment.curves) > 1 else "Base rate"
     ax.axvline(rate, color=GREY, linewidth=1, linestyle="--", label=label)
     ax.set(title=plain(name, 26))
-    probability_axis(ax, "x", rate, curves.histogram["to"][curves.histogram["share"] > 0].max())
+    probability_axis(ax, "x", rate, _last_bar(curves))
     ax.legend(loc="lower right", bbox_to_anchor=(1.03, 0.97), borderpad=0)
     return figure
 

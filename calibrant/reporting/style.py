@@ -23,7 +23,7 @@ from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter
 from PIL import Image
 
-from calibrant.evaluation.curves import RARE
+from calibrant.evaluation.predictions import RARE
 
 WIDTH = 4.5
 """A panel is this many inches wide, at which its text is over 10 px high on a screen of 390 px."""
@@ -106,6 +106,7 @@ _MODEL_COLOURS = {
     "boosting": "#D55E00",
     "naive_bayes": "#56B4E9",
     "spline": "#8C6D31",
+    "pairs": "#661100",
     "blend": "#332288",
 }
 _OTHER_COLOURS = ("#999933", "#882255", "#117733", "#AA4499", "#44AA99", "#88CCEE")

@@ -8,62 +8,64 @@ from calibrant.decisions.answers import RowAnswer
 from calibrant.decisions.uncertainty import interval_caveats
 from calibrant.evaluation.candidates import Candidate
 from calibrant.evaluation.odds import LARGEST_FACTOR
-from calibrant.evaluation.sentences import describe_error, describe_margins, describe_order
+from calibrant.evaluation.sentences import describe_error, describe_margin, describe_order
 from calibrant.evaluation.study import Case
 from calibrant.evaluation.subgroups import in_words
-from calibrant.evaluation.summary import Gain, Period, SubgroupSummary, Summary
+from calibrant.evaluation.summary import CandidateSummary, Gain, Period, SubgroupSummary, Summary
 from calibrant.explanation.surrogate import LEAST_FIDELITY, LEAST_STABILITY, MOST_MISS
 from calibrant.formatting import (
     amount,
     exact_percent,
     factor,
-    in_points,
     joined,
     number,
     p_value,
     percent,
     significant,
 )
+from calibrant.models.contents import holdings
 from calibrant.models.model import CalibratedModel
 
 
-def leaderboard_rows(summary: Summary) -> list[list[str]]:
-    """Give a heading, and then a row for each candidate."""
-    score = summary.ranked_by.replace("_", " ").capitalize()
-    return [["#", "Candidate", "Verdict", "Odds off", "Points off", score, "AUC"]] + [
+def leaderboard_rows(summary: Summary, lines: Sequence[CandidateSummary] = ()) -> list[list[str]]:
+    """Give a heading, and then a row for each of the ``lines``, by default for all candidates."""
+    score = summary.ranked_by
+    scores = {score.replace("_", " ").capitalize(): score}
+    if f"test_{score}" in summary.candidates[0].metrics:
+        scores["On test"] = f"test_{score}"
+    return [["#", "Candidate", "Verdict", "Odds off", *scores, "AUC"]] + [
         [
             f"{each.rank or ''}{'=' * (each.name in summary.tied)}",
             each.name,
             each.verdict,
             odds_range((each["odds_error_low"], each["odds_error_high"])),
-            points_range(each["calibration_error_low"], each["calibration_error_high"]),
-            significant(each[summary.ranked_by]),
+            *(significant(each[name]) for name in scores.values()),
             number(each["roc_auc"], 3),
         ]
-        for each in filter(None, [*summary.candidates, summary.training])
+        for each in filter(None, [*(lines or summary.candidates), summary.training])
     ]
+
+
+def best_lines(summary: Summary) -> list[CandidateSummary]:
+    """Pick the best candidate of each model, or all candidates where there is one model."""
+    best: dict[str, CandidateSummary] = {}
+    for each in summary.candidates:
+        best.setdefault(each.model or each.name, each)
+    return list(best.values()) if len(best) > 1 else summary.candidates
 
 
 def leaderboard_key(summary: Summary) -> str:
     """Explain the leaderboard's order and columns."""
-    passes = [each.verdict != "miscalibrated" for each in summary.candidates]
-    order = f"{describe_order(passes, summary.ranked_by)} = marks a tie with the winner. "
-    return (
-        f"{order * (len(passes) > 1)}The ranges say how far off each may be, as a factor on "
-        f"the odds and in percentage points. {describe_margins(summary.tolerance)}"
-    )
+    scores = [each[summary.ranked_by] for each in summary.candidates]
+    order = f"{describe_order(scores, summary.ranked_by)} " * (len(scores) > 1)
+    ties = "= marks a tie with the winner. " * bool(summary.tied)
+    return f"{order}{ties}{describe_margin(summary.margin)}"
 
 
 def odds_range(factors: tuple[float, float], between: str = "-") -> str:
     """Write the bounds on a factor: ``1.00-1.21``, ``3.7-4.4``, ``100+``."""
     ends = [factor(each) + "+" * (each >= LARGEST_FACTOR) for each in factors]
     return between.join(dict.fromkeys(ends))
-
-
-def points_range(low: float, high: float, between: str = "-") -> str:
-    """Write bounds in percentage points, both with the upper one's decimals: ``0.0-2.7``."""
-    most = in_points(high)
-    return f"{100 * low:.{len(most.partition('.')[2])}f}{between}{most}"
 
 
 def subgroup_rows(summary: Summary) -> list[list[str]]:
@@ -96,7 +98,7 @@ def grade_rows(summary: Summary) -> list[list[str]]:
     return [["Grade", "Verdict", "Rows", "Events", "Says", "Happens", "Jeffreys p"]] + [
         [
             each.grade,
-            each.verdict,
+            "too few rows" if each.too_few_rows else each.verdict,
             f"{each.rows:,}",
             f"{each.events:,}",
             percent(each.predicted),
@@ -173,9 +175,7 @@ def model_card(candidate: Candidate) -> str:
         )
     if model.threshold is not None:
         facts.append(f"It predicts {classes[1]!r} from a probability of {model.threshold:.1%} up.")
-    facts.append(
-        "This holds for rows like the training rows. The stored model contains some of those."
-    )
+    facts += ["This holds for rows like the training rows.", *holdings(model)]
     opening = f"{model.name} gives the probability that {model.target.name} {event}."
     return paragraphs(escaped(opening), bullets(facts))
 

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import logsumexp
 
 from calibrant.arrays import Flags, Floats
 from calibrant.data.dataset import Dataset
 from calibrant.data.splits import Split
-from calibrant.models.logistic import FAINT, as_rows, fit_penalised, smoothing_for
+from calibrant.models.logistic import FAINT, as_rows, fit_penalised, smoothing_for, softplus
 from calibrant.models.scorers import Blend
 from calibrant.models.scorers.blend import as_logits
 from calibrant.training.fits import BaseFit
@@ -19,6 +20,8 @@ PULL_TO_EQUAL = 10.0
 """The penalty on a weight's squared distance from equal shares, beside the summed log loss."""
 SMALLEST_SHARE = 0.02
 """A member with less of the weight is dropped, since it would only slow the model down."""
+LEAST_GAIN = 2.0
+"""Pairs of columns must take this much off the summed log loss: a likelihood ratio test at 5%."""
 
 
 def fit_blend(
@@ -29,9 +32,10 @@ def fit_blend(
     hits, weights = as_rows(*dataset.labels_of(rows))
     smoothing = smoothing_for(*as_rows(*dataset.labels_of(split.scored)))
     logits = np.stack([as_logits(m.held_out, m.scorer.link, smoothing) for m in members], axis=-1)
+    optional = np.array([member.plan.recipe.takes_pairs for member in members])
 
     def weigh(part: Flags) -> tuple[Floats, Floats, Floats]:
-        return _weigh(logits[part], hits[part], weights[part])
+        return _weigh(logits[part], hits[part], weights[part], optional)
 
     def totals(fitted: tuple[Floats, Floats, Floats], part: Flags) -> Floats:
         return logits[part] @ (fitted[0] * fitted[1]) + fitted[2]
@@ -55,11 +59,13 @@ def fit_blend(
     )
 
 
-def _weigh(logits: Floats, hits: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+def _weigh(
+    logits: Floats, hits: Floats, weights: Floats, optional: Flags
+) -> tuple[Floats, Floats, Floats]:
     """Give each member's slope and weight, and the bias, for ``(rows, outputs, members)`` logits.
 
-    The slope calibrates a member by itself, which puts all on one scale and makes equal weights a
-    sensible prior. Without that prior, the weights of members that agree would be mostly noise.
+    The slope calibrates a member by itself, which puts all on one scale. An ``optional`` member is
+    only kept for a clear gain.
     """
     centres = logits.mean(axis=0)
     centred, ones = logits - centres, np.ones((len(hits), 1))
@@ -69,11 +75,28 @@ def _weigh(logits: Floats, hits: Floats, weights: Floats) -> tuple[Floats, Float
             for at in range(logits.shape[2])
         ]
     )
-    shares, kept = np.zeros(len(slopes)), np.flatnonzero(slopes > 1e-9)
+    scaled, useful = centred * slopes, slopes > 1e-9
+    shares, bias, loss = _shares(scaled, hits, weights, useful)
+    if shares[optional].any() and not optional.all():
+        without = _shares(scaled, hits, weights, useful & ~optional)
+        shares, bias, _ = without if without[2] < loss + LEAST_GAIN else (shares, bias, loss)
+    return slopes, shares, bias - centres @ (slopes * shares)
+
+
+def _shares(
+    scaled: Floats, hits: Floats, weights: Floats, allowed: Flags
+) -> tuple[Floats, Floats, float]:
+    """Give the weights of the allowed members, the bias, and the summed log loss.
+
+    Without the pull to equal weights, those of members that agree would be mostly noise.
+    """
+    shares, kept, ones = np.zeros(len(allowed)), np.flatnonzero(allowed), np.ones((len(hits), 1))
     while True:
-        scaled, equal = centred[..., kept] * slopes[kept], 1 / max(len(kept), 1)
-        found, bias = fit_penalised(hits, weights, ones, FAINT, scaled, equal, PULL_TO_EQUAL)
+        terms, equal = scaled[..., kept], 1 / max(len(kept), 1)
+        found, bias = fit_penalised(hits, weights, ones, FAINT, terms, equal, PULL_TO_EQUAL)
         if not (small := found < SMALLEST_SHARE * found.sum()).any():
-            shares[kept] = found
-            return slopes, shares, bias[0] - centres @ (slopes * shares)
+            break
         kept = kept[~small]
+    shares[kept], totals = found, terms @ found + bias[0]
+    normalisers = softplus(totals[:, 0]) if hits.shape[1] == 1 else logsumexp(totals, axis=1)
+    return shares, bias[0], float(weights @ (normalisers - (hits * totals).sum(axis=1)))

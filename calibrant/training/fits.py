@@ -1,4 +1,4 @@
-"""A base model's fits: one a fold and one more, which all of its calibrators share."""
+"""A base model's fits: one a fold and one or two more, which all of its calibrators share."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +17,7 @@ from calibrant.parallel import using_threads
 from calibrant.training.column_fits import fit_on_columns, to_ship
 from calibrant.training.features import encode_with_rates, fit_encoder
 from calibrant.training.held_out import CrossFit, cross_fit, held_out_rows
+from calibrant.training.pairs import with_best_pairs
 from calibrant.training.plans import Plan
 from calibrant.training.recipes import Examples
 
@@ -158,7 +159,8 @@ def _examples(plan: Plan, dataset: Dataset, rows: Ints, weights: Floats | None) 
     encoder, features = encode_with_rates(
         encoder, dataset.values[rows], hits, weights, groups, dataset.min_cases
     )
-    return Examples(dataset, rows, encoder, features, outcomes, weights, directions)
+    examples = Examples(dataset, rows, encoder, features, outcomes, weights, directions)
+    return with_best_pairs(examples) if plan.recipe.takes_pairs else examples
 
 
 def _search(plan: Plan, dataset: Dataset, rows: Ints) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from calibrant.evaluation.candidates import Candidate, fold_movement
 from calibrant.evaluation.comparison import Comparison, compare_candidates
 from calibrant.evaluation.predictions import Predictions
 from calibrant.evaluation.totals import calibration_lines
+from calibrant.evaluation.verdict import luck_of_training
 from calibrant.models.calibrators import METHODS, Calibrator
 from calibrant.models.model import (
     Background,
@@ -76,9 +77,15 @@ class Setup:
     warnings: list[str]
 
     @property
+    def refit(self) -> bool:
+        """Say whether what ships learns from the test rows too. A test file is only for testing."""
+        wanted = self.config.split.refit
+        return not self.dataset.test_rows if wanted is None else wanted
+
+    @property
     def parts(self) -> list[Part]:
         """List the fits that each model needs."""
-        return parts_of(self.split, self.config.split.refit)
+        return parts_of(self.split, self.refit)
 
 
 def prepare(
@@ -126,7 +133,7 @@ def blend(plan: Plan, fits: Sequence[BaseFit], setup: Setup) -> BaseFit:
     members = [fit for fit in fits if fit.plan.name in plan.members]
     if not members:
         raise InputError("None of its members could be trained.")
-    return fit_blend(plan, members, setup.dataset, setup.split, setup.config.split.refit)
+    return fit_blend(plan, members, setup.dataset, setup.split, setup.refit)
 
 
 def fit_models(setup: Setup) -> list[BaseFit]:
@@ -142,6 +149,7 @@ def calibrate(fit: BaseFit, method: str, setup: Setup) -> Candidate:
     (first, *further), on_test = by_repeat(found.held_out, split)
     out_of_fold = _predictions(dataset, split.scored, first)
     test = _predictions(dataset, split.test, on_test)
+    luck = _luck(fit, found.fitted, out_of_fold, setup)
     model = CalibratedModel(
         f"{fit.plan.name}+{method}",
         dataset.schema,
@@ -151,7 +159,7 @@ def calibrate(fit: BaseFit, method: str, setup: Setup) -> Candidate:
         setup.background,
         setup.reference.with_predictions(out_of_fold, test),
         costs.threshold if costs else None,
-        _provenance(fit, _grouped_by(method, setup), out_of_fold, setup),
+        _provenance(fit, _grouped_by(method, setup), out_of_fold, luck, setup),
         setup.config.explain.over(Policy()),
         _held_out(fit, setup),
         fingerprints=setup.fingerprints,
@@ -161,9 +169,8 @@ def calibrate(fit: BaseFit, method: str, setup: Setup) -> Candidate:
         model = replace(model, background=balanced_background(model, means))
     movement = None if fit.plan.trained else fold_movement(model, fit.fold_scores)
     tested = _assess(test, setup) if len(test) else None
-    assessed = with_repeats(
-        _assess(out_of_fold, setup, True), further, setup.config.evaluation, setup.config.seed
-    )
+    assessed = _assess(out_of_fold, setup, luck)
+    assessed = with_repeats(assessed, further, setup.config.evaluation, setup.config.seed)
     return Candidate(model.name, out_of_fold, assessed, tested, model, movement)
 
 
@@ -225,7 +232,7 @@ def run_pipeline(setup: Setup) -> Comparison[Candidate]:
 
 def _calibrated(fit: BaseFit, method: str, setup: Setup) -> tuple[BaseFit, CrossFit[Calibrator]]:
     """Add any terms of ``calibrate_by`` to a fit, and fit its calibrator."""
-    dataset, split, refit = setup.dataset, setup.split, setup.config.split.refit
+    dataset, split, refit = setup.dataset, setup.split, setup.refit
     if grouped_by := _grouped_by(method, setup):
         fit = add_group_terms(fit, grouped_by, dataset, split, refit)
     return fit, cross_calibrate(fit, method, dataset, split, refit)
@@ -251,13 +258,30 @@ def _predictions(dataset: Dataset, rows: Ints, probabilities: Floats) -> Predict
     )
 
 
-def _assess(predictions: Predictions, setup: Setup, out_of_fold: bool = False) -> Assessment:
+def _assess(
+    predictions: Predictions, setup: Setup, luck: Mapping[str, float] | None = None
+) -> Assessment:
     config, classes = setup.config, setup.dataset.target.classes
-    return assess(predictions, classes, config.evaluation, config.seed, out_of_fold=out_of_fold)
+    return assess(predictions, classes, config.evaluation, config.seed, luck=luck)
+
+
+def _luck(
+    fit: BaseFit, calibrator: Calibrator, out_of_fold: Predictions, setup: Setup
+) -> dict[str, float]:
+    split, classes = setup.split, setup.dataset.target.classes
+    shipped = calibrator.probabilities(fit.held_out[: len(out_of_fold)])
+    share = np.mean([len(fitted) for fitted, _ in split.folds]) / len(setup.parts[-1].fitted)
+    return luck_of_training(
+        out_of_fold, shipped, classes, min(float(share), 0.99), trains=not fit.plan.trained
+    )
 
 
 def _provenance(
-    fit: BaseFit, grouped_by: list[int], out_of_fold: Predictions, setup: Setup
+    fit: BaseFit,
+    grouped_by: list[int],
+    out_of_fold: Predictions,
+    luck: dict[str, float],
+    setup: Setup,
 ) -> Provenance:
     plan, dataset, names = fit.plan, setup.dataset, setup.dataset.schema.names
     roles, times = setup.dataset.roles, setup.dataset.times
@@ -291,6 +315,7 @@ def _provenance(
         subgroups=setup.config.evaluation.subgroups,
         capacity=setup.config.evaluation.capacity,
         calibration_lines=calibration_lines(out_of_fold),
+        luck=luck,
         ordered=setup.dataset.times is not None,
         group_size=None if setup.dataset.groups is None else group_size(setup.dataset.groups),
         repeated_share=1 - len(setup.fingerprints) / len(setup.dataset),

@@ -40,7 +40,9 @@ class Examples:
     @property
     def directions(self) -> Ints:
         """Give each feature the direction of its column. A blank is neither high nor low."""
-        return self.column_directions[self.encoder.columns] * (self.encoder.operations != BLANK)
+        own = self.column_directions[self.encoder.columns] * (self.encoder.operations != BLANK)
+        first, second, signs = self.encoder.pairs.T
+        return np.append(own, np.sign(own[first] + signs * own[second]))
 
     def fit(self, estimator: Any, **more: Any) -> Any:
         """Fit an estimator to these rows, with their weights if they have any."""
@@ -97,6 +99,8 @@ class Recipe:
     """Whether ``fit`` itself keeps the score monotone, with no hyperparameter for it."""
     defaults_for: Callable[[Dataset], dict[str, Any]] | None = None
     """This gives the defaults that depend on the table."""
+    takes_pairs: bool = False
+    """Whether it also gets ratios and differences of columns. In a blend it must show a gain."""
 
 
 def _fit_tree(estimator: Any, examples: Examples) -> Scorer:
@@ -218,6 +222,20 @@ RECIPES = {
             "min_samples_leaf": 3,
         },
         defaults_for=_boosting_length,
+    ),
+    "pairs": Recipe(
+        "sklearn.ensemble.HistGradientBoostingClassifier",
+        _fit_boosting,
+        {
+            "max_iter": 50,
+            "learning_rate": 0.15,
+            "max_leaf_nodes": 8,
+            "max_features": 0.5,
+            "l2_regularization": 1.0,
+            "min_samples_leaf": 10,
+            "early_stopping": False,
+        },
+        takes_pairs=True,
     ),
     # An indicator that is constant within a class needs more than the default smoothing.
     "naive_bayes": Recipe(

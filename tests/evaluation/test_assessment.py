@@ -140,7 +140,7 @@ def test_noise_is_not_called_miscalibration_and_a_real_error_is():
     quiet = [assessed(*forecast(500, seed)) for seed in range(40)]
     shifted = [assessed(*forecast(2000, seed, lambda p: p + 0.05)) for seed in range(40)]
     assert sum(not each.passes for each in quiet) <= 2
-    assert sum(not each.passes for each in shifted) >= 36
+    assert sum(each.judgement.error.low > 0 for each in shifted) >= 36
     assert sum(each.estimates["calibration_error"].low == 0 for each in quiet) >= 35
     intervals = [each.estimates["calibration_error"] for each in shifted]
     assert sum(low <= 0.05 <= high for _, low, high in intervals) >= 35

@@ -12,7 +12,7 @@ TRUTH = expit(MAIN + REST)
 OUTCOMES = (RNG.random(5000) < TRUTH).astype(int)
 
 
-def test_the_order_is_by_brier_score_with_the_miscalibrated_last():
+def test_the_order_is_by_brier_score():
     forecasts = {
         "constant": np.full(5000, OUTCOMES.mean()),
         "bold": expit(1.6 * (MAIN + REST)),
@@ -20,14 +20,21 @@ def test_the_order_is_by_brier_score_with_the_miscalibrated_last():
         "true": TRUTH,
     }
     found = audit(OUTCOMES, forecasts)
-    assert found.leaderboard["name"].tolist() == ["true", "partial", "constant", "bold"]
-    assert found.tied == [] and "no error was found" in found.reason
+    assert found.leaderboard["name"].tolist() == ["true", "bold", "partial", "constant"]
+    assert found.tied == [] and "is calibrated" in found.reason
 
 
-def test_calibration_comes_before_the_brier_score():
+def test_a_blunt_forecast_does_not_win_for_being_calibrated():
     found = audit(OUTCOMES, {"bold": expit(1.6 * (MAIN + REST)), "partial": expit(0.83 * MAIN)})
-    assert found.winner == "partial"
-    assert found.leaderboard["brier"].is_monotonic_decreasing
+    assert found.leaderboard["verdict"].tolist() == ["miscalibrated", "calibrated"]
+    assert found.reason.startswith("bold wins, but is miscalibrated")
+    assert "partial is not miscalibrated, but scores clearly worse" in found.warnings[0]
+
+
+def test_calibration_decides_among_those_that_the_best_does_not_clearly_beat():
+    nearly = expit(0.95 * (MAIN + 0.55 * REST))
+    found = audit(OUTCOMES, {"bold": expit(1.6 * (MAIN + REST)), "nearly": nearly})
+    assert found.winner == "nearly" and found.leaderboard["brier"].is_monotonic_decreasing
 
 
 def test_forecasts_that_the_rows_cannot_tell_apart_are_tied():
@@ -40,19 +47,13 @@ def test_forecasts_that_the_rows_cannot_tell_apart_are_tied():
 def test_many_ties_are_counted_and_not_listed():
     p = expit(MAIN)
     found = audit(np.random.default_rng(1).random(len(p)) < p, dict.fromkeys("abcdefg", p))
-    assert len(found.tied) == 6 and "b, c and 4 others are tied" in found.reason
+    assert len(found.tied) == 6 and "6 others are tied" in found.reason
 
 
 def test_where_none_is_calibrated_the_lowest_brier_score_wins_with_a_warning():
-    found = audit(OUTCOMES, {"far": expit(MAIN + REST + 1.5), "near": expit(0.83 * MAIN + 0.25)})
+    found = audit(OUTCOMES, {"far": expit(MAIN + REST + 1.5), "near": expit(0.83 * MAIN + 0.4)})
     assert found.winner == "near"
     assert found.warnings[0].startswith("No candidate is calibrated")
-
-
-def test_a_constant_does_not_win_for_being_the_only_one_calibrated():
-    found = audit(OUTCOMES, {"constant": np.full(5000, 0.5), "bold": expit(1.6 * (MAIN + REST))})
-    assert found.winner == "bold"
-    assert found.warnings[0].startswith("No candidate that beats the base rate is calibrated")
 
 
 def test_the_simplest_of_the_tied_is_named():
@@ -60,7 +61,7 @@ def test_the_simplest_of_the_tied_is_named():
         loans(400), {"models": ["svm", "logistic", "blend"], "calibrators": ["raw", "platt"]}
     )
     assert len(found.tied) > 1 and found.simplest == "logistic+raw"
-    assert "The simplest of them all is logistic+raw." in found.reason
+    assert "the simplest of all these is logistic+raw." in found.reason
 
 
 def test_a_rare_outcome_is_ranked_by_log_loss_unless_that_is_infinite():
@@ -71,7 +72,7 @@ def test_a_rare_outcome_is_ranked_by_log_loss_unless_that_is_infinite():
     summary = audited(pd.DataFrame({"y": outcomes, "p": truth, "q": lucky}), columns="pq").summary()
     true, other = summary.candidates
     assert (true.name, summary.ranked_by) == ("p", "log_loss")
-    assert other.passes and other["brier"] < true["brier"]
+    assert other.verdict != "miscalibrated" and other["brier"] < true["brier"]
     assert "Log loss" in leaderboard_rows(summary)[0] and "by log loss" in leaderboard_key(summary)
 
     rounded = pd.DataFrame({"y": outcomes, "p": truth.round(2), "q": truth.round(1)})

@@ -9,7 +9,8 @@ from scipy.special import expit, logit
 
 from benchmarks.simulation import at_rate
 from calibrant import audit
-from calibrant.formatting import factor, in_points, percent
+from calibrant.evaluation.sentences import describe_models
+from calibrant.formatting import factor, percent
 from calibrant.reporting.text import leaderboard_key
 from samples import audited, compared, loans, public_file
 
@@ -33,10 +34,9 @@ def test_the_verdict_says_what_is_wrong(p, words):
     assert words in repr(audit(OUTCOMES, p))
 
 
-def test_the_reason_says_where_calibration_helped():
-    reason = compared(
-        loans(), {"models": ["tree", "logistic"], "calibrators": ["raw", "platt"]}
-    ).reason
+def test_the_report_says_where_calibration_helped():
+    found = compared(loans(), {"models": ["tree", "logistic"], "calibrators": ["raw", "platt"]})
+    reason = describe_models(found.ranked)
     assert "Calibration helped tree." in reason
     assert "no clear gain in Brier score for logistic." in reason
 
@@ -59,8 +59,8 @@ def test_what_is_said_of_calibration_agrees_with_the_verdicts_of_four_classes():
     frame = pd.read_csv(public_file("hpc_data.csv")).rename(columns={"class": "default"})
     found = compared(frame, {"data.id": None, "calibrators": ["raw", "platt"]})
     assert found.leaderboard()["verdict"].tolist() == ["inconclusive", "miscalibrated"]
-    assert "Calibration helped logistic." in found.reason
-    assert "on the odds of 'L'. About 770 rows of 'L' would settle it" in found.reason
+    assert "Calibration helped logistic." in describe_models(found.ranked)
+    assert re.search("the odds of 'L' may be off .* rows of 'L' would settle it", found.reason)
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_calibration_is_said_to_mend_only_what_the_table_shows_mended(penalty, w
     verdicts = found.leaderboard().set_index("name")["verdict"]
     assert verdicts["mine+platt"] == "calibrated"
     assert (verdicts["mine+raw"] == "miscalibrated") == (words == "mended")
-    assert f"Calibration {words}" in found.reason
+    assert f"Calibration {words}" in describe_models(found.ranked)
 
 
 FORECASTS = st.tuples(
@@ -110,16 +110,13 @@ def check_the_leaderboard(summary):
     for each in lines:
         low, high = each["odds_error_low"], each["odds_error_high"]
         verdict = (
-            "miscalibrated" if low >= 1.1 else "calibrated" if high <= 1.25 else "inconclusive"
+            "miscalibrated" if low >= 1.25 else "calibrated" if high <= 1.25 else "inconclusive"
         )
         assert each.verdict == verdict
     scores = [each[summary.ranked_by] for each in lines]
-    gated = [
-        (each.verdict == "miscalibrated", score) for each, score in zip(lines, scores, strict=True)
-    ]
     key = leaderboard_key(summary)
     assert ("log loss" in key) == (summary.ranked_by == "log_loss" and len(lines) > 1)
-    assert scores == sorted(scores) if " alone, since" in key else gated == sorted(gated)
+    assert (scores == sorted(scores)) == ("gives way" not in key)
     assert summary.tied == [each.name for each in lines[1 : len(summary.tied) + 1]]
 
 
@@ -131,16 +128,13 @@ def check_the_reason(summary):
         "too high": winner["observed_expected_high"] < 1,
         "over-confident": winner["calibration_slope_high"] < 1,
         "under-confident": winner["calibration_slope_low"] > 1,
-        "no error was found": winner["calibration_error_low"] == 0
-        and winner["odds_error_low"] == 1,
         "would settle it": winner.verdict == "inconclusive",
         "tied with it": bool(summary.tied),
-        "It ranks": not winner.passes and winner["roc_auc"] > 0.5,
+        "It ranks": winner.verdict == "miscalibrated" and winner["roc_auc"] > 0.5,
     }
     assert [words for words, holds in claims.items() if words in reason and not holds] == []
     ratio = winner["observed_expected"]
     figures = {
-        r"(?:within|up to) ([\d.]+) points": in_points(winner["calibration_error_high"]),
         r"a factor of ([\d.]*\d)": factor(winner["odds_error_high"]),
         r"risks are ([\d.,]+) times": factor(max(ratio, 1 / ratio)),
         r"slope (-?[\d.]+)": f"{winner['calibration_slope']:.2f}",
@@ -151,7 +145,7 @@ def check_the_reason(summary):
 
 def check_the_warnings(summary):
     winner, said = summary.candidates[0], " ".join(summary.warnings)
-    assert ("at face value" in said) == (not winner.passes)
+    assert ("at face value" in said) == (winner.verdict == "miscalibrated")
     if "No candidate is calibrated" in said:
         assert all(each.verdict == "miscalibrated" for each in summary.candidates)
     if "No candidate is clearly better" in said:

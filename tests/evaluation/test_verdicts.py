@@ -1,6 +1,5 @@
 """The three verdicts hold at any base rate. benchmarks/verdicts.py has more trials of the same."""
 
-import pickle
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +10,16 @@ from scipy.special import expit, logit
 from benchmarks.simulation import DISTORTIONS, at_rate
 from benchmarks.verdicts import CLASSES, RATES, drawn, verdict_shares
 from calibrant import audit
-from calibrant.config import EvaluationConfig, config_text, make_config
+from calibrant.config import EvaluationConfig, make_config
+from calibrant.errors import InputError
 from calibrant.evaluation.assessment import assess
+from calibrant.evaluation.curves import reliability_curves
+from calibrant.evaluation.gaps import draw_calibrated
 from calibrant.evaluation.predictions import Predictions
 from calibrant.evaluation.sentences import describe_error
-from calibrant.evaluation.verdict import forecasts_of, judge
+from calibrant.evaluation.verdict import forecasts_of, judge, luck_of_training
+from calibrant.models.calibrators import fit_calibrator
+from samples import compared, loans
 
 RNG = np.random.default_rng(0)
 FRAUD = at_rate(RNG.normal(0, 1.3, 200_000), 0.003)
@@ -45,7 +49,8 @@ def test_a_true_forecast_is_calibrated_once_there_are_events_enough(rate):
 @pytest.mark.parametrize("rate", RATES)
 @pytest.mark.parametrize("kind", list(DISTORTIONS)[1:])
 def test_a_wrong_level_or_slope_is_caught_and_never_passed(kind, rate):
-    assert verdict_shares(kind, rate, 200, 20)["miscalibrated"] >= 95
+    enough = 200 if kind.startswith("odds") else 1000
+    assert verdict_shares(kind, rate, enough, 20)["miscalibrated"] >= 95
     assert verdict_shares(kind, rate, 15, 20)["calibrated"] == 0
 
 
@@ -74,14 +79,20 @@ def test_a_rare_outcomes_wrong_slope_is_named(slope, word):
 
 def test_an_error_that_level_and_slope_both_miss_is_caught():
     p = np.random.default_rng(1).uniform(0.1, 0.9, 20_000)
-    rows = drawn(p + 0.06 * np.cos(25 * (p - 0.5)), p, np.random.default_rng(2))
-    assert judge(forecasts_of(rows, CLASSES)).verdict == "miscalibrated"
+    rows = drawn(p + 0.09 * np.cos(25 * (p - 0.5)), p, np.random.default_rng(2))
+    assert judge(forecasts_of(rows, CLASSES), 1.25).verdict == "miscalibrated"
 
 
-def test_a_trifle_is_calibrated_however_surely_it_is_shown():
-    p = expit(np.random.default_rng(1).normal(0, 1, 400_000))
-    found = judge(forecasts_of(drawn(expit(logit(p) + 0.05), p, np.random.default_rng(2)), CLASSES))
-    assert found.verdict == "calibrated" and found.error.low > 0
+@pytest.mark.parametrize(("off", "settled"), [(1.15, "calibrated"), (1.35, "miscalibrated")])
+def test_more_rows_settle_a_verdict_and_never_reverse_it(off, settled):
+    p = expit(np.random.default_rng(1).normal(0, 1, 200_000))
+    rows = drawn(expit(logit(p) + np.log(off)), p, np.random.default_rng(2))
+    found = [
+        judge(forecasts_of(rows.take(np.arange(count)), CLASSES), 1.25)
+        for count in (200, 1000, 5000, 25_000, 200_000)
+    ]
+    assert {each.verdict for each in found} == {"inconclusive", settled}
+    assert found[-1].verdict == settled and found[-1].error.low > 0
 
 
 def test_the_events_that_are_asked_for_settle_it():
@@ -119,31 +130,41 @@ def test_copies_of_a_row_are_no_further_evidence():
     assert assessed(*rows, groups=copies).verdict == "inconclusive"
 
 
-def test_a_users_tolerance_keeps_its_meaning():
-    found = assessed(FRAUD / 4)
-    above_the_floor = found["calibration_error"] - found.floor
-    assert not assessed(FRAUD / 4, tolerance=0.9 * above_the_floor).passes
-    assert assessed(FRAUD / 4, tolerance=1.1 * above_the_floor).passes
-    assert assessed(FRAUD / 4, tolerance=0.005).verdict == "calibrated"
+def test_the_margin_is_where_the_verdicts_part():
+    verdicts = [assessed(FRAUD / 2, margin=margin).verdict for margin in (1.5, 2, 3)]
+    assert verdicts == ["miscalibrated", "inconclusive", "calibrated"]
 
 
-def test_the_tolerance_that_the_release_stored_as_a_default_is_unset():
-    def tolerance(section, flags=None):
-        Path("config.yaml").write_text(yaml.dump({"evaluation": section}))
-        return make_config("config.yaml", flags).evaluation.tolerance
-
-    assert tolerance(STORED_BY_THE_RELEASE) is None
-    assert tolerance(STORED_BY_THE_RELEASE, {"evaluation.segments": False}) is None
-    assert tolerance(STORED_BY_THE_RELEASE, {"evaluation.tolerance": 0.005}) == 0.005
-    assert tolerance(STORED_BY_THE_RELEASE | {"tolerance": 0.01}) == 0.01
-    assert tolerance({"tolerance": 0.005}) == 0.005
+@pytest.mark.parametrize("section", [STORED_BY_THE_RELEASE, {"tolerance": None}])
+def test_a_tolerance_that_a_release_stored_as_its_default_is_dropped(section, recwarn):
+    Path("config.yaml").write_text(yaml.dump({"evaluation": section}))
+    assert make_config("config.yaml").evaluation == EvaluationConfig() and not recwarn
 
 
-def test_a_tolerance_that_is_set_today_survives_storing():
-    config = make_config(None, {"evaluation.tolerance": 0.005})
-    Path("config.yaml").write_text(config_text(config, with_defaults=True))
-    assert make_config("config.yaml").evaluation.tolerance == 0.005
-    assert pickle.loads(pickle.dumps(config)).evaluation.tolerance == 0.005
+def test_a_users_own_tolerance_is_never_dropped_in_silence():
+    Path("config.yaml").write_text("evaluation: {tolerance: 0.02, bins: 7}")
+    with pytest.warns(UserWarning, match=r"evaluation\.margin"):
+        assert make_config("config.yaml").evaluation.bins == 7
+    with pytest.raises(InputError, match=r"evaluation\.margin"):
+        make_config(None, {"evaluation.tolerance": 0.02})
+
+
+@pytest.mark.parametrize("curve", ["binned", "isotonic"])
+def test_a_true_forecast_keeps_its_whole_curve_in_the_band(curve):
+    rng, inside = np.random.default_rng(3), 0
+    for _ in range(60):
+        p = rng.beta(2, 5, 600)
+        forecast = drawn(p, p, rng).headline()
+        curves = reliability_curves(forecast, *draw_calibrated(forecast, EvaluationConfig(), rng))
+        table = getattr(curves, curve).round(8)
+        inside += table["observed"].between(table["band_low"], table["band_high"]).all()
+    assert inside >= 54
+
+
+def test_a_rare_outcomes_curve_has_like_numbers_of_events_at_each_point():
+    curve = assessed(FRAUD).headline_curves.binned
+    events = curve["rows"] * curve["observed"]
+    assert len(curve) == 10 and events.max() < 2 * events.min()
 
 
 def test_waves_that_only_cross_fitting_makes_are_no_miscalibration():
@@ -157,6 +178,29 @@ def test_waves_that_only_cross_fitting_makes_are_no_miscalibration():
         others = (events.sum(1, keepdims=True) - events) / (rows.sum(1, keepdims=True) - rows)
         p = others[group, fold]
         forecasts = forecasts_of(Predictions(y, np.column_stack([1 - p, p])), "01")
-        faulted.append([judge(forecasts, out_of_fold=o).error.low > 0 for o in (False, True)])
+        faulted.append([judge(forecasts, 1.25, luck=o).error.low > 0 for o in (None, {})])
     naive, allowed_for = np.sum(faulted, axis=0)
     assert allowed_for <= 2 < 5 < naive
+
+
+def test_the_luck_of_a_calibrator_is_its_error_in_new_rows():
+    """The scores are true log odds, so whatever a calibrator adds to them is luck."""
+    errors, lucks = [], []
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        scores, fold = rng.normal(size=(1500, 1)), np.arange(1500) % 5
+        y = (rng.random(1500) < expit(scores[:, 0])).astype(int)
+        held_out = np.zeros((1500, 2))
+        for part in (fold == number for number in range(5)):
+            fitted = fit_calibrator("platt", "margin", scores[~part], y[~part])
+            held_out[part] = fitted.probabilities(scores[part])
+        shipped = fit_calibrator("platt", "margin", scores, y).probabilities(scores)
+        errors.append(np.average((logit(shipped[:, 1]) - scores[:, 0]) ** 2, 0, shipped.prod(1)))
+        lucks.append(luck_of_training(Predictions(y, held_out), shipped, "01", 0.8, trains=False))
+    assert np.mean([each["1"] for each in lucks]) == pytest.approx(np.mean(errors), rel=0.3)
+
+
+def test_isotonic_steps_get_a_wider_bound_than_platts_two_numbers():
+    found = compared(loans(3000), {"calibrators": ["platt", "isotonic"]}).leaderboard()
+    highs = found.set_index("name")["odds_error_high"]
+    assert highs["logistic+isotonic"] > highs["logistic+platt"] + 0.03

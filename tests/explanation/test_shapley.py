@@ -1,6 +1,4 @@
 from dataclasses import replace
-from itertools import product
-from math import comb
 
 import numpy as np
 import pytest
@@ -13,30 +11,10 @@ from calibrant import Model, explain_shap
 from calibrant.errors import InputError
 from calibrant.explanation.shapley import contributions
 from calibrant.parallel import using_threads
-from samples import BUILT_IN, graded, loans
+from samples import BUILT_IN, brute_force, graded, loans
 
 ROWS = loans(30, seed=1)
 ODD = ROWS[:4].assign(income=[np.nan, 1e9, -400, 50], region=["south", None, "mars", "east"])
-
-
-def brute_force(model, row):
-    """Shapley's formula, over every set of columns."""
-    background, columns = model.background, len(row)
-    worth = {
-        kept: background.weights @ model.outputs(np.where(kept, row, background.values))
-        for kept in product([False, True], repeat=columns)
-    }
-    return np.array(
-        [
-            sum(
-                (worth[(*kept[:at], True, *kept[at + 1 :])] - worth[kept])
-                / (columns * comb(columns - 1, sum(kept)))
-                for kept in worth
-                if not kept[at]
-            )
-            for at in range(columns)
-        ]
-    )
 
 
 @pytest.mark.parametrize("table", [loans, graded])

@@ -30,7 +30,7 @@ def test_the_default_models_end_in_boosting_and_a_blend_with_a_member_of_its_own
     setup = setup_of(loans(200), {"models": Config().models})
     compared = [plan.name for plan in [*setup.plans, *setup.blends] if plan.calibrators]
     assert compared == ["tree", "svm", "forest", "logistic", "boosting", "blend"]
-    assert setup.blends[0].members == ("logistic", "spline", "svm", "forest", "boosting")
+    assert setup.blends[0].members == ("logistic", "spline", "svm", "forest", "boosting", "pairs")
     assert (
         make_config(None, {"models.tree.max_depth": 3}).models["blend"] == Config().models["blend"]
     )
