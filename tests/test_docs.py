@@ -21,7 +21,7 @@ SAYS = {
     "run": r"logistic\+platt is version \d of loans",
     "predict": r"20 rows",
     "explain": r"income .* LIME is",
-    "export": r"region string a category .* no training rows",
+    "export": r"region string a category .* not anonymity",
     "audit": r"Probabilities of 'yes' .* p_old .* p_new",
     "monitor": r"\d+ rows|Batch Version Status",
     "promote": r"champion of loans is version \d",

@@ -42,7 +42,7 @@ class ExplainConfig(Policy):
     ids: Texts = []
     """Rows to explain one by one, in place of the telling ones. Row numbers without `data.id`."""
     background: Literal["sample", "kmeans"] = "sample"
-    """What a row is compared with: a sample of the training rows or a k-means summary."""
+    """What a row is compared with: a balanced sample of made-up rows, or a k-means summary."""
     background_rows: Annotated[int, Field(ge=1, le=1000)] = 100
     """The size of that background."""
     tolerance: Share | None = None

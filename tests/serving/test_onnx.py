@@ -1,5 +1,7 @@
 import json
 import pickle
+import re
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -203,3 +205,16 @@ def test_without_the_extra_the_command_says_what_to_install():
     command = [sys.executable, "-c", script, "export", "loans", "--output", "loans.onnx"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 2 and "pip install onnx onnxruntime" in done.stderr
+
+
+def test_the_manuals_javascript_gives_the_models_probability():
+    npm = shutil.which("npm") or pytest.skip("npm is not installed")
+    install = [npm, "install", "--prefix=.", "--ignore-scripts", "--no-audit", "onnxruntime-web"]
+    if subprocess.run(install, capture_output=True).returncode:
+        pytest.skip("onnxruntime-web cannot be installed here")
+    export_model(samples.model(), Path("loans.onnx"))
+    (code,) = re.findall(r"```js\n(.*?)```", (samples.ROOT / "docs/serving.md").read_text(), re.S)
+    Path("score.mjs").write_text(f"{code}console.log(probabilities.data[1]);")
+    row = pd.DataFrame([{"income": np.nan, "age": 30, "region": "south", "owner": "no"}])
+    expected = samples.served().predict_proba(row)[0, 1]
+    assert float(subprocess.check_output(["node", "score.mjs"])) == pytest.approx(expected)
