@@ -26,7 +26,8 @@ def give_reason(ranked: Sequence[Contender], tied: Sequence[str], simplest: str 
     sentences = [f"{opening} {describe_error(winner.assessment)}."]
     if tied:
         who = joined(tied) if len(tied) <= _MOST_NAMED else f"{len(tied)} others"
-        aside = f", and the simplest of all these is {simplest}" if simplest else ""
+        which = "none is simpler" if simplest == winner.name else f"the simplest is {simplest}"
+        aside = f", and {which}" if simplest else ""
         sentences.append(f"{who} {'is' if len(tied) == 1 else 'are'} tied with it{aside}.")
     return " ".join([*sentences, *_what_recalibrating_gives(ranked)])
 

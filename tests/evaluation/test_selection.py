@@ -61,7 +61,7 @@ def test_the_simplest_of_the_tied_is_named():
         loans(400), {"models": ["svm", "logistic", "blend"], "calibrators": ["raw", "platt"]}
     )
     assert len(found.tied) > 1 and found.simplest == "logistic+raw"
-    assert "the simplest of all these is logistic+raw." in found.reason
+    assert found.reason.endswith(("the simplest is logistic+raw.", "none is simpler."))
 
 
 def test_a_rare_outcome_is_ranked_by_log_loss_unless_that_is_infinite():

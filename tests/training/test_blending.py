@@ -8,6 +8,7 @@ from scipy.special import expit
 import samples
 from calibrant.config import Config, make_config
 from calibrant.errors import InputError
+from calibrant.evaluation.sentences import describe_models
 from calibrant.models.scorers import Blend
 from calibrant.models.storage import load_model, save_model
 from calibrant.training import pipeline
@@ -57,8 +58,8 @@ def test_a_blend_is_about_as_good_as_its_best_member_and_is_stored_as_arrays(tab
 
 
 @pytest.mark.parametrize("table", [loans, graded])
-def test_the_test_figures_are_those_of_the_model_that_ships(table):
-    setup = setup_of(table(400), {"models": MODELS})
+def test_without_a_refit_the_test_figures_are_those_of_the_model_that_ships(table):
+    setup = setup_of(table(400), {"models": MODELS, "split.refit": False})
     fit = pipeline.fit_models(setup)[-1]
     test = setup.split.test
     np.testing.assert_allclose(
@@ -106,16 +107,17 @@ def test_the_weights_behind_a_row_s_score_never_saw_its_outcome(repeats):
     assert not np.allclose(before[~first], after[~first])
 
 
-def test_the_reason_gives_the_weights_and_the_gain_over_the_best_single_model():
+def test_the_report_gives_the_weights_and_the_gain_over_the_best_single_model():
     found = candidates(loans)
     ranked = pipeline.compare([*found.values()], {}, setup_of(loans(900), {"models": MODELS}))
     blend, single = (
         next(c for c in ranked.ranked if (c.base == "blend") == is_) for is_ in (True, False)
     )
+    said = describe_models(ranked.ranked)
     change = abs(blend.assessment["brier"] / single.assessment["brier"] - 1)
-    assert f"{blend.model.provenance.shares['logistic']:.0%} logistic" in ranked.reason
-    assert f"{blend.name} is {change:.1%}" in ranked.reason
-    assert f"that of the best single model ({single.name}" in ranked.reason
+    assert f"{blend.model.provenance.shares['logistic']:.0%} logistic" in said
+    assert f"{blend.name} is {change:.1%}" in said
+    assert f"that of the best single model ({single.name}" in said
 
 
 def test_a_blend_is_retrained_with_its_members_settings():

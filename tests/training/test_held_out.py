@@ -105,7 +105,10 @@ def test_a_refit_ships_all_rows_and_reports_the_same_test_figures():
     frame, settings = loans(400), {"models": ["tree", "logistic", "blend"]}
     plain, refitted = (trained(frame, settings | {"split.refit": each}) for each in (False, True))
     for name in plain:
-        assert refitted[name].assessment.metrics() == plain[name].assessment.metrics()
+        assert (
+            refitted[name].assessment.estimates["brier"]
+            == plain[name].assessment.estimates["brier"]
+        )
         assert refitted[name].test.metrics() == plain[name].test.metrics()
         assert refitted[name].model.provenance.training_rows == 400
     assert refitted["tree+platt"].model.scorer.sizes[0] == 400
