@@ -1,5 +1,6 @@
 """Models as teams train them, on a table with blanks and categories."""
 
+import joblib
 import numpy as np
 import pandas as pd
 from catboost import CatBoostClassifier
@@ -15,6 +16,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier
 
+import samples
+from calibrant import Model
+from calibrant.data.dataset import load_dataset
+from calibrant.tracking.model_sources import open_configured
+from calibrant.training.pipeline import prepare, run_pipeline
 from samples import loans
 
 CATEGORIES = ["region", "owner", "grade"]
@@ -66,3 +72,22 @@ def fitted(name, source=loans, trees=20):
     if name == "xgboost":  # It only takes numbered classes.
         outcomes = pd.factorize(outcomes, sort=True)[0]
     return untrained(name, trees).fit(features(past, name), outcomes)
+
+
+def compared(trained, frame, settings=None, file="rows.csv"):
+    """Calibrates a model or its file on a table that has been through a file, as a run does."""
+    if not isinstance(trained, str | None):
+        joblib.dump(trained, trained := "old.joblib")
+    frame.to_csv(file, index=False) if file.endswith("csv") else frame.to_parquet(file)
+    own = {"data.path": file, "models": {"old": {"trained": trained}}, "calibrators": "raw"}
+    own |= {"split.test_size": 0, "split.folds": 2}
+    config = samples.config_for(own | {"explain.background_rows": 10} | (settings or {}))
+    return run_pipeline(prepare(load_dataset(config), config, given=open_configured(config)))
+
+
+def adopted(*arguments, **options):
+    return Model(compared(*arguments, **options).winner.model)
+
+
+def assert_same(model, frame, own):
+    np.testing.assert_allclose(model.predict_proba(frame), own, rtol=0, atol=1e-6)

@@ -9,9 +9,9 @@ Models, SHAP and LIME all work on values.
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -29,6 +29,10 @@ from .table import Table, to_pandas
 
 _FEW_ROWS = 16
 _CODED = ("category", "date", "text")
+BLANK_IN_PANDAS = {"", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "#N/A", "<NA>"}
+
+Refusal = tuple[str, Literal["blanks", "new values"]]
+"""A column's name, and the cells in it that a user's own model cannot score."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,7 @@ class Column:
             return np.where(wrong, np.nan, numbers), wrong
         if self.kind == "text":
             codes, texts = distinct(cells)
-            values = np.where(list(map(notation.is_blank, texts)), np.nan, 0)
+            values = np.where([self._is_blank(text, notation) for text in texts], np.nan, 0)
             return marked(self.name, values, texts)[codes], np.zeros(len(cells), bool)
         if self.kind == "date":
             return read_dates(cells, notation)
@@ -84,8 +88,19 @@ class Column:
         code = self.codes.get(text) if self.verbatim else None
         code = self._levels.find(text) if code is None else code
         if code is None:
-            return np.nan if notation.is_blank(text) else len(self.levels)
+            return np.nan if self._is_blank(text, notation) else len(self.levels)
         return code
+
+    def _is_blank(self, text: str, notation: Notation) -> bool:
+        return not text if self.verbatim and notation.missing is None else notation.is_blank(text)
+
+    def cells_in(self, table: Table) -> pd.Series:
+        """Give the column's cells. A file has only words for its blanks, even in a verbatim one."""
+        cells = table[self.name]
+        if table.typed or not self.verbatim:
+            return cells
+        is_blank = BLANK_IN_PANDAS.__contains__ if self.kind == "text" else table.notation.is_blank
+        return cells.mask(cells.isin(set(filter(is_blank, distinct(cells)[1])) - {*self.levels}))
 
     @cached_property
     def _levels(self) -> Levels:
@@ -159,8 +174,8 @@ class Reading:
     """These tell of cells that were read otherwise than in training."""
     index: Any = None
     """This is the table's index, by which the unknown cells name their rows."""
-    infinite: dict[int, Flags] = field(default_factory=dict)
-    """By a column's position, these rows had an infinity that is read as a blank."""
+    refused: tuple[pd.Series, ...] = ()
+    """The cells that a user's own model cannot score, by column."""
 
     def checked(self, origin: str) -> "Reading":
         """Refuse absent columns and unreadable cells. A new category is allowed."""
@@ -177,6 +192,13 @@ class Reading:
                 )
             if not column.is_discrete:
                 raise unreadable(cells, column.kind, origin)
+        for cells in self.refused:
+            text = cell_text(cells.iloc[0])[:60]
+            raise InputError(
+                f"{origin}, row {cells.index[0] + 1}: column {cells.name!r} has "
+                f"{repr(text) if text else 'a blank'}, which your own model refuses "
+                f"({counted(len(cells), 'such row')}). Give it the cell as in its training."
+            )
         return self
 
     @property
@@ -191,10 +213,13 @@ class Reading:
 
 def unreadable(cells: pd.Series, kind: str, origin: str, remedy: str = "") -> InputError:
     """Make the error for cells that are not of their column's kind."""
+    text, fault = cell_text(cells.iloc[0]), f"is not a {kind}"
+    if kind == "number" and np.isinf(read_amounts(cells.head(1), Notation())[0]).all():
+        fault = "no training row had, so the model has no score for it"
     others = f" (and so on in {counted(len(cells) - 1, 'more row')})" if len(cells) > 1 else ""
     return InputError(
         f"{origin}, row {cells.index[0] + 1}: column {cells.name!r} has "
-        f"{cell_text(cells.iloc[0])[:60]!r}, which is not a {kind}{others}. "
+        f"{text[:60]!r}, which {fault}{others}. "
         f"Mend it, or list it in data.missing{remedy}."
     )
 
@@ -209,6 +234,7 @@ class Schema:
     time: str | None = None
     headings: tuple[str, ...] = ()
     """The user gave these names to the columns of a file without a header."""
+    refusals: tuple[Refusal, ...] = ()
 
     @cached_property
     def names(self) -> list[str]:
@@ -231,27 +257,31 @@ class Schema:
         """Read a table's columns by name. What does not fit is read as other or as a blank."""
         notation = table.notation.over(self.notation)
         values = np.full((len(table), len(self.columns)), np.nan)
-        unknown, absent, remarks, blanked = {}, [], [], {}
+        unknown, absent, remarks = {}, [], []
         for position, column in enumerate(self.columns):
-            if (name := table.find(column.name)) is None:
+            if table.find(column.name) is None:
                 absent.append(column.name)
                 continue
-            numbers, strange = column.read(cells := table.frame[name], notation)
-            if strange.any():
-                unknown[column] = cells[strange]
+            numbers, strange = column.read(cells := column.cells_in(table), notation)
             if (infinite := np.isinf(numbers)).any():
                 numbers = column.finite(numbers)
-                if np.isnan(numbers[infinite]).any():
-                    blanked[position] = infinite & np.isnan(numbers)
-                    remarks.append(
-                        f"Column {name!r} has an infinite value that the model does not know, "
-                        "which is read as a blank."
-                    )
+                strange = strange | (infinite & np.isnan(numbers))
+            if strange.any():
+                unknown[column] = cells[strange]
             if column.kind == "date":
                 remarks += self._other_date_order(cells, notation)
             values[:, position] = numbers
             values = carrying(values, values, numbers)
-        return Reading(values, unknown, tuple(absent), tuple(remarks), table.frame.index, blanked)
+        reading = Reading(values, unknown, (*absent,), (*remarks,), table.frame.index)
+        return reading if absent else replace(reading, refused=self._refused(table, values))
+
+    def _refused(self, table: Table, values: Floats) -> tuple[pd.Series, ...]:
+        found = []
+        for name, what in self.refusals:
+            own, column = values[:, (at := self.names.index(name))], self.columns[at]
+            new = ~np.isnan(own) & ~np.isin(own, range(len(column.levels)))
+            found.append(table[name][np.isnan(own) if what == "blanks" else new])
+        return tuple(filter(len, found))
 
     def _other_date_order(self, cells: pd.Series, notation: Notation) -> list[str]:
         proofs = self.notation.proofs_in(cells.name)
@@ -311,7 +341,7 @@ class Schema:
         """Read a few clean rows without pandas, whose cost for each column would dominate."""
         positions = {name: position for position, name in enumerate(frame.columns.tolist())}
         logged = any(column.is_probability for column in self.columns)
-        if self.notation.missing or logged or len(positions) < frame.shape[1]:
+        if self.notation.missing or self.refusals or logged or len(positions) < frame.shape[1]:
             return None
         try:
             values = [

@@ -118,7 +118,7 @@ def locate(values: Floats, column: str | None = None) -> Iterator[tuple[Strings,
         raise RuntimeError("These values have been parted from their strings. See `carrying`.")
 
 
-def strings_as_arrays(arrays: Mapping[str, Any]) -> dict[str, Ints]:
+def strings_as_arrays(arrays: Mapping[str, Any]) -> dict[str, Any]:
     """Write the strings that each array uses, and no others of its batch, as JSON's bytes."""
     written = {}
     for key, values in arrays.items():

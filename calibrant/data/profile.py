@@ -1,4 +1,4 @@
-"""This module goes through a table's columns: which are features, and what each one holds."""
+"""A survey of a table's columns: which are features, and what each one holds."""
 
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -31,21 +31,23 @@ _SHOWN_AS_GIVEN = ("id", "text", "nested", "complex")
 
 @dataclass(frozen=True)
 class ColumnProfile:
-    """A profile describes one column as `calibrant inspect` shows it."""
+    """One column as `calibrant inspect` shows it."""
 
     name: str
     kind: str
     role: str
-    """This is "feature", "left out", or one of `named_columns`."""
+    """One of "feature" and "left out", or one of `named_columns`."""
     missing: int
     summary: str
     reason: str | None = None
-    """This says why it is left out."""
+    """Why it is left out."""
+    note: str = ""
+    """What the survey's notes say of how it is read."""
 
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """A survey holds a table's features, their values, and what there is to say of each column."""
+    """A table's features, their values, and what there is to say of each column."""
 
     schema: Schema
     values: Floats
@@ -67,12 +69,11 @@ def survey(table: Table, options: DataConfig) -> Survey:
             profile.append(_set_apart(table, name, roles.get(name)))
             continue
         found = examine(table, name, kinds.get(name))
-        profile.append(_described(table, found))
-        if found.unfit:
-            notes.append(f"Column {name!r} is left out: {_WHY_UNFIT[found.unfit]}.")
-        else:
+        note = _left_out(name, found.unfit) if found.unfit else found.note
+        profile.append(replace(_described(table, found), note=note or ""))
+        notes += filter(None, [note])
+        if not found.unfit:
             features.append(found)
-            notes += filter(None, [found.note])
     columns = tuple(found.column for found in features)
     schema = Schema(
         columns, table.notation, named.get("id"), named.get("time"), tuple(options.columns)
@@ -93,19 +94,25 @@ def without_rare_levels(found: Survey, groups: Ints | None, min_cases: int) -> S
             filled = ~np.isnan(values[:, at])
             values[filled, at] = recoded[values[filled, at].astype(int)]
             column = replace(column, levels=tuple(compress(column.levels, common)))
+            note = (
+                f"Column {name!r} has {counted((~common).sum(), 'value')} that too few cases "
+                "share, read as (other) (data.min_cases decides)."
+            )
             if not common.any():
                 profile[name] = replace(profile[name], role="left out", reason=_WHY_UNFIT["rare"])
-                notes.append(f"Column {name!r} is left out: {_WHY_UNFIT['rare']}.")
-            elif rare := (~common).sum():
-                notes.append(
-                    f"Column {name!r} has {counted(rare, 'value')} that too few cases share, "
-                    "read as (other) (data.min_cases decides)."
-                )
+                note = _left_out(name, "rare")
+            if not (common.any() and common.all()):
+                profile[name] = replace(profile[name], note=f"{profile[name].note} {note}".strip())
+                notes.append(note)
         columns.append(column)
     kept = [profile[column.name].role == "feature" for column in columns]
     schema = replace(found.schema, columns=tuple(compress(columns, kept)))
     values = values if all(kept) else values[:, kept].copy()
     return Survey(schema, values, tuple(profile.values()), tuple(notes))
+
+
+def _left_out(name: str, unfit: str) -> str:
+    return f"Column {name!r} is left out: {_WHY_UNFIT[unfit]}."
 
 
 def _set_apart(table: Table, name: str, role: str | None) -> ColumnProfile:

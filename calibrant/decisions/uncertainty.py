@@ -126,9 +126,6 @@ def _unknown(model: CalibratedModel, reading: Reading) -> Iterator[tuple[int, st
         for label, cell in cells.items():
             what = f"{cell_text(cell)[:60]!r}, which the model does not know"
             yield reading.index.get_loc(label), column.name, what
-    for position, infinite in reading.infinite.items():
-        for row in np.flatnonzero(infinite).tolist():
-            yield row, model.schema.names[position], "infinite, which the model reads as missing"
 
 
 def _new_blanks(model: CalibratedModel, reading: Reading) -> Iterator[tuple[int, str, str]]:

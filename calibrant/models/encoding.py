@@ -19,8 +19,9 @@ LOG = 4  # (asinh(v / c) - a) / b: a logarithm that also takes zero and negative
 RAMP = 5  # (v - a) / b, held between 0 and 1, less c
 LOOKUP = 6  # lookups[a + v] for the b known levels, and 0 for any other
 TEXT = 7  # output c of the text model that has the b grams from the a-th on
-AS_IS = 10  # v in double precision, and a for a blank or for b
+AS_IS = 10  # v in double precision, and a for a blank or for v from b to c
 LEVEL = 11  # v if it is one of 0 to a - 1, a for any other value, and a + 1 for a blank
+APART = 12  # as AS_IS, but -a for v from b to c
 
 FARTHEST = 1e12
 """No scaled feature is larger, so that sums of its square still fit in float32."""
@@ -50,11 +51,12 @@ class Encoder:
     def transform(self, values: Floats) -> Floats:
         """Give ``(rows, features)``, in float32 as scikit-learn's trees compare them.
 
-        The encoder of converted trees has only `AS_IS` and `LEVEL`, and keeps double precision.
+        The encoder of converted trees has only `AS_IS` and those after it, in double precision.
         """
         if (self.operations >= AS_IS).any():
+            ends = self.b, self.c if len(self.c) else self.b
             return _pass_on(
-                np.ascontiguousarray(values), self.columns, self.operations, self.a, self.b
+                np.ascontiguousarray(values), self.columns, self.operations, self.a, *ends
             )
         numbers = self.a, self.b, self.c, self.lookups
         features = _encode(np.ascontiguousarray(values), self.columns, self.operations, *numbers)
@@ -127,14 +129,18 @@ def _encode(
 
 
 @compiled
-def _pass_on(values: Floats, columns: Ints, operations: Ints, a: Floats, b: Floats) -> Floats:
+def _pass_on(
+    values: Floats, columns: Ints, operations: Ints, a: Floats, b: Floats, c: Floats
+) -> Floats:
     """Give converted trees the columns themselves, in double precision and without blanks."""
     features = np.empty((len(values), len(columns)))
     for row in range(len(values)):
         for at in range(len(columns)):
             value = values[row, columns[at]]
-            if operations[at] == AS_IS:
-                features[row, at] = a[at] if np.isnan(value) or value == b[at] else value
+            if operations[at] != LEVEL and b[at] <= value <= c[at]:
+                features[row, at] = -a[at] if operations[at] == APART else a[at]
+            elif operations[at] != LEVEL:
+                features[row, at] = a[at] if np.isnan(value) else value
             elif 0 <= value < a[at] and value == np.floor(value):
                 features[row, at] = value
             else:

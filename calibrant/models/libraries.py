@@ -1,5 +1,7 @@
 """Other libraries' estimators: recognised by their classes without an import, and read back."""
 
+import json
+from importlib.metadata import version
 from inspect import signature
 from pathlib import Path
 from typing import Any
@@ -20,6 +22,21 @@ def booster_of(estimator: Any) -> str | None:
     """Name the boosting library that an estimator or its class is from, if it is from one."""
     kind = estimator if isinstance(estimator, type) else type(estimator)
     return next((name for name in map(_library, kind.__mro__) if name in BOOSTERS), None)
+
+
+def objective_of(estimator: Any) -> str:
+    """Name a booster's objective, or give "custom" for a function. Other estimators have none."""
+    if is_a(estimator, "xgboost.Booster"):
+        return json.loads(estimator.save_config())["learner"]["objective"]["name"]
+    if is_a(estimator, "lightgbm.Booster"):
+        return estimator.dump_model(1).get("objective", "custom").split()[0]
+    if (library := booster_of(estimator)) == "catboost":
+        settings = estimator.get_all_params() if estimator.is_fitted() else estimator.get_params()
+        return str(settings.get("loss_function", ""))
+    if library == "lightgbm" and has_classes(estimator):
+        return objective_of(estimator.booster_)
+    objective = (estimator.objective if library else None) or ""
+    return objective if isinstance(objective, str) else "custom" * (library == "lightgbm")
 
 
 def has_classes(estimator: Any) -> bool:
@@ -44,6 +61,14 @@ def steps_of(estimator: Any) -> list[Any]:
     passes = is_a(estimator, "sklearn.FunctionTransformer") and estimator.func is None
     idle = estimator is None or estimator == "passthrough" or hasattr(estimator, "fit_resample")
     return [] if passes or idle else [estimator]
+
+
+def takes_documents(estimator: Any) -> bool:
+    """Tell whether a pipeline starts with a text vectorizer, which takes strings and no table."""
+    first = steps_of(estimator)[0]
+    if is_a(first, "sklearn.FeatureUnion"):
+        return any(takes_documents(each) for _, each in first.transformer_list if steps_of(each))
+    return is_a(first, "sklearn._VectorizerMixin")
 
 
 def members_of(estimator: Any) -> list[Any]:
@@ -81,4 +106,7 @@ def read_estimator(path: Path) -> Any:
             return skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))
         return joblib.load(path)
     except Exception as error:  # Unpickling can raise anything.
-        raise InputError(f"{path} cannot be loaded as an estimator: {error!r}.") from None
+        raise InputError(
+            f"{path} cannot be loaded as an estimator: {error!r}. It needs the versions of the "
+            f"libraries that saved it, and this is scikit-learn {version('scikit-learn')}."
+        ) from None

@@ -12,7 +12,7 @@ import json
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
-from importlib.metadata import packages_distributions, version
+from importlib.metadata import distributions, packages_distributions, version
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -233,21 +233,41 @@ def model_folder(folder: Path) -> Path | None:
 
 def load_model(folder: Path) -> CalibratedModel:
     """Read a model, and check that it still gives the probabilities that it gave when saved."""
+    pins: list[str] = []
     try:
         manifest = _read_manifest(folder)
+        pins = manifest.requirements if any(name != _ARRAYS for name in manifest.sha256) else []
         with np.load(folder / _ARRAYS, allow_pickle=False) as stored:
             arrays = with_stored_strings(dict(stored))
         model = _assemble(manifest, arrays, folder)
         probes = model.probabilities(arrays["probes.values"])
         unchanged = np.allclose(probes, arrays["probes.probabilities"], rtol=0, atol=1e-7)
-    except InputError:
-        raise
+    except InputError as error:
+        raise _other_versions(pins) or error from None
     except (OSError, ValueError, LookupError, TypeError, BadZipFile) as error:
         raise _damaged(str(error).splitlines()[0]) from None
     if not unchanged:
         versions = ", ".join(manifest.requirements) or f"Calibrant {manifest.provenance.calibrant}"
-        raise _damaged(f"it no longer gives the probabilities that it gave with {versions}")
+        cause = f"it no longer gives the probabilities that it gave with {versions}"
+        raise _other_versions(pins) or _damaged(cause)
     return model
+
+
+def _other_versions(pins: list[str]) -> InputError | None:
+    """Make the error for an estimator whose libraries are not those that it was stored with."""
+    present = {each.name.lower(): each.version for each in distributions()}
+    stored = dict(pin.lower().split("==") for pin in pins if not pin.startswith("calibrant"))
+    if not (other := [name for name in stored if stored[name] != present.get(name)]):
+        return None
+    wanted = " ".join(f"{name}=={stored[name]}" for name in other)
+    then = ", ".join(f"{name} {stored[name]}" for name in other)
+    now = ", ".join(
+        f"{name} {present[name]}" if name in present else f"no {name}" for name in other
+    )
+    return InputError(
+        f"The model holds an estimator that was stored with {then}, and does not work with {now}. "
+        f"Train it again, or run: pip install {wanted}"
+    )
 
 
 def _damaged(cause: str) -> InputError:

@@ -68,7 +68,7 @@ class Bags:
     @classmethod
     def of_batch(cls, strings: Strings) -> "Bags":
         """Give the bags of a batch's strings, which all models and fits share."""
-        return strings.once(cls, lambda: cls.of(strings.texts))
+        return strings.once(cls.__name__, lambda: cls.of(strings.texts))
 
     def divisors(self, scales: Floats) -> Floats:
         """Give the square root of each text's length, from the ``(grams,)`` scales.

@@ -1,4 +1,4 @@
-"""This package makes a model that a team already has a base model for their table.
+"""A model that a team already has, as a base model for their table.
 
 It may be a fitted estimator, a Calibrant model, or columns of logged scores. First the table's
 schema is fitted to the columns that all such models take, and then each becomes a scorer.
@@ -7,7 +7,7 @@ schema is fitted to the columns that all such models take, and then each becomes
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -23,21 +23,15 @@ from calibrant.models.scorers.estimator import in_our_classes
 from calibrant.own_models.classes import contradicted, other_classes, stored_classes
 from calibrant.own_models.columns import (
     as_categories,
+    as_written,
     column_of,
     find_columns,
     table_of,
     with_columns,
 )
 from calibrant.own_models.estimators import as_classifier
-from calibrant.own_models.match import TOLERANCE, Match
+from calibrant.own_models.match import TOLERANCE, Adopted, Match
 from calibrant.own_models.recalibration import seen_in_training
-
-
-class Adopted(NamedTuple):
-    """This is a model that came trained, as a scorer of the table, with what to tell of it."""
-
-    scorer: Scorer
-    notes: list[str]
 
 
 def adopt_models(
@@ -58,7 +52,11 @@ def adopt_models(
         dataset = with_columns(dataset, wanted, config.data)
     adopted = {name: _adopt(name, opened.get(name), each, dataset) for name, each in own.items()}
     notes = [*dataset.notes, *(note for each in adopted.values() for note in each.notes)]
-    dataset = replace(dataset, notes=tuple(dict.fromkeys(notes)))
+    refusals = dict.fromkeys(refusal for each in adopted.values() for refusal in each.refusals)
+    schema = replace(dataset.schema, refusals=tuple(refusals))
+    for table in dataset.tables[1:] if refusals else ():
+        schema.read(table).checked(table.origin)
+    dataset = replace(dataset, schema=schema, notes=tuple(dict.fromkeys(notes)))
     return dataset, {name: each.scorer for name, each in adopted.items()}
 
 
@@ -76,7 +74,9 @@ def _wanted_columns(name: str, model: Any, settings: ModelConfig, dataset: Datas
         return Match(model, dataset, origin).wanted_columns()
     names = find_columns(model.schema.names, dataset, origin)
     return [
-        as_categories(column_of(ours, dataset), theirs.levels, dataset)
+        (as_written if theirs.verbatim else as_categories)(
+            column_of(ours, dataset), theirs.levels, dataset
+        )
         if theirs.kind == "category"
         else replace(theirs, name=ours)
         for ours, theirs in zip(names, model.schema.columns, strict=True)
@@ -90,7 +90,7 @@ def _adopt(name: str, model: Any, settings: ModelConfig, dataset: Dataset) -> Ad
     if isinstance(model, CalibratedModel):
         return _stored(model, dataset, origin)
     setting = f"models.{name}.classes or --class"
-    return Adopted(*Match(model, dataset, origin).scorer(settings.classes, setting))
+    return Match(model, dataset, origin).adopted(settings.classes, setting)
 
 
 def _logged(name: str, settings: ModelConfig, dataset: Dataset) -> Scores:
@@ -130,4 +130,5 @@ def _stored(model: CalibratedModel, dataset: Dataset, origin: str) -> Adopted:
             "read otherwise than in its training. See data.kinds and data.missing."
         )
     notes = [*seen_in_training(model, reading.values), *reading.notes]
-    return Adopted(scorer, [f"{origin}: {note}" for note in notes])
+    refusals = tuple((table.require(name), what) for name, what in model.schema.refusals)
+    return Adopted(scorer, [f"{origin}: {note}" for note in notes], refusals)

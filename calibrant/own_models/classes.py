@@ -1,5 +1,6 @@
-"""This module says which of the table's classes each class of a trained model is."""
+"""The classes of a trained model, paired with those of a table."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +22,9 @@ def labels_of(estimator: Any) -> list[Any]:
     """List an estimator's classes, which a bare booster only numbers."""
     if is_a(estimator, "lightgbm.Booster"):
         return list(range(max(2, estimator.num_model_per_iteration())))
+    if is_a(estimator, "xgboost.Booster"):
+        count = json.loads(estimator.save_config())["learner"]["learner_model_param"]["num_class"]
+        return list(range(max(2, int(count))))
     return list(estimator.classes_)
 
 
@@ -78,7 +82,8 @@ def contradicted(scores: Floats, dataset: Dataset) -> bool:
     both = np.hstack([-scores, scores]) if scores.shape[1] == 1 else scores
     ranks = pd.DataFrame(both).rank(pct=True)
     means = ranks.groupby(dataset.outcomes).mean()
-    best = linear_sum_assignment(means, maximize=True)[1]
+    best = np.zeros(both.shape[1], int)
+    best[means.index] = linear_sum_assignment(means, maximize=True)[1]
     rows, outcomes = np.arange(len(ranks)), dataset.outcomes
     gains = ranks.to_numpy()[rows, best[outcomes]] - ranks.to_numpy()[rows, outcomes]
     return bool(gains.mean() * np.sqrt(len(gains)) > _STANDARD_ERRORS * gains.std())

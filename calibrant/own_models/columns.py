@@ -1,4 +1,4 @@
-"""This module fits a table's schema to the columns that a trained model takes.
+"""A table's schema, fitted to the columns that a trained model takes.
 
 A model may use a column that never varies in this table, or know levels that do not occur in it.
 The schema must have both, or later rows would not be scored as the model itself scores them.
@@ -10,8 +10,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from calibrant.columns.cells import Levels, cell_text, distinct, name_key, tidy, value_key
+from calibrant.columns.cells import Levels, cell_text, name_key, tidy, value_key
 from calibrant.columns.schema import Column
+from calibrant.columns.strings import carrying
 from calibrant.columns.table import Table
 from calibrant.config import DataConfig
 from calibrant.data.dataset import Dataset
@@ -44,8 +45,7 @@ def find_columns(names: Iterable[str], dataset: Dataset, origin: str) -> list[st
     if unfit := [ours for ours in found.values() if ours not in usable]:
         raise InputError(
             f"{origin} needs the columns {listing(unfit)}, which are no features here. "
-            "Give them no other role and do not drop them. If one is taken for free text, name its "
-            "kind in data.kinds. If it is free text, log the model's scores and use --probability."
+            "Give them no other role, and do not drop them."
         )
     return [str(ours) for ours in found.values()]
 
@@ -56,19 +56,9 @@ def column_of(name: str, dataset: Dataset) -> Column:
     if name in known:
         return known[name]
     found = examine(table_of(dataset), name)
-    if found.unfit == "id":
+    if found.unfit in ("id", "text"):
         found = examine(table_of(dataset), name, found.column.kind)
     return found.column
-
-
-def with_every_level(column: Column, dataset: Dataset) -> Column:
-    """Give a category the rare levels too that Calibrant's own models would take as one."""
-    table = table_of(dataset)
-    if column.kind != "category":
-        return column
-    cells = table.frame[column.name]
-    rare = cells[column.read(cells, table.notation)[1]]
-    return as_categories(column, distinct(rare)[1], dataset)
 
 
 def as_categories(column: Column, categories: Iterable[object], dataset: Dataset) -> Column:
@@ -83,6 +73,16 @@ def as_categories(column: Column, categories: Iterable[object], dataset: Dataset
     if column.kind != "category":
         column = examine(table, column.name, "category").column
     return replace(column, levels=with_levels(column.levels, texts))
+
+
+def as_written(column: Column, categories: Iterable[object], dataset: Dataset) -> Column:
+    """Make the column keep each cell's own string, with each of these spellings as a level."""
+    if column.kind == "text" and not (categories := list(categories)):
+        return replace(column, verbatim=True)
+    if column.kind != "category":
+        column = examine(table_of(dataset), column.name, "category").column
+    texts = [each for text in map(cell_text, categories) for each in (text, text.strip()) if each]
+    return replace(column, levels=tuple(dict.fromkeys([*column.levels, *texts])), verbatim=True)
 
 
 def with_levels(levels: tuple[str, ...], more: Iterable[str]) -> tuple[str, ...]:
@@ -105,30 +105,26 @@ def with_columns(dataset: Dataset, columns: Iterable[Column], options: DataConfi
     }
     if not changed:
         return dataset
-    part = replace(dataset.schema, columns=tuple(changed.values()))
+    part = replace(dataset.schema, columns=tuple(changed.values()), refusals=())
     readings = [
         part.read(table).checked(table.origin) for table in dataset.tables or [table_of(dataset)]
     ]
     values = dict(zip(current, dataset.values.T, strict=True))
     values |= zip(changed, np.vstack([each.values for each in readings]).T, strict=True)
     names = [name for name in table_of(dataset).frame.columns if name in values]
-    untrue = tuple(
-        f"Column {name!r} {words}"
-        for name, column in changed.items()
-        for words in ("is left out", f"has {len(column.levels):,} values;")
-    )
-    notes = [note for note in dataset.notes if not note.startswith(untrue)]
+    outdated = " ".join(each.note for each in dataset.profile if each.name in changed)
+    notes = [note for note in dataset.notes if note not in outdated]
     notes += [
         f"Column {name!r} is read as a category, as a model takes it."
         for name, column in changed.items()
-        if column.kind == "category" != current.get(name, column).kind
+        if column.kind == "category" and current.get(name, column).kind in ("number", "date")
     ]
     return replace(
         dataset,
         schema=replace(dataset.schema, columns=tuple((current | changed)[name] for name in names)),
-        values=np.column_stack([values[name] for name in names]),
+        values=carrying(np.column_stack([values[name] for name in names]), *values.values()),
         profile=tuple(
-            replace(each, kind=changed[each.name].kind, role="feature", reason=None)
+            replace(each, kind=changed[each.name].kind, role="feature", reason=None, note="")
             if each.name in changed
             else each
             for each in dataset.profile

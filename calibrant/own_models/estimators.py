@@ -1,6 +1,5 @@
 """Users' own estimators: imported by path, or opened from whichever file their library saved."""
 
-import json
 import sys
 from importlib import import_module
 from inspect import signature
@@ -9,7 +8,7 @@ from typing import Any
 
 from calibrant.data.files import check_file
 from calibrant.errors import InputError
-from calibrant.models.libraries import has_classes, is_a, read_estimator
+from calibrant.models.libraries import has_classes, is_a, objective_of, read_estimator
 
 
 def import_classifier(path: str) -> Any:
@@ -60,6 +59,11 @@ def path_of(kind: type) -> str:
 
 
 _HEAD = 4096
+_FOR_CLASSES = (
+    *("binary", "cross_entropy", "multiclass", "multiclassova"),
+    *("binary:logistic", "binary:logitraw", "reg:logistic", "multi:softprob"),
+)
+"""The objectives of LightGBM, and then of XGBoost, with which a booster scores classes."""
 
 
 def read_trained(path: Path) -> Any:
@@ -93,7 +97,12 @@ def _load(library: str, path: Path, form: str) -> Any:
     if library == "lightgbm":
         return module.Booster(model_str=path.read_text(encoding="utf-8"))
     if library == "xgboost":
-        return module.Booster(model_file=bytearray(path.read_bytes()))
+        booster = module.Booster(model_file=(content := bytearray(path.read_bytes())))
+        if "classifier" not in (booster.attr("scikit_learn") or ""):
+            return booster
+        # The classifier that saved this file stops at its best iteration, and a booster does not.
+        (classifier := module.XGBClassifier()).load_model(content)
+        return classifier
     return module.CatBoostClassifier().load_model(str(path), format=form)
 
 
@@ -105,13 +114,8 @@ def as_classifier(trained: Any, origin: str) -> Any:
         return as_classifier(trained.best_model_, origin)
     if is_a(trained, "calibrant.Model"):
         return trained._model
-    if is_a(trained, "xgboost.Booster"):
-        trained = _around_xgboost(trained, origin)
-    if is_a(trained, "lightgbm.Booster"):
-        objective = trained.dump_model(1).get("objective", "custom").split()[0]
-        if objective not in ("binary", "cross_entropy", "multiclass", "multiclassova"):
-            raise InputError(f"{origin} gives no probabilities: its objective is {objective}.")
-        return trained
+    if is_a(trained, "lightgbm.Booster", "xgboost.Booster"):
+        return _bare_booster(trained, origin)
     if type(trained).__name__ == "CatBoost" and has_classes(trained):
         trained = import_module("catboost").to_classifier(trained.copy())
     scores = hasattr(trained, "predict_proba") or hasattr(trained, "decision_function")
@@ -120,11 +124,9 @@ def as_classifier(trained: Any, origin: str) -> Any:
     return trained
 
 
-def _around_xgboost(booster: Any, origin: str) -> Any:
-    """Put a bare booster in a classifier, which takes frames and stops at the best iteration."""
-    objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
-    if objective not in ("binary:logistic", "reg:logistic", "multi:softprob", "multi:softmax"):
+def _bare_booster(booster: Any, origin: str) -> Any:
+    if objective_of(booster) == "multi:softmax":  # It would only name the likeliest class.
+        (booster := booster.copy()).set_param("objective", "multi:softprob")
+    if (objective := objective_of(booster)) not in _FOR_CLASSES:
         raise InputError(f"{origin} gives no probabilities: its objective is {objective}.")
-    classifier = import_module("xgboost").XGBClassifier()
-    classifier.load_model(booster.save_raw())
-    return classifier
+    return booster

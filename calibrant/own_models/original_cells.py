@@ -1,10 +1,11 @@
-"""This module recovers the cells that a user's estimator knows a table by, in their own types.
+"""The cells that a user's estimator knows a table by, in their own types.
 
 A frame or a Parquet file has types of its own. The text of a CSV file gets those that
 ``pandas.read_csv`` gives it. Where the estimator lists its categories, their spelling decides.
 """
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,34 +13,28 @@ import pandas as pd
 
 from calibrant.arrays import Floats
 from calibrant.columns.cells import Levels, cell_text, distinct, is_text
-from calibrant.columns.notation import Notation
 from calibrant.columns.schema import Column
 from calibrant.columns.table import Table
 from calibrant.models.scorers.estimator import Cell, Input
 from calibrant.own_models.declared import Categorical
 
 UNKNOWN = "(other)"
-_BLANK_IN_PANDAS = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "#N/A", "<NA>")
 
 
 def original_cells(table: Table, column: Column, known: Categorical | None = None) -> pd.Series:
     """Give a column's ``(rows,)`` cells as the estimator would have had them from the user."""
-    cells = table.frame[column.name].reset_index(drop=True)
+    cells = column.cells_in(table).reset_index(drop=True)
     values = column.read(cells, table.notation)[0]
     if not column.is_discrete and (cells.dtype == object or is_text(cells)):
         cells = _whole(pd.Series(column.cells(values), name=cells.name))
-    elif not table.typed and not (known and known.categories):
-        kept = ~cells.isin(_BLANK_IN_PANDAS) if known else ~np.isnan(values)
-        cells = _parsed(cells.where(kept))
-    if known is None:
-        return cells
-    if not known.categories:  # CatBoost takes every category as text, and refuses a blank.
-        codes, texts = distinct(cells)
-        return pd.Series(np.array([text or "nan" for text in texts])[codes], dtype="category")
-    return _spelled_as(known, cells, values)
+    elif column.is_discrete and (column.verbatim or not table.typed):
+        cells = cells.where(~np.isnan(values))
+        cells = cells if table.typed or known or column.kind == "text" else parsed(cells)
+    return cells if known is None else _spelled_as(known, cells)
 
 
-def _parsed(cells: pd.Series) -> pd.Series:
+def parsed(cells: pd.Series) -> pd.Series:
+    """Give a file's text as the booleans or numbers that pandas would make of it, if it would."""
     truths = {"true": True, "false": False}
     if all(text.lower() in truths for text in map(str, cells.dropna().unique())):
         return cells.map(lambda text: truths[str(text).lower()], na_action="ignore").infer_objects()
@@ -53,59 +48,67 @@ def _whole(numbers: pd.Series) -> pd.Series:
     return numbers.astype("int64") if whole else numbers
 
 
-def _spelled_as(known: Categorical, cells: pd.Series, values: Floats) -> pd.Series:
-    """Replace each cell by the category that it spells. One that spells none is left as it is."""
-    exact = {cell_text(each): at for at, each in enumerate(known.categories)}
-    levels, numeric = Levels(list(exact.items())), _are_numbers(known.categories)
-    codes, texts = distinct(cells)
-    blank = np.isnan(values[np.unique(codes, return_index=True)[1]])
+def _spelled_as(known: Categorical, cells: pd.Series) -> pd.Series:
+    """Give each cell as the category that it is. One that is none stays as it is.
 
-    def spelled(text: str, is_blank: bool) -> Any:
-        if (at := exact.get(text, levels.find(text))) is not None:
+    A file's cells lose the spaces around them, which the estimator's categories may have kept.
+    """
+    texts = {cell_text(each): at for at, each in enumerate(known.categories)}
+    exact = {text.strip(): at for text, at in texts.items() if text.strip()} | texts
+    if known.hashed and "nan" in exact:  # What ``astype(str)`` makes of a blank.
+        exact.setdefault("", exact["nan"])
+    numbers = Levels(list(texts.items()) if known.is_numeric else [])
+
+    def spelled(text: str) -> Any:
+        if (at := exact.get(text, numbers.find(text))) is not None:
             return known.categories[at]
-        if is_blank or known.coded:
+        if not text or known.coded:
             return np.nan
-        return pd.to_numeric(text, errors="coerce") if numeric else text
+        if not known.is_numeric or pd.isna(number := _number_in(text)):
+            return text
+        return cell_text(number) if known.hashed else number
 
-    found = pd.Series(list(map(spelled, texts, blank)), dtype=object)
-    coded = pd.CategoricalDtype(list(known.categories))
-    found = found.astype(coded) if known.coded else found.infer_objects()
-    return found.iloc[codes].reset_index(drop=True)
-
-
-def _are_numbers(cells: Any) -> bool:
-    return not any(isinstance(cell, str) for cell in cells)
+    codes, written = distinct(cells)
+    found = pd.Series(list(map(spelled, written)), dtype=object)
+    if known.coded or known.hashed:
+        found = found.astype(pd.CategoricalDtype(list(known.categories) if known.coded else None))
+    return found.infer_objects().iloc[codes].reset_index(drop=True)
 
 
 def input_of(
     name: str | None, column: Column, values: Floats, cells: pd.Series, known: Categorical | None
 ) -> Input:
     """Record how a column's ``(rows,)`` values go back to its original ``cells``."""
-    as_category = cells.dtype == "category"
-    plain = column.kind == "boolean" and cells.dtype.kind in "biuf" and known is None
-    if not column.is_discrete or plain:
-        return Input(name, column.name, str(cells.dtype))
-    listed = list(known.categories) if known else []
-    listed += cells.cat.categories.tolist() if as_category else []
-    read = column.read(pd.Series(list(map(cell_text, listed)), dtype="str"), Notation())[0]
-    spellings = dict(zip(np.nan_to_num(read, nan=-2)[::-1], listed[::-1], strict=True))
-    pairs = pd.DataFrame({"value": np.nan_to_num(values, nan=-1), "cell": cells.astype(object)})
-    spellings |= dict(pairs.value_counts(dropna=False).index[::-1].tolist())  # The commonest wins.
-
-    hashed = known is not None and not known.categories
-    numeric = _are_numbers(pd.Series(list(spellings.values()), dtype=object).dropna())
+    dtype = str(cells.dtype)
+    if not column.is_discrete or (column.kind == "boolean" and is_numeric(cells) and not known):
+        return Input(name, column.name, dtype)
+    numeric = known.is_numeric and not known.hashed if known else is_numeric(cells)
     unknown: Cell = None if numeric else UNKNOWN
-    if numeric and known and known.categories and not known.coded:
-        unknown = max(known.categories) + 1
-    levels = [
-        spellings.get(code, _number_in(level) if numeric else level)
-        for code, level in enumerate(column.levels)
-    ]
-    every = tuple(map(_plain, [*levels, unknown, spellings.get(-1, "nan" if hashed else None)]))
-    if not as_category:
-        return Input(name, column.name, str(cells.dtype), every)
-    categories = tuple(dict.fromkeys(every) if hashed else map(_plain, cells.cat.categories))
-    return Input(name, column.name, "category", every, categories, cells.cat.ordered)
+    if known:
+        *levels, blank = _spelled_as(known, pd.Series([*column.levels, ""])).tolist()
+        if numeric and not known.coded:
+            unknown = max(known.categories, default=0) + 1
+    else:
+        pairs = pd.DataFrame({"value": np.nan_to_num(values, nan=-1), "cell": cells.astype(object)})
+        commonest = dict(pairs.value_counts(dropna=False).index[::-1].tolist())
+        spelled = map(_number_in, column.levels) if numeric else column.levels
+        levels, blank = [commonest.get(*each) for each in enumerate(spelled)], commonest.get(-1)
+    every = tuple(map(_plain, [*levels, unknown, blank]))
+    made = Input(name, column.name, dtype, every)
+    if known and known.coded:
+        return replace(made, categories=tuple(map(_plain, known.categories)))
+    if dtype == "category":
+        listed = [*map(_plain, cells.cat.categories), *every]
+        categories = tuple(each for each in dict.fromkeys(listed) if each is not None)
+        made = replace(made, categories=categories, ordered=cells.cat.ordered)
+    if not column.has_strings or (known and known.closed):
+        return made
+    return replace(made, others="number" if numeric or (known and known.digits) else "text")
+
+
+def is_numeric(cells: pd.Series) -> bool:
+    """Tell whether no cell is a string, whatever the dtype."""
+    return not any(isinstance(cell, str) for cell in cells.dropna().drop_duplicates())
 
 
 def _number_in(text: str) -> Any:

@@ -14,7 +14,7 @@ from calibrant.data.dataset import Dataset
 from calibrant.errors import InputError, listing
 from calibrant.models.libraries import booster_of, is_a, steps_of, weights_for
 from calibrant.models.scorers import PrefitScorer, Scorer
-from calibrant.models.scorers.estimator import Input, frame_of_inputs, link_of
+from calibrant.models.scorers.estimator import Input, claim_of, frame_of_inputs, link_of
 from calibrant.own_models.columns import table_of
 from calibrant.own_models.match import converted, with_stand_ins
 from calibrant.own_models.original_cells import UNKNOWN, input_of, original_cells
@@ -126,7 +126,8 @@ def fit_on_columns(
         estimator.set_params(cat_features=[each.name for each in inputs if each.cells])
     estimator.fit(frame, dataset.outcomes[rows], **weights_for(estimator, weights))
     classes = np.arange(len(dataset.target.classes))
-    return PrefitScorer(link_of(estimator), dataset.schema, estimator, classes, inputs)
+    link, claim = link_of(estimator), claim_of(estimator)
+    return PrefitScorer(link, dataset.schema, estimator, classes, inputs, claim=claim)
 
 
 def to_ship(scorer: PrefitScorer, values: Floats) -> Scorer:

@@ -150,9 +150,10 @@ def calibrate(fit: BaseFit, method: str, setup: Setup) -> Candidate:
     out_of_fold = _predictions(dataset, split.scored, first)
     test = _predictions(dataset, split.test, on_test)
     luck = _luck(fit, found.fitted, out_of_fold, setup)
+    own = {plan.name for plan in setup.plans if plan.trained} & {fit.plan.name, *fit.plan.members}
     model = CalibratedModel(
         f"{fit.plan.name}+{method}",
-        dataset.schema,
+        dataset.schema if own else replace(dataset.schema, refusals=()),
         dataset.target,
         fit.scorer,
         found.fitted,

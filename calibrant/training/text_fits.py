@@ -158,4 +158,4 @@ def _stretch(scores: Floats, hits: Floats, weights: Floats) -> tuple[float, floa
     if (found := fit_logistic(design, targets, weights))[1] < 0:
         found = np.append(fit_logistic(design[:, :1], targets, weights), 0)
     logits = design @ found
-    return found[1], weights @ (softplus(logits) - targets * logits)
+    return found[1], float(weights @ (softplus(logits) - targets * logits))

@@ -64,11 +64,10 @@ def test_one_row_is_explained_both_ways_with_plots(calibrant):
 
 
 def test_what_was_read_otherwise_than_written_is_noted_by_both_commands(calibrant):
-    Path("new.csv").write_text("Loans\n" + ROWS.assign(income=np.inf).to_csv(index=False))
+    Path("new.csv").write_text("Loans\n" + ROWS.to_csv(index=False))
     for command in (PREDICT, ["explain", "new.csv", "--model", "loans", "--row", 1]):
-        title, infinity = calibrant(*command, "--json").json["notes"]
+        (title,) = calibrant(*command, "--json").json["notes"]
         assert "title row" in title
-        assert "'income' has an infinite value" in infinity
 
 
 def test_a_row_gets_its_reasons_what_ifs_set_and_flags_in_json_on_screen_and_on_its_page(calibrant):

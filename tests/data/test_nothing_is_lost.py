@@ -104,10 +104,9 @@ def test_infinities_keep_their_sign_and_are_no_blanks():
     assert scored(found.schema, column(cells)) == (["inf", "-inf", "missing", "2"], "")
 
 
-def test_an_infinity_that_training_lacked_is_a_blank_with_a_note():
-    texts, notes = scored(schema_of([0.5, 2, 3]), column(["inf", 2]))
-    assert texts == ["missing", "2"]
-    assert "infinite value that the model does not know" in notes
+def test_an_infinity_that_training_lacked_is_refused():
+    with pytest.raises(InputError, match=r"row 2: .* has 'inf', which no training row had"):
+        schema_of([0.5, 2, 3]).values_of(pd.DataFrame({"n": 1, "x": [2, np.inf]}))
 
 
 def test_a_guessed_code_page_is_named_with_the_setting_that_decides():

@@ -30,12 +30,11 @@ def test_a_model_of_the_first_format_goes_by_its_stored_rows_and_says_so():
     assert flag.startswith("age is 200, outside the range of the rows stored with the model")
 
 
-@pytest.mark.filterwarnings("ignore:Column 'income' has an infinite")
-def test_a_blank_is_flagged_where_training_had_none_and_so_is_an_infinity():
-    frame = loans(3, seed=1).assign(income=[np.nan, np.inf, 50], age=[np.nan, 40, 40])
+def test_a_blank_is_flagged_where_training_had_none():
+    frame = loans(3, seed=1).assign(income=[np.nan, 50, 50], age=[np.nan, 40, 40])
     frame = frame.assign(owner=["no", "no", "maybe"]).set_axis([7, 7, 7])
     assert predict(samples.served(), frame, unusual=True)["unusual"].tolist() == [
         ["age is missing, as it was in no training row."],
-        ["income is infinite, which the model reads as missing."],
+        [],
         ["owner is 'maybe', which the model does not know."],
     ]

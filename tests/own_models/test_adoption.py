@@ -23,35 +23,14 @@ from sklearn.tree import DecisionTreeClassifier
 import samples
 import user_models
 from calibrant import Model, explain_shap
-from calibrant.data.dataset import load_dataset
 from calibrant.errors import InputError
 from calibrant.explanation.whitebox import whitebox_tables
 from calibrant.models.scorers import PrefitScorer
 from calibrant.models.storage import save_model
-from calibrant.training.pipeline import prepare, run_pipeline
 from samples import graded, loans
-from user_models import features, fitted, table
+from user_models import adopted, assert_same, compared, features, fitted, table
 
 CONVERTED = ["lightgbm", "xgboost", "catboost", "histogram", "forest", "gradient"]
-
-
-def compared(trained, frame, settings=None, file="rows.csv"):
-    """Calibrates a model or its file on a table that has been through a file, as a run does."""
-    if not isinstance(trained, str | None):
-        joblib.dump(trained, trained := "old.joblib")
-    frame.to_csv(file, index=False) if file.endswith("csv") else frame.to_parquet(file)
-    own = {"data.path": file, "models": {"old": {"trained": trained}}, "calibrators": "raw"}
-    own |= {"split.test_size": 0, "split.folds": 2}
-    config = samples.config_for(own | {"explain.background_rows": 10} | (settings or {}))
-    return run_pipeline(prepare(load_dataset(config), config))
-
-
-def adopted(*arguments, **options):
-    return Model(compared(*arguments, **options).winner.model)
-
-
-def assert_same(model, frame, own):
-    np.testing.assert_allclose(model.predict_proba(frame), own, rtol=0, atol=1e-6)
 
 
 def test_converted_models_give_their_own_probabilities_even_without_their_libraries():
@@ -186,16 +165,22 @@ def test_a_category_with_many_levels_reaches_the_model_whole(rows):
     old = CatBoostClassifier(5, depth=3, cat_features=["shop"], **user_models.QUIET)
     old.fit(past[["shop", "age"]], past["default"])
     comparison = compared(old, new := past[:rows])
-    assert "'shop'" not in " ".join(comparison.notes)
+    assert "count as one" not in " ".join(comparison.notes)
     assert_same(Model(comparison.winner.model), new, old.predict_proba(new[["shop", "age"]]))
 
 
-def test_a_booster_stops_at_its_best_iteration():
+def test_xgboosts_classifier_stops_at_its_best_iteration_and_its_booster_does_not():
     past, new = table(900, 1), table(400)
-    old = xgboost.XGBClassifier(enable_categorical=True, early_stopping_rounds=5)
+    old = xgboost.XGBClassifier(enable_categorical=True, early_stopping_rounds=10)
     pairs = [(features(each, "xgboost"), each["default"] == "yes") for each in (past, new)]
-    old.fit(*pairs[0], eval_set=pairs[1:], verbose=False).save_model("old.json")
-    assert_same(adopted("old.json", new), new, old.predict_proba(pairs[1][0]))
+    old.fit(*pairs[0], eval_set=pairs[1:], verbose=False).save_model("classifier.json")
+    (booster := old.get_booster()).save_model("booster.json")
+    best = old.predict_proba(pairs[1][0])
+    last = booster.predict(xgboost.DMatrix(pairs[1][0], enable_categorical=True))
+    assert np.abs(best[:, 1] - last).mean() > 0.02
+    assert_same(adopted("classifier.json", new), new, best)
+    for given in (booster, "booster.json"):
+        assert_same(adopted(given, new), new, np.column_stack([1 - last, last]))
 
 
 def test_trees_that_cannot_be_converted_are_kept_with_a_warning():
@@ -268,25 +253,28 @@ def test_numbered_classes_that_the_rows_contradict_are_refused_until_they_are_na
     assert_same(model, new, old.predict_proba(new[["income"]])[:, ::-1])
 
 
-def test_a_model_that_tells_apart_what_calibrant_reads_alike_is_refused_with_the_cause():
+def test_a_model_that_tells_two_spellings_apart_gets_each():
     past, new = (table(600, seed).dropna() for seed in (1, 0))
     for each in (past, new):
         each.loc[(each["default"] == "yes") & (each["region"] == "south"), "region"] = "South"
-    old = make_pipeline(OneHotEncoder(), LogisticRegression()).fit(
-        past[["region"]], past["default"]
-    )
-    with pytest.raises(InputError, match=r"in column 'region' it tells '.outh' from '.outh'"):
-        adopted(old, new)
+    old = make_pipeline(OneHotEncoder(), LogisticRegression())
+    old.fit(past[["region"]], past["default"])
+    assert_same(adopted(old, new), new, old.predict_proba(new[["region"]]))
 
 
-def test_a_model_that_refuses_blanks_and_new_levels_scores_later_rows_and_says_how():
+def test_blanks_and_new_levels_that_a_model_refuses_are_refused_by_row_and_column():
     past, new = (table(600, seed).dropna() for seed in (1, 0))
     columns = make_column_transformer((OneHotEncoder(), ["region"]), ("passthrough", ["age"]))
     old = make_pipeline(columns, LogisticRegression()).fit(past, past["default"])
-    comparison = compared(old, new)
-    assert "refuses blanks or new values in 'age', 'region'" in " ".join(comparison.notes)
-    later = new[:2].assign(region=["abroad", None], age=np.nan)
-    assert np.isfinite(Model(comparison.winner.model).predict_proba(later)).all()
+    models = {"old": {"trained": "old.joblib"}, "logistic": {}}
+    found = {each.base: Model(each.model) for each in compared(old, new, {"models": models}).ranked}
+    for later, cause in [
+        (new[:2].assign(region=["north", "North"]), "row 2: column 'region' has 'North'"),
+        (new[:2].assign(age=[30, np.nan]), "row 2: column 'age' has a blank"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            pickle.loads(pickle.dumps(found["old"])).predict_proba(later)
+        assert np.isfinite(found["logistic"].predict_proba(later)).all()
     with pytest.raises(InputError, match=r"cannot score this table.*unknown categories"):
         adopted(old, table(400))
 
@@ -311,10 +299,10 @@ def test_a_pipeline_with_a_step_of_its_own_is_not_converted():
 
 
 def test_catboost_that_knows_none_of_a_columns_values_is_told_of():
-    past = table(900, 1).assign(region=lambda rows: " " + rows["region"].fillna(""))
+    past = table(900, 1).assign(region=lambda rows: "in " + rows["region"].fillna(""))
     old = CatBoostClassifier(20, cat_features=["region"], **user_models.QUIET)
-    comparison = compared(old.fit(past[["region", "age"]], past["default"]), table(400))
-    assert "knows none of the values in 'region'" in " ".join(comparison.notes)
+    comparison = compared(old.fit(past[["region", "age"]], past["default"]), table(400).dropna())
+    assert "knows no value in 'region'" in " ".join(comparison.notes)
 
 
 def test_what_is_no_classifier_or_lacks_a_column_is_refused():

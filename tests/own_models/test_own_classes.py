@@ -103,7 +103,7 @@ def test_a_pipeline_at_an_import_path_gets_the_users_columns_and_is_trained_agai
     pipeline = make_sampling_pipeline(
         user_models.encoded()[0], SMOTE(), RandomForestClassifier(5, min_samples_leaf=5)
     ).set_params(smote__sampling_strategy={"yes": 2000})
-    monkeypatch.setattr(sys.modules["own_models"], "PIPELINE", pipeline, raising=False)
+    monkeypatch.setattr(user_models, "PIPELINE", pipeline, raising=False)
     found = candidate({"estimator": "user_models.PIPELINE"})
     assert isinstance(found.model.scorer, Trees)
     assert found.predictions.probabilities[:, 1].mean() > 0.5, "the positives were oversampled"

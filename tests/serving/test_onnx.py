@@ -44,6 +44,8 @@ def assert_exported(model, frame):
     done = export_model(model, Path("model.onnx"))
     onnx.checker.check_model("model.onnx", full_check=True)
     expected = model.probabilities(model.schema.read(Table(frame)).values)
+    if "debt" in model.schema.names:  # Training had no such infinity, so `predict` refuses it.
+        expected[np.isneginf(frame["debt"])] = np.nan
     np.testing.assert_allclose(run("model.onnx", frame), expected, 0, 1e-7, err_msg=model.name)
     return done
 

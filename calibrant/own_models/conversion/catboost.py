@@ -1,4 +1,4 @@
-"""This module reads CatBoost's trees from its JSON model.
+"""CatBoost's trees, read from its JSON model.
 
 CatBoost splits a category by a statistic of its hash. Rather than repeat that arithmetic, we ask
 the model which way each category goes.
@@ -28,11 +28,16 @@ class _Split(NamedTuple):
     by_category: bool = False
 
 
+def model_of(estimator: Any, pool: Any = None) -> dict[str, Any]:
+    """Give the JSON model, with the hash of each category in the pool."""
+    with tempfile.TemporaryDirectory() as folder:
+        estimator.save_model(str(file := Path(folder, "model.json")), format="json", pool=pool)
+        return json.loads(file.read_bytes())
+
+
 def read(estimator: Any, rows: pd.DataFrame) -> Ensemble:
     """Read a classifier with symmetric trees. Each of its categories must occur in ``rows``."""
-    with tempfile.TemporaryDirectory() as folder:
-        estimator.save_model(str(file := Path(folder, "model.json")), format="json")
-        model = json.loads(file.read_bytes())
+    model = model_of(estimator)
     if "oblivious_trees" not in model:
         raise Inexact("its trees are not symmetric")
     trees, (scale, bias) = model["oblivious_trees"], model["scale_and_bias"]

@@ -5,6 +5,7 @@ feature of a number never falls as the number rises, so its thresholds are found
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from calibrant.arrays import Flags, Floats, Ints
-from calibrant.models.encoding import AS_IS, LEVEL, Encoder
+from calibrant.models.encoding import APART, AS_IS, LEVEL, Encoder
 from calibrant.models.libraries import booster_of, is_a, steps_of
 from calibrant.models.scorers import PrefitScorer, Trees
 from calibrant.own_models.conversion.ensemble import Ensemble, Inexact, Nodes, rounded_down
@@ -29,7 +30,7 @@ _COLUMN_BY_COLUMN = tuple(
 
 @dataclass(frozen=True, eq=False)
 class Preprocessing:
-    """This is all that happens to a row before it reaches the trees."""
+    """All that happens to a row before it reaches the trees."""
 
     scorer: PrefitScorer
     steps: list[Any]
@@ -42,23 +43,29 @@ class Preprocessing:
     @property
     def keeps_numbers(self) -> bool:
         """Tell whether numbers reach the trees as they are."""
-        return not self.steps
+        return not self.steps and all(each.dtype != "float32" for each in self.scorer.inputs)
 
     def features(self, values: Floats) -> Floats:
         """Give the ``(rows, features)`` that the trees compare, with NaN for their blanks."""
+        numbers, (low, high) = self.numbers(values)
+        return np.where((low <= numbers) & (numbers <= high), np.nan, numbers)
+
+    def numbers(self, values: Floats) -> tuple[Floats, tuple[float, float]]:
+        """Give the ``(rows, features)`` as the library gets them, and the range that it blanks."""
         rows = self.scorer.rows_of(values)
         for step in self.steps:
             rows = step.transform(rows)
-        features = self._numbers(self.ensemble.encode(rows) if self.ensemble.encode else rows)
+        skipped = issparse(rows) and self.ensemble.skips_zeros
+        numbers = self._array(self.ensemble.encode(rows) if self.ensemble.encode else rows)
         if self.ensemble.single:
-            features = features.astype(np.float32).astype(float)
-        return np.where(features == self.ensemble.missing, np.nan, features)
+            rounded = numbers.astype(np.float32).astype(float)
+            # A sparse matrix still holds a tiny number that is rounded to zero afterwards.
+            numbers = np.where(skipped & (rounded == 0), numbers, rounded)
+        return numbers, (0, 0) if skipped else self.ensemble.missing
 
-    def _numbers(self, rows: Any) -> Floats:
+    def _array(self, rows: Any) -> Floats:
         if issparse(rows):
-            dense = rows.toarray().astype(float)
-            absent_is_blank = booster_of(steps_of(self.scorer.estimator)[-1]) == "xgboost"
-            return np.where(dense == 0, np.nan, dense) if absent_is_blank else dense
+            return rows.toarray().astype(float)
         if not isinstance(rows, pd.DataFrame):
             return np.asarray(rows, float)
         codes = {
@@ -90,25 +97,37 @@ def trees_on_columns(ensemble: Ensemble, preprocessing: Preprocessing, values: F
     levels = preprocessing.scorer.levels
     sources, tried = _try_columns(preprocessing, usual, levels)
     splits = np.flatnonzero(nodes.features >= 0)
-    columns = sources[nodes.features[splits]]
+    asked = nodes.features[splits]
+    columns = sources[asked]
+    if (columns < 0).any():
+        raise Inexact("it splits on a feature that cannot be traced to a column")
     by_level = levels[columns] > 0
     numeric = splits[~by_level]
     if np.isin(numeric, list(nodes.categories)).any():
         raise Inexact("it takes a number or a date as categories")
 
     sets, set_of = _sets(nodes, splits[by_level], tried)
+    largest = partial(_bisect, preprocessing, usual, sources, asked[~by_level])
     thresholds = np.zeros(len(nodes.features))
     if preprocessing.keeps_numbers:
         thresholds[numeric] = _widened(nodes.thresholds[numeric], ensemble.single)
     else:
-        thresholds[numeric] = _bisect(preprocessing, usual, sources, nodes, numeric)
+        thresholds[numeric] = largest(nodes.thresholds[numeric])
 
-    blanks = np.where(_go_right(nodes, splits, tried[nodes.features[splits], -1]), np.inf, -np.inf)
-    blanks[by_level] = tried.shape[1] - 2
-    kept, features = np.unique(np.column_stack([columns, blanks]), axis=0, return_inverse=True)
-    missing = np.where(np.isinf(kept[:, 1]) & preprocessing.keeps_numbers, ensemble.missing, np.nan)
-    operations = np.where(np.isinf(kept[:, 1]), AS_IS, LEVEL)
-    encoder = Encoder(kept[:, 0].astype(int), operations, kept[:, 1].copy(), missing)
+    # A step may fill the user's blanks, so those and the library's can go different ways.
+    blank_right = _go_right(nodes, splits, tried[asked, -1])
+    operations = np.where(blank_right == nodes.blanks_go_right[splits], AS_IS, APART)
+    blanks, ranges = np.where(blank_right, np.inf, -np.inf), np.full((2, len(splits)), np.inf)
+    operations[by_level], blanks[by_level] = LEVEL, tried.shape[1] - 2
+    low, high = preprocessing.numbers(usual[None])[1]
+    if np.isnan(low):
+        operations[~by_level] = AS_IS
+    else:
+        ranges[0, ~by_level] = np.nextafter(largest(np.nextafter(low, -np.inf)), np.inf)
+        ranges[1, ~by_level] = largest(high)
+    described = np.column_stack([columns, operations, blanks, *ranges])
+    kept, features = np.unique(described, axis=0, return_inverse=True)
+    encoder = Encoder(*kept.T[:2].astype(int, order="C"), *kept.T[2:].copy())
     all_features = nodes.features.copy()
     all_features[splits] = features
     return Trees(
@@ -121,11 +140,11 @@ def _try_columns(preprocessing: Preprocessing, usual: Floats, levels: Ints) -> t
     """Vary one column at a time, and give each feature's column and ``(features, tries)`` values.
 
     A category tries each of its levels and then an unknown one, and a number tries its extremes.
-    The last try of each is a blank.
+    The last try of each is a blank. A feature that never moves has the column -1.
     """
     width = max(levels.max(), 1) + 2
     steady = preprocessing.features(usual[None])[0]
-    sources, tried = np.zeros(len(steady), int), np.tile(steady[:, None], width)
+    sources, tried = np.full(len(steady), -1), np.tile(steady[:, None], width)
     for column in preprocessing.scorer.positions:
         tries = np.arange(levels[column] + 1) if levels[column] else [-_FARTHEST, _FARTHEST]
         rows = np.tile(usual, (len(tries) + 1, 1))
@@ -174,11 +193,11 @@ def _widened(thresholds: Floats, single: bool) -> Floats:
 
 
 def _bisect(
-    preprocessing: Preprocessing, usual: Floats, sources: Ints, nodes: Nodes, splits: Ints
+    preprocessing: Preprocessing, usual: Floats, sources: Ints, asked: Ints, limits: Floats | float
 ) -> Floats:
-    """Find the largest number that each split sends left, by halving the range of doubles."""
-    keys = np.column_stack([nodes.features[splits], nodes.thresholds[splits]])
-    keys, first, shared = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    """Find the largest number that keeps each feature within its limit, by halving the doubles."""
+    keys = np.column_stack(np.broadcast_arrays(asked, limits))
+    keys, shared = np.unique(keys, axis=0, return_inverse=True)
     features = keys[:, 0].astype(int)
     columns = sources[features]
     places = pd.Series(columns).groupby(columns).cumcount().to_numpy()
@@ -188,7 +207,7 @@ def _bisect(
     for _ in range(64):
         middle = (low >> 1) + (high >> 1) + (low & high & 1)
         rows[places, columns] = _double(middle)
-        right = _go_right(nodes, splits[first], preprocessing.features(rows)[places, features])
+        right = preprocessing.numbers(rows)[0][places, features] > keys[:, 1]
         low, high = np.where(right, low, middle), np.where(right, middle, high)
     return _double(low)[shared]
 

@@ -1,4 +1,4 @@
-"""This module holds a library's trees in one form, still on that library's own features."""
+"""A library's trees in one form, still on that library's own features."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class Categories(NamedTuple):
 
 
 class Nodes(NamedTuple):
-    """These are the arrays that `Trees` describes, for one tree or for all."""
+    """The arrays that `Trees` describes, for one tree or for all."""
 
     features: Ints
     thresholds: Floats
@@ -46,8 +46,10 @@ class Ensemble:
     nodes: Nodes
     single: bool = False
     """Whether the library rounds a feature to single precision before it compares."""
-    missing: float = np.nan
-    """The library takes this number for a blank."""
+    missing: tuple[float, float] = (np.nan, np.nan)
+    """The lowest and highest number that the library takes for a blank."""
+    skips_zeros: bool = False
+    """Whether it also takes for a blank each zero that a sparse matrix leaves out."""
     encode: Callable[[Any], Any] | None = None
     """If the estimator rearranges its input before the trees see it, this does so."""
 

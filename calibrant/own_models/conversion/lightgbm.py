@@ -1,4 +1,4 @@
-"""This module reads LightGBM's trees from the text of its model file."""
+"""LightGBM's trees, read from the text of its model file."""
 
 import re
 from typing import Any
@@ -20,6 +20,8 @@ from calibrant.own_models.conversion.ensemble import (
 # A node's decision_type holds two flags and, in its next two bits, what counts as missing.
 _CATEGORICAL, _DEFAULT_LEFT = 1, 2
 _NOTHING, _ZERO = 0, 1
+_TINY = float(np.float32(1e-35))
+"""LightGBM takes any number up to this size for zero."""
 
 Fields = dict[str, str]
 
@@ -41,12 +43,14 @@ def read(estimator: Any, _: pd.DataFrame) -> Ensemble:
     scale /= len(trees) // outputs if "average_output" in header else 1
     nodes = (_nodes(tree, scale, at % outputs, outputs) for at, tree in enumerate(trees))
     zeros = any((_numbers(tree, "decision_type") // 4 == _ZERO).any() for tree in trees)
-    return joined("logit", np.zeros(outputs), nodes, missing=0.0 if zeros else np.nan)
+    missing = (-_TINY, _TINY) if zeros else (np.nan, np.nan)
+    return joined("logit", np.zeros(outputs), nodes, missing=missing)
 
 
 def _nodes(tree: Fields, scale: float, output: int, outputs: int) -> Nodes:
     """List a tree's splits and then its leaves, which LightGBM numbers apart, as -1, -2 and on."""
     leaves, thresholds = _numbers(tree, "leaf_value"), _numbers(tree, "threshold")
+    thresholds[thresholds == -_TINY] = np.nextafter(-_TINY, -1)
     kinds, splits = _numbers(tree, "decision_type").astype(int), len(thresholds)
     children = np.column_stack([_numbers(tree, "left_child"), _numbers(tree, "right_child")])
     blanks_go_right = np.where(kinds // 4 == _NOTHING, thresholds < 0, ~kinds & _DEFAULT_LEFT > 0)

@@ -1,4 +1,4 @@
-"""This module reads scikit-learn's trees, forests and boosted trees."""
+"""scikit-learn's trees, forests and boosted trees, read from their arrays."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""This module reads XGBoost's trees from its JSON model."""
+"""XGBoost's trees, read from its JSON model."""
 
 import json
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
+from calibrant.models.libraries import is_a
 from calibrant.own_models.conversion.ensemble import (
     Categories,
     Ensemble,
@@ -20,18 +21,22 @@ _BINARY, _MULTICLASS = ("binary:logistic", "reg:logistic"), ("multi:softprob", "
 
 
 def read(estimator: Any, _: pd.DataFrame) -> Ensemble:
-    """Read a classifier up to its best iteration, as XGBoost itself predicts."""
-    learner = json.loads(estimator.get_booster().save_raw("json"))["learner"]
+    """Read the trees that XGBoost uses: all of a booster's, and a classifier's up to its best."""
+    bare = is_a(estimator, "xgboost.Booster")
+    learner = json.loads((estimator if bare else estimator.get_booster()).save_raw("json"))[
+        "learner"
+    ]
     objective, booster = learner["objective"]["name"], learner["gradient_booster"]
     if objective not in _BINARY + _MULTICLASS:
         raise Inexact(f"its objective is {objective}")
     if booster["name"] == "gblinear":
         raise Inexact("it is linear")
-    model = booster.get("gbtree", booster)["model"]  # DART holds its trees one level down.
+    model = booster.get("gbtree", booster)["model"]  # Before 3.4, DART is one level deeper.
     if int(model["trees"][0]["tree_param"]["size_leaf_vector"]) > 1:
         raise Inexact("its leaves are vectors")
-    count = model["iteration_indptr"][int(learner["attributes"].get("best_iteration", -2)) + 1]
-    weights = booster.get("weight_drop", np.ones(count))
+    best = None if bare else learner["attributes"].get("best_iteration")
+    count = model["iteration_indptr"][-1 if best is None else int(best) + 1]
+    weights = booster.get("weight_drop") or model.get("weight_drop") or np.ones(count)
     parameters = learner["learner_model_param"]
     outputs = max(1, int(parameters["num_class"]))
     start = np.resize(np.float32(json.loads(parameters["base_score"])), outputs).astype(float)
@@ -40,7 +45,8 @@ def read(estimator: Any, _: pd.DataFrame) -> Ensemble:
         for at in range(count)
     )
     bias = logit(start) if objective in _BINARY else start
-    return joined("logit", bias, nodes, single=True, missing=float(estimator.missing))
+    missing = np.nan if bare else float(np.float32(estimator.missing))
+    return joined("logit", bias, nodes, single=True, missing=(missing, missing), skips_zeros=True)
 
 
 def _nodes(tree: dict[str, Any], weight: float, output: int, outputs: int) -> Nodes:

@@ -18,6 +18,7 @@ from calibrant.serving.onnx.graph import Graph, Tensor, asinh, side_by_side, sin
 
 _FARTHEST_DAY = 3_000_000
 """This is after the year 9999, so a larger date is in seconds or the like."""
+_UNSEEN = float(np.finfo(float).max)
 
 
 def is_text(column: Column) -> bool:
@@ -70,7 +71,7 @@ def without_unreadable(probabilities: Tensor, values: Tensor, schema: Schema) ->
         elif column.kind == "date":
             far = abs(values.columns([position])) >= _FARTHEST_DAY
             probabilities = where(far, np.nan, probabilities)
-    return probabilities
+    return probabilities + where(abs(values) >= _UNSEEN, np.nan, 0.0).sum()
 
 
 def _numbers(cells: Tensor, columns: Sequence[Column], notation: Notation) -> Tensor:
@@ -81,6 +82,8 @@ def _numbers(cells: Tensor, columns: Sequence[Column], notation: Notation) -> Te
             blanks = [np.nan if column.kind == "date" else number for column in columns]
             cells = where(cells.equals(blanks), np.nan, cells)
     low, high = np.array([column.infinities for column in columns], float).T
+    # One that training lacked stays out of all bounds, for `without_unreadable` to find.
+    low, high = np.nan_to_num(low, nan=-_UNSEEN), np.nan_to_num(high, nan=_UNSEEN)
     return where(cells.equals(-np.inf), low, where(cells.equals(np.inf), high, cells))
 
 
@@ -127,7 +130,7 @@ class _Numbers(NamedTuple):
 
 def features_of(encoder: Encoder, values: Tensor) -> Tensor:
     """Give the ``(rows, features)`` that `Encoder.transform` gives, rounded as it rounds them."""
-    c = encoder.c if len(encoder.c) else np.zeros_like(encoder.a)
+    c = encoder.c if len(encoder.c) else encoder.b
     parts = []
     for operation in np.unique(encoder.operations).tolist():
         own = encoder.operations == operation
@@ -157,6 +160,12 @@ def _lookup(cells: Tensor, of: _Numbers) -> Tensor:
     return places.entries_of(np.append(of.lookups, 0))
 
 
+def _as_is(cells: Tensor, of: _Numbers, in_range: Floats) -> Tensor:
+    return where(
+        cells.is_blank(), of.a, where((cells >= of.b) & (-cells >= -of.c), in_range, cells)
+    )
+
+
 def _level(cells: Tensor, of: _Numbers) -> Tensor:
     known = (cells >= 0) & (cells < of.a) & cells.then("Mod", 1, fmod=1).equals(0)
     return where(known, cells, cells.is_blank().cast(float) + of.a)
@@ -170,6 +179,7 @@ OPERATIONS: dict[int, Callable[[Tensor, _Numbers], Tensor]] = {
     encoding.LOG: lambda cells, of: (asinh(cells / of.c) - of.a) / of.b,
     encoding.RAMP: lambda cells, of: ((cells - of.a) / of.b).clip(0, 1) - of.c,
     encoding.LOOKUP: _lookup,
-    encoding.AS_IS: lambda cells, of: where(cells.is_blank() | cells.equals(of.b), of.a, cells),
+    encoding.AS_IS: lambda cells, of: _as_is(cells, of, of.a),
+    encoding.APART: lambda cells, of: _as_is(cells, of, -of.a),
     encoding.LEVEL: _level,
 }
