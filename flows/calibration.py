@@ -4,6 +4,7 @@ Each stage is a task that submits smaller ones, so Prefect's graph shows the sta
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from prefect import flow
@@ -27,9 +28,11 @@ from calibrant.tasks.models import (
 )
 from calibrant.tasks.records import (
     Explained,
+    announce_winner,
     comparison_run,
     draw_study,
     log_candidates,
+    meet_champion,
     publish,
     register_winner,
 )
@@ -71,9 +74,13 @@ def _run_stages(config: Config, prepared: Callable[[], Setup]) -> dict[str, Any]
 
         explaining = here(explain_models, comparison, setup, pool, here)
         logged = here.run(log_candidates, run, comparison, candidates.failures, setup, here)
-        summary = here.run(publish, run, comparison, logged, explaining.result(), setup, here)
-        registered = here.run(register_winner, run, summary, candidates.failures, config.experiment)
-        return registered.document()
+        comparison = replace(comparison, champion=here.run(meet_champion, run, comparison, setup))
+        explained, name = explaining.result(), config.experiment
+        version = here.run(register_winner, run, comparison, logged, name)
+        summary = here.run(publish, run, comparison, logged, explained, version, setup, here)
+        return here.run(
+            announce_winner, run, summary, candidates.failures, name, version
+        ).document()
 
 
 @step("train")

@@ -10,10 +10,13 @@ from prefect import get_run_logger
 from prefect.artifacts import create_link_artifact, create_markdown_artifact
 
 from calibrant.config import Config
+from calibrant.data.dataset import load_dataset
+from calibrant.errors import InputError
 from calibrant.evaluation.candidates import Candidate
 from calibrant.evaluation.comparison import Comparison
 from calibrant.evaluation.study import Study
-from calibrant.evaluation.summary import LoggedSummary, RunSummary
+from calibrant.evaluation.summary import Duel, LoggedSummary, RunSummary
+from calibrant.own_models.validation import against_champion
 from calibrant.reporting import artifacts
 from calibrant.reporting.figure_pool import draw_in_pool, start_figure_pool
 from calibrant.reporting.pages import Files
@@ -24,7 +27,7 @@ from calibrant.tracking import comparisons, publication, registry
 from calibrant.tracking.publication import Record
 from calibrant.tracking.runs import Run
 from calibrant.training.pipeline import Setup
-from calibrant.workspace.folders import report_path
+from calibrant.workspace.folders import locked, report_path
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,12 +116,41 @@ def log_study(record: Record, study: Study, files: Files) -> Record:
     return publication.record_study(record, study, files)
 
 
+@step("compare with the champion")
+def meet_champion(run: Run, comparison: Comparison[Candidate], setup: Setup) -> Duel | None:
+    """Compare the winner with the champion, if there is one, on rows that neither has seen."""
+    config, dataset, winner = setup.config, setup.sample, comparison.winner
+    if (version := registry.champion_of(run.store, config.experiment)) is None:
+        return None
+    name = f"{config.experiment}/{version}"
+    try:
+        champion = registry.load(run.store, name)
+        if champion.provenance.data_digest == dataset.digest:
+            return Duel.undecided(name, winner.name, "there are no rows that neither has seen")
+        dataset = dataset if dataset.tables else load_dataset(config, keep_tables=True)
+    except InputError as error:
+        return Duel.undecided(name, winner.name, str(error))
+    if dataset.digest != setup.sample.digest:
+        return Duel.undecided(name, winner.name, "the table changed during the run")
+    return against_champion(champion, name, winner, dataset, setup.split, config)
+
+
+@step("register")
+def register_winner(run: Run, comparison: Comparison[Candidate], logged: Logged, name: str) -> str:
+    """Register the winner, so that the report can name its version. It has no alias yet."""
+    winner = logged.records[comparison.winner.name].run
+    assert winner is not None
+    with locked("registry"):
+        return registry.new_version(run.store, name, winner.id)
+
+
 @step("report")
 def publish(
     run: Run,
     comparison: Comparison[Candidate],
     logged: Logged,
     explained: Survivors[Explained],
+    version: str,
     setup: Setup,
     submit: Pool,
 ) -> LoggedSummary:
@@ -130,9 +162,11 @@ def publish(
         for each in explained.results
     }
     problems = [f"{name} was not explained. {cause}" for name, cause in explained.failures.items()]
+    model = f"{config.experiment}/{version}: {comparison.winner.name}"
+    record = comparison.record | {"Model": model, "MLflow run": run.id}
     summary = publication.publish(
         config.experiment,
-        replace(comparison, warnings=[*comparison.warnings, *problems]),
+        replace(comparison, warnings=[*comparison.warnings, *problems], record=record),
         logged.files,
         [*records.values()],
         config,
@@ -144,14 +178,13 @@ def publish(
     return summary
 
 
-@step("register")
-def register_winner(
-    run: Run, summary: LoggedSummary, failures: dict[str, str], name: str
+@step("give an alias")
+def announce_winner(
+    run: Run, summary: LoggedSummary, failures: dict[str, str], name: str, version: str
 ) -> RunSummary:
-    """Register the winner, and show the leaderboard in Prefect."""
-    link, winner = summary.mlflow_url, str(summary.candidates[0].run_id)
-    version = registry.register(run.store, name, winner, with_alias=not summary.objection)
-    alias = next((k for k, v in registry.aliases(run.store, name).items() if v == version), None)
+    """Make the winner the champion or the challenger, and show the leaderboard in Prefect."""
+    link = summary.mlflow_url
+    alias = None if summary.objection else registry.give_alias(run.store, name, version)
     if summary.objection:
         get_run_logger().warning(
             f"Version {version} has no alias, since {summary.objection}. To use it all the same, "

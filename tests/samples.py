@@ -126,3 +126,23 @@ def brute_force(model, row):
             for at in range(columns)
         ]
     )
+
+
+def varied(source, rows, seed):
+    """Add a skewed number with infinities, moments around 1970, and a category of many levels."""
+    frame, rng = source(rows, seed), np.random.default_rng([seed, 3])
+    debt = rng.lognormal(8, 1.5, rows) * np.where(frame["default"].isin(["yes", "a"]), 2, -0.1)
+    return frame.assign(
+        debt=np.where(rng.random(rows) < 0.05, np.inf, debt),
+        opened=pd.to_datetime(rng.integers(-2000, 2000, rows) * 6, unit="h"),
+        shop=[f"Shop {number}" for number in rng.integers(55, size=rows)],
+        insured=rng.integers(2, size=rows),
+    )
+
+
+def awkward(source):
+    """New rows with blanks, unknown categories and extreme numbers."""
+    frame, rng = varied(source, 300, 1), np.random.default_rng(1)
+    frame.loc[:20, ["region", "shop", "owner"]] = "new"
+    frame.loc[15:18, "debt"] = [-np.inf, 1e300, -1e300, 0]
+    return frame.mask(rng.random(frame.shape) < 0.1)

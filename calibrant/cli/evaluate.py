@@ -1,5 +1,6 @@
 """The commands that judge probabilities and train nothing: `audit` and `validate`."""
 
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,7 @@ from calibrant.cli.jobs import show_comparison
 from calibrant.cli.terminal import show_json, show_links, working
 from calibrant.cli.train import remedy
 from calibrant.errors import InputError
+from calibrant.formatting import joined
 
 
 def audit(
@@ -81,7 +83,14 @@ def audit(
 
 
 def validate(
-    model: Annotated[str, options.TRAINED],
+    model: Annotated[
+        list[str],
+        Option(
+            "--model",
+            metavar="MODEL",
+            help="A registered name, an MLflow URI or a file. Repeats, to compare with the first.",
+        ),
+    ],
     data: options.OptionalData = None,
     classes: options.Classes = None,
     target: options.Target = None,
@@ -95,7 +104,7 @@ def validate(
     settings: options.Settings = None,
     json: options.Json = False,
 ) -> None:
-    """Judge a trained model on new rows with outcomes, beside its figures from training.
+    """Judge trained models on new rows with outcomes, beside their figures from training.
 
     It writes a report, and changes neither the registry nor the nightly history.
 
@@ -103,6 +112,7 @@ def validate(
     Examples:
       calibrant validate swiss.csv --model heart
       calibrant validate swiss.csv --model heart/2 --set evaluation.subgroups=sex
+      calibrant validate recent.csv --model loans --model loans@challenger
       calibrant validate recent.csv --model booster.txt --target default
     """
     roles = {
@@ -114,22 +124,35 @@ def validate(
         "horizon": horizon,
     }
     flags: dict[str, Any] = {f"data.{role}": value for role, value in roles.items()}
-    flags |= {"data.path": data, "models": {"original": {"trained": model, "classes": classes}}}
+    flags |= {"data.path": data}
+    if len(set(model)) < len(model):
+        raise InputError("The same --model is given twice. Name two, as in loans@challenger.")
     with working():
-        from calibrant.own_models.validation import validate_model
-        from calibrant.tracking.model_sources import open_trained
+        from calibrant.own_models.validation import validate_model, validate_models
+        from calibrant.reporting.text import describe_model
+        from calibrant.tracking.model_sources import open_trained, pinned
         from calibrant.tracking.publication import publish_audit
         from calibrant.workspace.folders import report_path
 
-        configured = partial(options.config_from, config, settings, flags)
-        options.check_report(report, configured())
-        comparison, notes, chosen = validate_model(open_trained(model), configured)
+        options.check_report(report, options.config_from(config, settings, flags))
+        exact, models, record = {each: pinned(each) for each in model}, {}, {}
+        for given, reference in exact.items():
+            own = {"models": {"original": {"trained": reference, "classes": classes}}}
+            trained = open_trained(reference)
+            models[given] = trained, partial(options.config_from, config, settings, flags | own)
+            record[given if model[1:] else "Model"] = describe_model(reference, trained)
+        found = validate_models(models) if model[1:] else validate_model(*models[model[0]])
+        comparison, notes, chosen = found
+        command = ["validate", *(f"--model={each}" for each in exact.values())]
+        command += [f"--class={each}" for each in classes or ()]
+        comparison = replace(comparison, record=record | comparison.record, command=command)
         name = f"{chosen.experiment}-validation-{datetime.now():%Y%m%d-%H%M%S}"
-        title = f"{model} on {Path(chosen.data.path or '').name}"
+        title = f"{joined([*exact.values()])} on {Path(chosen.data.path or '').name}"
         summary = publish_audit(comparison, chosen, report or report_path(name), False, title)
     if json:
         show_json(summary.document())
         return
     show_comparison(summary, notes)
-    again = {"model": model, "class": classes, **roles, "config": config, "set": settings}
+    winner = exact[summary.winner if model[1:] else model[0]]
+    again = {"model": winner, "class": classes, **roles, "config": config, "set": settings}
     show_links(summary.links() | remedy(comparison, data, again))

@@ -46,18 +46,21 @@ def explain(
         from calibrant.evaluation.study import explain_case
         from calibrant.reporting.artifacts import case_files
         from calibrant.reporting.pages import case_page
-        from calibrant.tracking.model_sources import open_model
+        from calibrant.reporting.text import describe_model
+        from calibrant.tracking.model_sources import open_version
         from calibrant.workspace.folders import report_path, write_report
 
         config = options.config_from(None, settings, {"data.path": data})
         request = Request(reasons=reasons, coverage=coverage, interval=interval, what_if=what_if)
-        loaded = with_policy(open_model(model), config.explain)
-        reading, notes = _read_row(loaded.schema, config.data, row)
+        opened, name, version = open_version(model)
+        loaded = with_policy(opened, config.explain)
+        reading, notes, which = _read_row(loaded.schema, config.data, row)
+        record = {"Model": describe_model(f"{name}/{version}", loaded), "Row": which}
         case = explain_case(loaded, reading.values[0], "row", f"Row {row}", config)
         answer = answer_row(loaded, reading, request, case.contributions)
         report = write_report(
             report_path(f"row-{row}-{uuid4().hex[:8]}"),
-            case_page(loaded, case, answer, case_files([case])),
+            case_page(loaded, case, answer, case_files([case]), record),
         )
     asked = {key: cell for key, cell in answer.document().items() if cell is not None}
     summary = {"row": row} | _summary(case) | asked | {"report": str(report), "notes": notes}
@@ -68,17 +71,26 @@ def explain(
         _show_tables(summary)
 
 
-def _read_row(schema: "Schema", settings: "DataConfig", row: int) -> tuple["Reading", list[str]]:
+def _read_row(
+    schema: "Schema", settings: "DataConfig", row: int
+) -> tuple["Reading", list[str], str]:
+    """Read one row, and give the notes on it and the words that identify it."""
     from dataclasses import replace
 
+    from calibrant.columns.cells import as_text
+    from calibrant.data.cases import digest_of
     from calibrant.data.reader import read_batches
 
     for table in read_batches(
         schema.reading(settings, settings.path, settings.query), schema.names
     ):
         if row - 1 in table.frame.index:
-            reading = schema.read(replace(table, frame=table.frame.loc[[row - 1]]))
-            return reading.checked(table.origin), [*table.notes, *reading.notes]
+            table = replace(table, frame=table.frame.loc[[row - 1]])
+            reading, which = schema.read(table), f"{row} of {table.origin}"
+            if (id_ := settings.id or schema.id) and table.find(id_):
+                which += f", whose {id_} is {as_text(table[id_]).iloc[0]}"
+            which += f", digest {digest_of(table)}"
+            return reading.checked(table.origin), [*table.notes, *reading.notes], which
     raise InputError(
         f"{table.origin} has {counted(table.frame.index[-1] + 1, 'row')}, so there is no row {row}."
     )

@@ -79,10 +79,14 @@ def show_comparison(summary: "Summary", notes: Sequence[str]) -> None:
     from calibrant.reporting.text import (
         backtest_rows,
         best_lines,
+        cohort_rows,
+        describe_moves,
         grade_rows,
+        group_change_rows,
         leaderboard_key,
         leaderboard_rows,
         subgroup_rows,
+        switch_rows,
     )
 
     classes = summary.classes
@@ -97,7 +101,16 @@ def show_comparison(summary: "Summary", notes: Sequence[str]) -> None:
         if rows[1:]:
             show()
             show_table(rows, range(2, 7))
+    if moved := [each for each in summary.cohort if each.shift in ("moderate", "large")]:
+        show()
+        show_table(cohort_rows(moved), [4])
     show(f"\n{summary.reason}")
+    for change in summary.changes:
+        show(f"\n{change.reason} {describe_moves(change)}")
+        for rows, first_number in ((switch_rows(change), 2), (group_change_rows(change), 1)):
+            if rows[1:]:
+                show()
+                show_table(rows, range(first_number, 5))
     if summary.important_columns:
         show(f"The columns that matter most: {', '.join(summary.important_columns)}.")
     show_list(summary.warnings, "Warning:", "yellow")

@@ -1,13 +1,21 @@
 """The commands that put a model to use: `predict` and `export`."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
 from calibrant.cli import options
 from calibrant.cli.terminal import show, show_json, show_list, show_table, working
 from calibrant.errors import InputError, counted, listing
+
+if TYPE_CHECKING:
+    from calibrant.models.model import CalibratedModel
+    from calibrant.serving.exports import Export
 
 
 def predict(
@@ -77,34 +85,75 @@ def export(
         str,
         Argument(metavar="MODEL", help="A registered name (its champion), a URI or a folder."),
     ],
-    output: Annotated[Path, Option(metavar="FILE", help="The .onnx file to write.")],
+    output: Annotated[Path, Option(metavar="FILE", help="The .onnx or .sql file to write.")],
+    dialect: Annotated[
+        Literal["sqlite", "postgresql", "duckdb"] | None, Option(help="The database, for SQL.")
+    ] = None,
+    table: Annotated[
+        str | None, Option(metavar="NAME", help="The table that the query scores.")
+    ] = None,
+    id_: options.Id = None,
     json: options.Json = False,
 ) -> None:
-    """Write a model as ONNX, for Java, C# or a browser.
+    """Write a model as ONNX, for Java, C# or a browser, or as one SQL query.
 
-    The graph has an input for each column, by its name, and the output 'probabilities'. It is
-    checked with onnxruntime before it is written.
+    Either is run against the model before it is written.
 
     \b
-    Example:
+    Examples:
       calibrant export loans --output loans.onnx
+      calibrant export loans --output loans.sql --dialect postgresql --table applicants
     """
-    if output.suffix.lower() != ".onnx":
-        raise InputError(f"Cannot write {output}: the name of an ONNX file ends in .onnx.")
+    if (suffix := output.suffix.lower()) not in (".onnx", ".sql"):
+        raise InputError(f"Cannot write {output}: an export's name ends in .onnx or .sql.")
+    if suffix == ".sql" and not (dialect and table):
+        raise InputError("SQL needs --dialect, and the --table that holds the rows to score.")
+    if suffix == ".onnx" and (dialect or table or id_):
+        raise InputError("--dialect, --table and --id are only for SQL.")
     with working():
-        from calibrant.serving.onnx.export import export_model
+        from calibrant.serving.exports import NotExportable
         from calibrant.tracking.model_sources import open_model
 
-        done = export_model(open_model(model), output)
+        write: Callable[[CalibratedModel, Path], Export]
+        if dialect and table:
+            from calibrant.serving.sql.export import export_query
+
+            write = partial(export_query, dialect=dialect, table=table, id_=id_)
+        else:
+            from calibrant.serving.onnx.export import export_model as write
+        try:
+            done = write(open_model(model), output)
+        except NotExportable as error:
+            raise InputError(f"{error} {_alternative(model, write)}") from None
     if json:
         show_json(done.document())
         return
     show(f"Wrote {done.model} to {output} ({output.stat().st_size / 1000:,.0f} kB).\n", wrap=False)
     show_table([("Input", "Type", "Holds"), *((i.name, i.type, i.holds) for i in done.inputs)])
-    show("\nEach input is (rows, 1). A blank is NaN or an empty string.")
-    show(f"The output 'probabilities' has a column for each of {listing(done.classes, 100)}.")
+    classes = listing(done.classes, 100)
+    if dialect:
+        show(f"\nThe query gives the id and a probability for each of {classes}.")
+    else:
+        show("\nEach input is (rows, 1). A blank is NaN or an empty string.")
+        show(f"The output 'probabilities' has a column for each of {classes}.")
     show(
-        f"On {counted(done.checked_rows, 'row')}, with blanks and unknown categories, onnxruntime "
-        f"differs from `predict` by at most {done.largest_difference:.1g}."
+        f"On {counted(done.checked_rows, 'row')}, with blanks and unknown categories, "
+        f"{'SQLite' if dialect else 'onnxruntime'} differs from `predict` by at most "
+        f"{done.largest_difference:.1g}."
     )
     show_list(done.notes, "Note:", "yellow")
+
+
+def _alternative(model: str, write: "Callable[[CalibratedModel, Path], Export]") -> str:
+    """Point to the best candidate of the model's own run that can be written."""
+    from calibrant.serving.exports import NotExportable
+    from calibrant.tracking.model_sources import open_model, rivals_of
+
+    with TemporaryDirectory() as folder:
+        for rival in rivals_of(model):
+            with suppress(NotExportable):
+                name = write(open_model(rival), Path(folder, "trial")).model
+                return (
+                    f"The best candidate of its run that can be written is {name}: export {rival}"
+                )
+    return "Train a logistic, scorecard or boosting model, or serve this one with MLflow."

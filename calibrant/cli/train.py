@@ -70,6 +70,8 @@ def run(
 
 def show_next_steps(summary: "RunSummary") -> None:
     """Say what was registered, where to look, and what to run next."""
+    from calibrant.reporting.text import describe_challenge
+
     name, version = shlex.quote(summary.name), summary.model_version
     links, model = summary.links(), name if summary.alias else f"{name}/{version}"
     standing = f"the {summary.alias}"
@@ -78,9 +80,16 @@ def show_next_steps(summary: "RunSummary") -> None:
     show(f"\n{summary.winner} is version {version} of {name}, {standing}.", "bold")
     if not served_addresses() and summary.mlflow_url.startswith(mlflow_address()):
         links[""] = "(once `calibrant up` is running)"
-    if summary.alias != "champion":
-        label = "Promote" if summary.alias else "Promote anyway"
-        links[label] = f"calibrant promote {name} {version}"
+    if duel := summary.champion:
+        show(f"{describe_challenge(duel)}\n")
+    promote = f"calibrant promote {name} {version}"
+    if summary.alias is None or (duel and duel.better == duel.old):
+        links["Promote anyway"] = promote
+    elif summary.alias != "champion":
+        if duel and not duel.better:
+            both = f"--model {name} --model {name}/{version}"
+            links["Compare"] = f"calibrant validate NEW.csv {both}"
+        links["Promote"] = promote
     show_links(links | {"Score": f"calibrant predict NEW.csv --model {model} --output scores.csv"})
 
 

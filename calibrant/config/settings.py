@@ -62,7 +62,10 @@ class Config(Section):
     models: Annotated[dict[Name, ModelConfig], Field(min_length=1)] = {
         name: ModelConfig() for name in ("tree", "svm", "forest", "logistic", "boosting")
     } | {"blend": ModelConfig(members=list(BLEND_MEMBERS))}
-    """A list of names, or names with settings. Also built in: `spline`, `pairs`, `naive_bayes`."""
+    """A list of names, or names with settings.
+
+    Also built in: `scorecard`, `spline`, `pairs`, `naive_bayes`.
+    """
     calibrators: Annotated[Texts, Field(min_length=1)] = [
         "raw",
         "platt",

@@ -1,5 +1,6 @@
 """A table's rows as cases: their outcomes, weights and times, and which belong together."""
 
+import hashlib
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
@@ -34,6 +35,15 @@ class Cases:
     def times(self) -> Floats | None:
         """Give the rows' times, if they are in time."""
         return self.clock.times if self.clock else None
+
+    def take(self, rows: Ints) -> "Cases":
+        """Keep some rows."""
+        return Cases(
+            replace(self.table, frame=self.table.frame.iloc[rows]),
+            self.outcomes[rows],
+            None if self.weights is None else self.weights[rows],
+            self.clock and replace(self.clock, times=self.clock.times[rows]),
+        )
 
 
 def read_cases(table: Table, target: Target, config: Config, latest: float = -np.inf) -> Cases:
@@ -158,3 +168,10 @@ def roles_of(table: Table, config: Config, repeats: Repeats) -> CaseRoles:
         follow_up=named.get("follow_up"),
         weight=named.get("weight"),
     )
+
+
+def digest_of(table: Table) -> str:
+    """Hash a table's names and cells, by which a report says which rows it is about."""
+    cells = pd.util.hash_pandas_object(table.frame.astype("str"), index=False, categorize=False)
+    names = repr(list(table.frame.columns)).encode()
+    return hashlib.sha256(names + cells.to_numpy().tobytes()).hexdigest()[:32]

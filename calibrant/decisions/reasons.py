@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats
+from ..errors import counted
 from ..explanation.shapley import Contributions
 from ..formatting import joined, points
 from ..models.model import CalibratedModel
+from ..models.scorers import Scorecard
 from .policy import adverse_class, by_position
 
 LARGEST_REASONS, ADVERSE_REASONS = 3, 4
@@ -42,7 +44,7 @@ def largest_reasons(found: Contributions) -> pd.DataFrame:
     largest = np.argsort(-np.abs(shapley), axis=1, kind="stable")[:, :LARGEST_REASONS]
     texts = [
         [
-            _sentence(found, row, [at], output, effects[at])
+            _sentence(found, row, [at], output, _moves(effects[at]))
             if abs(effects[at]) >= _SMALLEST
             else ""
             for at in positions
@@ -59,10 +61,14 @@ def adverse_reasons(found: Contributions, model: CalibratedModel) -> pd.DataFram
     """Word up to four reasons that raised each row's risk, largest first, with any codes.
 
     The SHAP values of columns with one code are summed. A sum counts only if it is over two of its
-    standard errors, so that sampling noise does not become a reason in a letter.
+    standard errors, so that sampling noise does not become a reason in a letter. A scorecard's
+    reasons are instead the points that a row lost, beside each column's best bin.
     """
     adverse, reasons = adverse_class(model.policy, model.schema, model.target), _reasons(model)
     effects, errors, base = _of_class(found, adverse)
+    card = model.scorer if isinstance(model.scorer, Scorecard) else None
+    if card:
+        effects, errors = _points_lost(card, model, found.rows), 0 * errors
     members = np.zeros((len(model.schema.columns), len(reasons)))
     for at, reason in enumerate(reasons):
         members[reason.positions, at] = 1
@@ -77,8 +83,10 @@ def adverse_reasons(found: Contributions, model: CalibratedModel) -> pd.DataFram
     for row, ranking in enumerate(np.argsort(-effects, axis=1, kind="stable")[:, :ADVERSE_REASONS]):
         for rank, at in enumerate(ranking[effects[row, ranking] > 0]):
             reason, codes[row, rank] = reasons[at], reasons[at].code
+            effect = effects[row, at]
+            what = f"costs {counted(round(effect), 'point')}" if card else _moves(effect, about)
             texts[row, rank] = reason.wording or _sentence(
-                found, row, reason.positions, output, effects[row, at], about
+                found, row, reason.positions, output, what
             )
     table = {f"reason_{rank}": cells for rank, cells in enumerate(texts.T, 1)}
     if model.policy.reason_codes:
@@ -106,14 +114,19 @@ def _of_class(found: Contributions, position: int) -> tuple[Floats, Floats, floa
     return (shapley, errors, base) if position else (-shapley, errors, 1 - base)
 
 
+def _points_lost(card: Scorecard, model: CalibratedModel, values: Floats) -> Floats:
+    sign, best = model.points_sign, np.zeros(values.shape[1])
+    for at in card.positions:
+        best[at] = (sign * card.bins(at, len(model.schema.columns[at].levels))[1]).max()
+    return best - sign * card.points(values)
+
+
+def _moves(effect: float, about: str = "") -> str:
+    return f"{'raises' if effect > 0 else 'lowers'} the probability{about} by {points(abs(effect))}"
+
+
 def _sentence(
-    found: Contributions,
-    row: int,
-    positions: Sequence[int],
-    output: int,
-    effect: float,
-    about: str = "",
+    found: Contributions, row: int, positions: Sequence[int], output: int, effect: str
 ) -> str:
     facts = [f"{found.schema.names[at]} {found.fact(row, at, output)}" for at in positions]
-    verb = "raises" if effect > 0 else "lowers"
-    return f"{joined(facts)}, which {verb} the probability{about} by {points(abs(effect))}"
+    return f"{joined(facts)}, which {effect}"

@@ -12,7 +12,7 @@ from calibrant.columns.target import Target, find_target, probability_columns
 from calibrant.config import Config
 from calibrant.data import roles
 from calibrant.data.breakdown import Breakdown, read_breakdown, read_searched
-from calibrant.data.cases import Cases, examine_cases, read_cases
+from calibrant.data.cases import Cases, digest_of, examine_cases, read_cases
 from calibrant.data.dataset import (
     check_evaluation,
     describe_base_rate,
@@ -40,7 +40,9 @@ def audit_table(
     else:
         sources = {name: [name] for name in columns}
     given = {name: _read_probabilities(cases.table, names) for name, names in sources.items()}
-    return judge_cases(given, cases, target, config, ignored=columns)
+    found, notes = judge_cases(given, cases, target, config, ignored=columns)
+    command = ["audit", *(f"--probability={name}" for name in columns)]
+    return replace(found, command=command), notes
 
 
 def held_out_contender(model: CalibratedModel, config: Config) -> Contender:
@@ -49,7 +51,7 @@ def held_out_contender(model: CalibratedModel, config: Config) -> Contender:
     predictions = Predictions(kept.outcomes, kept.probabilities, None, kept.groups)
     luck = model.provenance.luck
     found = assess(predictions, model.target.classes, config.evaluation, config.seed, luck=luck)
-    return Contender("in training", predictions, found, None)
+    return Contender("held out in training", predictions, found, None)
 
 
 def judge_cases(
@@ -81,6 +83,7 @@ def judge_cases(
     }
     breakdown = replace(read_breakdown(cases, config, repeats.groups), searched=searched)
     found = evaluate(forecasts, target, config, breakdown, notes)
+    found = replace(found, record={"Data": f"{table.origin}, digest {digest_of(table)}"})
     return found, tuple(note for note in found.notes if note != table.read_as)
 
 

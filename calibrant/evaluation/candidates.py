@@ -68,6 +68,7 @@ def fold_movement(model: CalibratedModel, fold_scores: Floats) -> Movement:
 
 _OWN = "a user's own"
 _SIMPLEST_FIRST = (
+    "scorecard",
     "logistic",
     "naive_bayes",
     "spline",

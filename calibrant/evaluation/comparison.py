@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic
 
 import numpy as np
@@ -20,7 +20,17 @@ from calibrant.evaluation.segments import find_segments
 from calibrant.evaluation.selection import choose
 from calibrant.evaluation.sentences import give_reason
 from calibrant.evaluation.subgroups import grade_table, subgroup_table
-from calibrant.evaluation.summary import CandidateSummary, Gain, Period, Score, Segment, Summary
+from calibrant.evaluation.summary import (
+    CandidateSummary,
+    Change,
+    ColumnShift,
+    Duel,
+    Gain,
+    Period,
+    Score,
+    Segment,
+    Summary,
+)
 from calibrant.evaluation.warnings import warn_of_data, warn_of_parts, warn_of_result
 
 
@@ -49,6 +59,14 @@ class Comparison(Generic[Entry]):
     """The winner's, where there are two classes."""
     backtest: Sequence[Period] = ()
     """The winner's, where the rows are in time."""
+    champion: Duel | None = None
+    changes: Sequence[Change] = ()
+    cohort: Sequence[ColumnShift] = ()
+    """See `Summary` for these three."""
+    record: dict[str, str] = field(default_factory=dict)
+    """What identifies the model and the data, for a report that is filed."""
+    command: Sequence[str] = ("run",)
+    """The command and arguments that give this result again, with its config."""
 
     @property
     def objection(self) -> str | None:
@@ -93,6 +111,9 @@ class Comparison(Generic[Entry]):
             grades=finite(self.grades.to_dict("records")),
             gains=list(self.gains),
             backtest=list(self.backtest),
+            champion=self.champion,
+            changes=list(self.changes),
+            cohort=list(self.cohort),
             objection=self.objection,
             classes=list(self.target.classes),
             notes=list(self.notes),
@@ -201,4 +222,5 @@ def compare_candidates(
         subgroups = pd.concat([subgroups, tested], ignore_index=True)
         more = list(warn_of_parts(winner, [], tested, found.grades[:0]))
     more += [*warnings, *warn_of_data(dataset, split, winner)]
-    return replace(found, subgroups=subgroups, warnings=[*found.warnings, *more])
+    record = {"Data": f"{dataset.origin}, digest {dataset.digest}"}
+    return replace(found, subgroups=subgroups, warnings=[*found.warnings, *more], record=record)

@@ -45,6 +45,12 @@ def is_ahead(first: Assessment, second: Assessment, among: int = 1, score: Score
     """Say whether the first has the lower score at 95%, allowing for that many tries."""
     if score not in second.resampled:  # Its log loss is infinite.
         return True
+    lead, margin = lead_of(first, second, among, score)
+    return lead > margin
+
+
+def lead_of(first: Assessment, second: Assessment, among: int, score: Score) -> tuple[float, float]:
+    """Give how much lower the first's score is, and how much of that luck could explain."""
     error = (first.resampled[score] - second.resampled[score]).std()
     critical = stdtrit(first.degrees_of_freedom, 1 - 0.025 / among)
-    return bool(second[score] - first[score] > critical * error + 1e-12)
+    return second[score] - first[score], float(critical * error + 1e-12)

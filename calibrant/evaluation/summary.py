@@ -111,6 +111,81 @@ class Gain(Result):
     lift: float
 
 
+class Duel(Result):
+    """Which of two models is better on the same rows."""
+
+    old: str
+    new: str
+    better: str | None = None
+    """None where the rows cannot tell."""
+    reason: str
+    rows: int = 0
+    score: Score | None = None
+    gain: float | None = None
+    """How much lower the new model's score is, with its 95% range."""
+    gain_low: float | None = None
+    gain_high: float | None = None
+
+    @classmethod
+    def undecided(cls, old: str, new: str, why: str) -> "Duel":
+        """Say that two models could not be compared, and why."""
+        return cls(old=old, new=new, reason=f"They cannot be compared: {why.removesuffix('.')}.")
+
+
+class Switch(Result):
+    """The rows whose decision goes from one class to another, and how often each was right."""
+
+    old: str
+    new: str
+    rows: int
+    old_right: int
+    new_right: int
+
+
+class GroupChange(Result):
+    """The share of a group's decisions that change, and the mean move of its probabilities."""
+
+    column: str
+    group: str
+    rows: int
+    changed: float
+    move: float
+
+
+class ChangedRow(Result):
+    """A row whose decision changes. The probabilities are of its ``event``."""
+
+    id: str
+    old: str
+    new: str
+    outcome: str
+    event: str
+    old_probability: float
+    new_probability: float
+    move: float
+
+
+class Change(Duel):
+    """A duel, with all that would change if the new model took the old one's place."""
+
+    mean_move: float
+    switches: list[Switch]
+    groups: list[GroupChange]
+    columns: dict[str, float]
+    """Each column's share of the moves."""
+    changed_rows: list[ChangedRow]
+
+
+class ColumnShift(Result):
+    """One column of a new table beside the same in training."""
+
+    column: str
+    training: str
+    now: str
+    psi: float
+    shift: str
+
+
 class Summary(Result):
     """This is what every comparison finds, and all that an audit gives."""
 
@@ -130,6 +205,11 @@ class Summary(Result):
     grades: list[GradeSummary] = Field(default_factory=list)
     gains: list[Gain] = Field(default_factory=list)
     backtest: list[Period] = Field(default_factory=list)
+    champion: Duel | None = None
+    """How a run's winner did against the champion, where there was one."""
+    changes: list[Change] = Field(default_factory=list)
+    """What each further model of a validation would change, in the first one's place."""
+    cohort: list[ColumnShift] = Field(default_factory=list)
     important_columns: list[str] = Field(default_factory=list)
     """The columns that matter most to the winner, by SHAP, where it was explained."""
     objection: str | None = None

@@ -21,22 +21,59 @@ from ..models.encoding import (
 )
 from ..models.model import CalibratedModel
 from ..models.scorers import Additive, Trees
+from ..models.scorers.scorecard import EVEN_ODDS, POINT, Scorecard
 
 _RULE_DEPTH = 3
 
 
 def whitebox_tables(model: CalibratedModel) -> dict[str, pd.DataFrame]:
-    """Tabulate a tree's top rules, a linear model's equation or a blend's weights."""
+    """Tabulate a tree's top rules, a scorecard, a linear model's equation or a blend's weights."""
     scorer = model.scorer
     if isinstance(scorer, Trees) and scorer.link == "probability" and len(scorer.roots) == 1:
         shares = [f"share_{label}" for label in model.target.classes[-len(scorer.bias) :]]
         rules = pd.DataFrame(_rules(model, scorer, 0, []), columns=["rule", "rows", *shares])
         return {"tree_rules": rules.sort_values(shares[0], ascending=False)}
+    if isinstance(scorer, Scorecard):
+        return _scorecard_tables(model, scorer)
     if isinstance(scorer, Additive) and not scorer.quadratic.any():
         return {"coefficients": equation(model, scorer)}
     if weights := model.provenance.shares:
         return {"blend_weights": pd.DataFrame(weights.items(), columns=["member", "weight"])}
     return {}
+
+
+def _scorecard_tables(model: CalibratedModel, card: Scorecard) -> dict[str, pd.DataFrame]:
+    """Tabulate each bin's points, and the probability that is served for each score."""
+    sign, columns = model.points_sign, model.schema.columns
+    bins = {at: card.bins(at, len(columns[at].levels)) for at in card.positions}
+    rows = [("(base)", "every row", EVEN_ODDS + sign * card.base_points)]
+    for at in sorted(bins, key=lambda at: -np.ptp(bins[at][1])):
+        rows += [(columns[at].name, *each) for each in _bins(columns[at], *bins[at], sign)]
+    low, high = (
+        card.base_points + sum(end(each) for _, each in bins.values()) for end in (min, max)
+    )
+    own = np.arange(low, high + 1, dtype=int)[::sign]
+    served = model.calibrator.outputs(card.linked(POINT * own[:, None]))[:, 0]
+    scale = {"points": EVEN_ODDS + sign * own, f"probability_{model.target.classes[1]}": served}
+    return {
+        "scorecard": pd.DataFrame(rows, columns=["column", "bin", "points"]),
+        "scorecard_scale": pd.DataFrame(scale),
+    }
+
+
+def _bins(column: Column, cells: Floats, points: Floats, sign: int) -> Iterator[tuple[str, int]]:
+    *shown, of_blanks = (sign * points).astype(int).tolist()
+    if column.is_discrete:
+        levels = [*column.levels, *["(other)"] * (column.kind == "category")]
+        for each in sorted(set(shown[: len(levels)])):
+            yield ", ".join(it for it, own in zip(levels, shown, strict=False) if own == each), each
+    else:
+        # Not `Column.text`, which rounds: a cut must be read exactly as it is applied.
+        cuts = [column.text(it) if column.kind == "date" else f"{it:.15g}" for it in cells[1:-1]]
+        starts, ends = ["", *(f"from {it}" for it in cuts)], [*(f"below {it}" for it in cuts), ""]
+        for start, end, each in zip(starts, ends, shown, strict=True):
+            yield ", ".join(filter(None, [start, end])) or "any value", each
+    yield "(blank)", of_blanks
 
 
 def _rules(

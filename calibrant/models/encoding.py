@@ -19,6 +19,7 @@ LOG = 4  # (asinh(v / c) - a) / b: a logarithm that also takes zero and negative
 RAMP = 5  # (v - a) / b, held between 0 and 1, less c
 LOOKUP = 6  # lookups[a + v] for the b known levels, and 0 for any other
 TEXT = 7  # output c of the text model that has the b grams from the a-th on
+STEP = 8  # v is at least a
 AS_IS = 10  # v in double precision, and a for a blank or for v from b to c
 LEVEL = 11  # v if it is one of 0 to a - 1, a for any other value, and a + 1 for a blank
 APART = 12  # as AS_IS, but -a for v from b to c
@@ -104,7 +105,7 @@ class Encoder:
 
 
 @compiled
-def _encode(
+def _encode(  # noqa: C901 (a branch for each operation)
     values: Floats, columns: Ints, operations: Ints, a: Floats, b: Floats, c: Floats, table: Floats
 ) -> Floats:
     features = np.zeros((len(values), len(columns)), np.float32)
@@ -117,6 +118,8 @@ def _encode(
                 features[row, at] = value == a[at] or a[at] < value < a[at] + b[at]
             elif operation == SCALED:
                 features[row, at] = min(max((value - a[at]) / b[at], -FARTHEST), FARTHEST)
+            elif operation == STEP:
+                features[row, at] = value >= a[at]
             elif operation == WAVE:
                 features[row, at] = np.sin(2 * np.pi * (value % a[at] / a[at] + b[at]))
             elif operation == LOG:

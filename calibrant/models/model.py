@@ -20,6 +20,7 @@ from ..config.evaluation import Subgroup
 from .calibrators import Calibrator
 from .made_up import Cases, ranges_of
 from .scorers import Scorer
+from .scorers.scorecard import EVEN_ODDS, Scorecard
 
 REFERENCE_ROWS = 10_000
 _TIE_BREAK = 1e-6
@@ -222,7 +223,18 @@ class CalibratedModel:
         probabilities = self.probabilities(values)
         names = [f"probability_{label}" for label in self.target.classes]
         table = pd.DataFrame(probabilities, columns=names)
-        return table.assign(prediction=self.decisions(probabilities))
+        table["prediction"] = self.decisions(probabilities)
+        if isinstance(card := self.scorer, Scorecard):
+            points = card.base_points + card.points(values).sum(axis=1).astype(int)
+            table["points"] = EVEN_ODDS + self.points_sign * points
+        return table
+
+    @property
+    def points_sign(self) -> int:
+        """Give what turns a scorecard's own points into those shown, of which more are safer."""
+        if (adverse := self.policy.adverse_class) in (None, self.target.classes[1]):
+            return -1
+        return -1 if self.target.read(pd.Series([adverse]), self.schema.notation)[0][0] == 1 else 1
 
 
 def fingerprints_of(values: Floats) -> Ints:

@@ -90,19 +90,17 @@ def inherited_target(model: CalibratedModel, table: Table, config: Config) -> Ta
 def seen_in_training(model: CalibratedModel, values: Floats) -> list[str]:
     """Warn if more of these ``(rows, columns)`` values were in training than chance explains.
 
-    The model keeps a sample of its training rows. How often those that occur once in it should
-    recur follows from how many occur twice (Good and Turing).
+    A new row equals a training row about as often as one training row equals another, which is at
+    most twice the share that repeat an earlier one (Good and Turing).
     """
-    sample, new = (
-        pd.util.hash_pandas_object(pd.DataFrame(each), index=False)
-        for each in (model.background.sample, values)
-    )
-    counts = sample.value_counts()
-    found = counts.index[counts == 1].isin(new).sum()
-    by_chance = 2 * ((counts == 2).sum() + 3) * len(new) / len(sample)
-    if found <= 2 * by_chance + 3:
+    if (seen := model.seen_rows(values)) is None:
         return []
-    return [f"At least {found:,} of these rows were in the model's training, which flatters it."]
+    if (repeated := model.provenance.repeated_share) is None:
+        repeated = pd.DataFrame(values).duplicated().mean()
+    by_chance = (2 * repeated + 3 / model.provenance.training_rows) * len(values)
+    if seen.sum() <= by_chance + 3 * np.sqrt(by_chance) + 1:
+        return []
+    return [f"{seen.sum():,} of these rows were in the model's training, which flatters it."]
 
 
 EVENTS_FOR_A_SLOPE = 25

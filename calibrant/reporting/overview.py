@@ -13,6 +13,7 @@ from calibrant.formatting import percent
 _TERMS = {
     "blend": "a weighted mix of several models",
     "logistic": "logistic regression, a formula that adds up the columns",
+    "scorecard": "a table of points for a few ranges of a few columns, which add up to a score",
     "spline": "logistic regression with a curve for each number",
     "tree": "a decision tree, a chain of yes-or-no questions",
     "forest": "the average of many decision trees",

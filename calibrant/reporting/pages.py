@@ -1,14 +1,19 @@
 """Self-contained HTML pages."""
 
 import base64
-from collections.abc import Sequence
+import shlex
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from functools import cache
+from importlib.metadata import version
 from importlib.resources import files
+from platform import python_version
 from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from calibrant import __version__
 from calibrant.config import Config, config_text
 from calibrant.data.dataset import Dataset
 from calibrant.decisions.answers import RowAnswer
@@ -33,18 +38,25 @@ from calibrant.reporting.overview import Glossary, Overview
 from calibrant.reporting.style import colours_of, panels_of
 from calibrant.reporting.text import (
     NOT_CAUSAL,
+    changed_rows,
+    cohort_rows,
     describe_answer,
     describe_capacity,
+    describe_challenge,
+    describe_moves,
     describe_prediction,
     grade_rows,
+    group_change_rows,
     leaderboard_key,
     leaderboard_rows,
     odds_range,
     subgroup_rows,
+    switch_rows,
 )
 
 Files = dict[str, bytes]
 """Contents by path."""
+_SOFTWARE = ("scikit-learn", "numpy", "pandas")
 
 
 @cache
@@ -56,6 +68,17 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters |= {
+        each.__name__: each
+        for each in (
+            changed_rows,
+            cohort_rows,
+            describe_challenge,
+            describe_moves,
+            group_change_rows,
+            switch_rows,
+        )
+    }
     environment.filters |= {
         "base64": lambda image: base64.b64encode(image).decode(),
         "amount": amount,
@@ -77,9 +100,14 @@ def _templates() -> Environment:
     return environment
 
 
-def render(template: str, **context: Any) -> str:
-    """Fill a template. All text is escaped."""
-    return _templates().get_template(template).render(context)
+def render(template: str, record: Mapping[str, str] | None = None, **context: Any) -> str:
+    """Fill a template. All text is escaped. A page shows the ``record``, its date and software."""
+    software = ", ".join(f"{name} {version(name)}" for name in _SOFTWARE)
+    made = {
+        "Written": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+        "Software": f"calibrant {__version__}, {software}, Python {python_version()}",
+    }
+    return _templates().get_template(template).render(context, record={**(record or {}), **made})
 
 
 def comparison_page(
@@ -96,9 +124,10 @@ def comparison_page(
 
     A result that came ``by_command`` says how to get it again.
     """
-    command = "run" if dataset else "validate" if comparison.training else "audit"
+    command = shlex.join(["calibrant", *comparison.command, "--config", "config.yaml"])
     return render(
         "comparison.html",
+        comparison.record,
         title=title,
         comparison=comparison,
         colours=colours_of(each.base for each in comparison.ranked),
@@ -117,15 +146,10 @@ def comparison_page(
     )
 
 
-def _insides(ranked: Sequence[Contender]) -> dict[str, dict[str, pd.DataFrame]]:
-    """Give the weights, equation or rules of each model that has such, before calibration."""
-    candidates = [each for each in ranked if isinstance(each, Candidate)]
-    raw = {each.base: each for each in candidates if each.method == "raw"}
-    tables = {
-        each.base: whitebox_tables(raw.get(each.base, each).model)
-        for each in best_of_each_model(candidates)
-    }
-    return {base: found for base, found in tables.items() if found}
+def _insides(ranked: Sequence[Contender]) -> dict[Candidate, dict[str, pd.DataFrame]]:
+    """Give the weights, points, equation or rules of each model's best candidate that has such."""
+    candidates = best_of_each_model([each for each in ranked if isinstance(each, Candidate)])
+    return {each: tables for each in candidates if (tables := whitebox_tables(each.model))}
 
 
 def inline_page(comparison: Comparison[Contender], figure: bytes) -> str:
@@ -137,10 +161,13 @@ def inline_page(comparison: Comparison[Contender], figure: bytes) -> str:
     )
 
 
-def case_page(model: CalibratedModel, case: Case, answer: RowAnswer, figures: Files) -> str:
+def case_page(
+    model: CalibratedModel, case: Case, answer: RowAnswer, figures: Files, record: Mapping[str, str]
+) -> str:
     """Write the page of `calibrant explain`."""
     return render(
         "case.html",
+        record,
         title=model.name,
         case=case,
         prediction=describe_prediction(model, case, answer),

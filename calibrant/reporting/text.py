@@ -6,12 +6,22 @@ from typing import Any
 
 from calibrant.decisions.answers import RowAnswer
 from calibrant.decisions.uncertainty import interval_caveats
+from calibrant.errors import counted
 from calibrant.evaluation.candidates import Candidate
 from calibrant.evaluation.odds import LARGEST_FACTOR
 from calibrant.evaluation.sentences import describe_error, describe_margin, describe_order
 from calibrant.evaluation.study import Case
 from calibrant.evaluation.subgroups import in_words
-from calibrant.evaluation.summary import CandidateSummary, Gain, Period, SubgroupSummary, Summary
+from calibrant.evaluation.summary import (
+    CandidateSummary,
+    Change,
+    ColumnShift,
+    Duel,
+    Gain,
+    Period,
+    SubgroupSummary,
+    Summary,
+)
 from calibrant.explanation.surrogate import LEAST_FIDELITY, LEAST_STABILITY, MOST_MISS
 from calibrant.formatting import (
     amount,
@@ -21,6 +31,7 @@ from calibrant.formatting import (
     number,
     p_value,
     percent,
+    points,
     significant,
 )
 from calibrant.models.contents import holdings
@@ -120,6 +131,70 @@ def describe_capacity(gains: Sequence[Gain]) -> str:
     )
 
 
+def describe_model(reference: str, model: object) -> str:
+    """Identify a model for the record: by its exact reference and, if known, its training."""
+    if not isinstance(model, CalibratedModel):
+        return reference
+    made = model.provenance
+    return (
+        f"{reference}: {model.name}, trained by calibrant {made.calibrant} on {made.data}, "
+        f"digest {made.data_digest}"
+    )
+
+
+def describe_challenge(duel: Duel) -> str:
+    """Say how a run's winner did against the champion, and what to do about it."""
+    advice = {duel.new: "Promote it.", duel.old: "Keep the champion."}.get(
+        duel.better or "", "Before you promote it, compare the two on newer rows."
+    )
+    where = ", on rows that neither has seen" * bool(duel.rows)
+    return f"Against the champion{where}: {duel.reason} {advice}"
+
+
+def describe_moves(change: Change) -> str:
+    """Say how far the probabilities move, how many decisions change, and through which columns."""
+    shares = [f"{name} ({share:.0%})" for name, share in change.columns.items()][:5]
+    changed = counted(len(change.changed_rows), "row")
+    return (
+        f"From {change.old} to {change.new}, a probability moves by {points(change.mean_move)} on "
+        f"average, and the decision changes for {changed}."
+    ) + (f" The columns that explain the moves: {joined(shares)}." if shares else "")
+
+
+def switch_rows(change: Change) -> list[list[str]]:
+    """Give a heading, and then a row for each way in which decisions change."""
+    return [["Was", "Becomes", "Rows", "Was right", "Becomes right"]] + [
+        [each.old, each.new, *map("{:,}".format, (each.rows, each.old_right, each.new_right))]
+        for each in change.switches
+    ]
+
+
+def group_change_rows(change: Change) -> list[list[str]]:
+    """Give a heading, and then a row for each group."""
+    return [["Group", "Rows", "Decisions changed", "Mean move, points"]] + [
+        [f"{it.column}: {it.group}", f"{it.rows:,}", percent(it.changed), f"{100 * it.move:+z.1f}"]
+        for it in change.groups
+    ]
+
+
+def changed_rows(change: Change) -> list[list[str]]:
+    """Give a heading, and then the ten changed decisions whose probability moved most."""
+    return [["Row", "Was", "Becomes", "Outcome", "Class", change.old, change.new]] + [
+        [
+            *(each.id, each.old, each.new, each.outcome, each.event),
+            *map(exact_percent, (each.old_probability, each.new_probability)),
+        ]
+        for each in change.changed_rows[:10]
+    ]
+
+
+def cohort_rows(shifts: Sequence[ColumnShift]) -> list[list[str]]:
+    """Give a heading, and then a row for each column."""
+    return [["Column", "Training rows", "These rows", "Shift", "PSI"]] + [
+        [each.column, each.training, each.now, each.shift, number(each.psi, 2)] for each in shifts
+    ]
+
+
 def escaped(text: object) -> str:
     """Escape text, so that Markdown shows it as it is."""
     text = " ".join(str(text).split()).replace("&", "&amp;").replace("<", "&lt;")
@@ -147,6 +222,7 @@ def comparison_markdown(summary: Summary, candidates: str, report: str) -> str:
     return paragraphs(
         f"[Candidates, best first]({candidates}) · [Report]({report})",
         escaped(summary.reason),
+        escaped(describe_challenge(summary.champion)) if summary.champion else "",
         bullets(summary.warnings),
         markdown_table(leaderboard_rows(summary)),
         escaped(leaderboard_key(summary)),

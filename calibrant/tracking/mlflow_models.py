@@ -24,6 +24,7 @@ from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 from calibrant.arrays import Floats
 from calibrant.columns.schema import Column
 from calibrant.models.model import CalibratedModel
+from calibrant.models.scorers import Scorecard
 from calibrant.models.storage import FOLDER, save_model
 from calibrant.tracking.runs import LONGEST_TEXT, PARENT, Run
 from calibrant.tracking.store import Store
@@ -89,9 +90,10 @@ def _signature(model: CalibratedModel) -> ModelSignature:
     """
     outputs = [ColSpec("double", f"probability_{label}") for label in model.target.classes]
     kind = {"i": "long", "b": "boolean"}.get(model.classes.dtype.kind, "string")
-    return ModelSignature(
-        outputs=Schema([*outputs, ColSpec(kind, "prediction")]), params=ParamSchema(_PARAMS)
-    )
+    outputs.append(ColSpec(kind, "prediction"))
+    if isinstance(model.scorer, Scorecard):
+        outputs.append(ColSpec("long", "points"))
+    return ModelSignature(outputs=Schema([*outputs]), params=ParamSchema(_PARAMS))
 
 
 def _example(model: CalibratedModel) -> pd.DataFrame:

@@ -174,15 +174,29 @@ def aliases(store: Store, name: str) -> dict[str, str]:
     return {alias: str(version) for alias, version in registered(store, name).aliases.items()}
 
 
-def register(store: Store, name: str, run_id: str, with_alias: bool = True) -> str:
-    """Register a run's whole model: as the champion if there is none, else as the challenger."""
+def champion_of(store: Store, name: str) -> str | None:
+    """Give the champion's version, if the name is registered and has one."""
+    with suppress(InputError):
+        return aliases(store, name).get(CHAMPION)
+    return None
+
+
+def register(store: Store, name: str, run_id: str) -> str:
+    """Register a run's whole model, and `give_alias` to it."""
     with locked("registry"):
         version = new_version(store, name, run_id)
-        if with_alias and _notice_champion(store, name):
-            name_challenger(store, name, version)
-        elif with_alias:
-            _crown(store, name, version, "There was no champion.")
+    give_alias(store, name, version)
     return version
+
+
+def give_alias(store: Store, name: str, version: str) -> str:
+    """Make a version the champion if there is none, else the challenger, and say which."""
+    with locked("registry"):
+        if _notice_champion(store, name):
+            name_challenger(store, name, version)
+            return CHALLENGER
+        _crown(store, name, version, "There was no champion.")
+        return CHAMPION
 
 
 def new_version(store: Store, name: str, run_id: str) -> str:

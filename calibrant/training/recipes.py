@@ -9,6 +9,7 @@ import numpy as np
 from calibrant.arrays import Flags, Floats, Ints, modelled_classes, sample_rows
 from calibrant.data.dataset import Dataset
 from calibrant.data.splits import held_out
+from calibrant.errors import InputError
 from calibrant.models.encoding import BLANK, Encoder
 from calibrant.models.libraries import weights_for
 from calibrant.models.scorers import Additive, Kernel, Scorer
@@ -17,6 +18,7 @@ from calibrant.own_models.conversion import Inexact, convert_features, is_tree_e
 from calibrant.own_models.estimators import path_of
 from calibrant.training.centroids import find_centroids, fit_machines
 from calibrant.training.features import Numbers
+from calibrant.training.scorecards import fit_scorecard
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,6 +156,12 @@ def _fit_logistic(estimator: Any, examples: Examples) -> Scorer:
     return Additive("logit", examples.encoder, bias, linear, np.zeros_like(linear))
 
 
+def _scorecard_defaults(dataset: Dataset) -> dict[str, Any]:
+    if len(dataset.target.classes) > 2:
+        raise InputError("A scorecard needs two classes. Name the event in data.positive.")
+    return {"C": 0.06}
+
+
 def _fit_naive_bayes(estimator: Any, examples: Examples) -> Scorer:
     fitted = replace(examples, features=examples.features.astype(float)).fit(estimator)
     means, variances = fitted.theta_.T, fitted.var_.T
@@ -211,6 +219,12 @@ RECIPES = {
         {"max_iter": 1000, "C": 0.1},
         numbers="spline",
         keeps_directions=True,
+    ),
+    "scorecard": Recipe(
+        "sklearn.linear_model.LogisticRegression",
+        fit_scorecard,
+        keeps_directions=True,
+        defaults_for=_scorecard_defaults,
     ),
     "boosting": Recipe(
         "sklearn.ensemble.HistGradientBoostingClassifier",

@@ -24,15 +24,15 @@ from calibrant.data.dataset import load_dataset
 from calibrant.errors import InputError
 from calibrant.models.calibrators import METHODS
 from calibrant.models.storage import save_model
-from calibrant.serving.onnx import nodes
+from calibrant.serving import formulas
 from calibrant.serving.onnx.export import export_model
 from calibrant.tracking.model_sources import open_configured
 from calibrant.training.pipeline import prepare, run_pipeline
 from calibrant.training.recipes import RECIPES
-from samples import SMALL, graded, loans
+from samples import SMALL, awkward, graded, loans, varied
 
 FORMAT_1 = samples.ROOT / "tests/fixtures/format-1"
-MODELS = {name: SMALL.get(name, {}) for name in [*RECIPES, "blend"]}
+MODELS = {name: SMALL.get(name, {}) for name in [*RECIPES, "blend"] if name != "scorecard"}
 
 
 def run(path, frame):
@@ -48,26 +48,6 @@ def assert_exported(model, frame):
         expected[np.isneginf(frame["debt"])] = np.nan
     np.testing.assert_allclose(run("model.onnx", frame), expected, 0, 1e-7, err_msg=model.name)
     return done
-
-
-def varied(source, rows, seed):
-    """Add a skewed number with infinities, moments around 1970, and a category of many levels."""
-    frame, rng = source(rows, seed), np.random.default_rng([seed, 3])
-    debt = rng.lognormal(8, 1.5, rows) * np.where(frame["default"].isin(["yes", "a"]), 2, -0.1)
-    return frame.assign(
-        debt=np.where(rng.random(rows) < 0.05, np.inf, debt),
-        opened=pd.to_datetime(rng.integers(-2000, 2000, rows) * 6, unit="h"),
-        shop=[f"Shop {number}" for number in rng.integers(55, size=rows)],
-        insured=rng.integers(2, size=rows),
-    )
-
-
-def awkward(source):
-    """New rows with blanks, unknown categories and extreme numbers."""
-    frame, rng = varied(source, 300, 1), np.random.default_rng(1)
-    frame.loc[:20, ["region", "shop", "owner"]] = "new"
-    frame.loc[15:18, "debt"] = [-np.inf, 1e300, -1e300, 0]
-    return frame.mask(rng.random(frame.shape) < 0.1)
 
 
 @cache
@@ -173,7 +153,7 @@ def test_no_model_puts_training_rows_in_the_file():
 def test_a_graph_that_differs_from_its_model_is_not_written(monkeypatch):
     Path("model.onnx").write_text("the last export")
     wrong = replace(samples.model("tree", "isotonic"), name="wrong")
-    monkeypatch.setitem(nodes.MAPS, "isotonic", nodes.MAPS["raw"])
+    monkeypatch.setitem(formulas.MAPS, "isotonic", formulas.MAPS["raw"])
     with pytest.raises(InputError, match="graph of wrong differs from the model by"):
         export_model(wrong, Path("model.onnx"))
     assert [each.read_text() for each in Path().iterdir()] == ["the last export"]

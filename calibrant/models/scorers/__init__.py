@@ -9,6 +9,7 @@ from .base import Scorer
 from .blend import Blend
 from .estimator import EstimatorScorer, PrefitScorer
 from .kernel import Kernel
+from .scorecard import Scorecard
 from .scores import Scores
 from .trees import Trees
 from .wrapped import Wrapped
@@ -20,6 +21,7 @@ __all__ = [
     "EstimatorScorer",
     "Kernel",
     "PrefitScorer",
+    "Scorecard",
     "Scorer",
     "Scores",
     "Trees",
@@ -28,6 +30,7 @@ __all__ = [
 
 SCORERS: dict[str, type[Scorer]] = {
     "additive": Additive,
+    "scorecard": Scorecard,
     "kernel": Kernel,
     "trees": Trees,
     "blend": Blend,

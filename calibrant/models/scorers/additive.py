@@ -24,13 +24,13 @@ class Additive(Scorer):
 
     def totals_along(self, rows: Floats, background: Floats, orders: Ints) -> Floats:
         """Swap one column's term at each step."""
-        mine, theirs = self._terms(rows), self._terms(background)
+        mine, theirs = self.terms(rows), self.terms(background)
         totals = empty_paths(rows, orders, len(self.bias))
         totals[..., 0, :] = self.bias + theirs.sum(axis=1)[:, None]
         totals[..., 1:, :] = mine[:, orders] - theirs[np.arange(len(theirs))[:, None, None], orders]
         return np.cumsum(totals, axis=-2, out=totals)
 
-    def _terms(self, values: Floats) -> Floats:
+    def terms(self, values: Floats) -> Floats:
         """Give each column's part of the totals, as ``(rows, columns, outputs)``."""
         features = self.encoder.transform(values).astype(float)[..., None]
         each = features * self.linear + features**2 * self.quadratic

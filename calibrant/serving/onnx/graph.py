@@ -1,32 +1,40 @@
-"""This module builds an ONNX graph from expressions that read like numpy's.
+"""A model's tensors as the nodes of an ONNX graph. A scorer that runs Python is refused."""
 
-Every tensor is ``(rows, width)``, and every number is a double: a step of an isotonic calibrator
-can be narrower than the error of single precision.
-"""
-
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
 import onnx
+import pandas as pd
 from onnx import helper, numpy_helper
+
+from calibrant.arrays import Floats, Ints, modelled_classes
+from calibrant.columns.schema import Column, Schema
+from calibrant.models.libraries import steps_of
+from calibrant.models.scorers import Additive, Kernel, Scorer, Trees, Wrapped
+from calibrant.models.scorers.wrapped import translated
+from calibrant.serving.exports import NotExportable
+from calibrant.serving.formulas import calibrated, complete, features_of, scores_of
+from calibrant.serving.tensors import Graph, Tensor, exp, log, side_by_side, where
 
 ML = "ai.onnx.ml"
 _OPSETS = {"": 20, ML: 4}
 _IR_VERSION = 9
+_MOST_NODES = 2**25
+"""Beyond this, single precision cannot number the leaves, and a file nears ONNX's limit of 2 GB."""
 
 
-class Graph:
-    """A graph collects nodes and constants, under names that none of the user's columns has."""
+class OnnxGraph(Graph):
+    """A graph of ONNX's nodes and constants."""
 
     def __init__(self, columns: Iterable[str]) -> None:
-        self._prefix = "_" * (1 + max(len(name) - len(name.lstrip("_")) for name in columns))
+        super().__init__(columns)
         self._inputs: list[onnx.ValueInfoProto] = []
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
 
-    def input(self, name: str, is_text: bool, description: str) -> "Tensor":
+    def input(self, name: str, is_text: bool, description: str) -> Tensor:
         """Add an input of one column."""
         kind = onnx.TensorProto.STRING if is_text else onnx.TensorProto.DOUBLE
         self._inputs.append(helper.make_tensor_value_info(name, kind, ["rows", 1], description))
@@ -40,24 +48,29 @@ class Graph:
         domain: str = "",
         outputs: int = 1,
         **attributes: Any,
-    ) -> "Tensor":
+    ) -> Tensor:
         """Add a node, and give its first output. Operands that are no tensors become constants."""
+        if operator in _COMPOSED:
+            return _COMPOSED[operator](*operands)
         names = [
             each.name if isinstance(each, Tensor) else self._constant(each) for each in operands
         ]
-        results = [f"{self._prefix}{len(self._nodes)}.{at}" for at in range(outputs)]
+        results = [f"{self.prefix}{len(self._nodes)}.{at}" for at in range(outputs)]
         node = helper.make_node(operator, names, results, domain=domain)
         node.attribute.extend(_attribute(*each) for each in attributes.items())
         self._nodes.append(node)
         return Tensor(self, results[0], width)
 
+    def totals(self, scorer: Scorer, values: Tensor) -> Tensor:
+        return _totals(scorer, values)
+
     def _constant(self, value: Any) -> str:
         array = np.asarray(value, float if isinstance(value, int) else None)
-        name = f"{self._prefix}constant{len(self._constants)}"
+        name = f"{self.prefix}constant{len(self._constants)}"
         self._constants.append(numpy_helper.from_array(array, name))
         return name
 
-    def finished(self, output: "Tensor", name: str, title: str) -> onnx.ModelProto:
+    def finished(self, output: Tensor, name: str, title: str) -> onnx.ModelProto:
         """Give the ONNX model whose one output is this tensor, under this name."""
         last = helper.make_node("Identity", [output.name], [name])
         shape: list[str | int] = ["rows", output.width]
@@ -71,6 +84,8 @@ class Graph:
 
 def _attribute(name: str, value: Any) -> onnx.AttributeProto:
     """Make an attribute. ONNX's helper takes seconds to find the type of a forest's long lists."""
+    if isinstance(value, np.dtype):
+        return helper.make_attribute(name, helper.np_dtype_to_tensor_dtype(value))
     if name.endswith("_tensor"):
         return helper.make_attribute(name, numpy_helper.from_array(np.asarray(value)))
     if not isinstance(value, np.ndarray):
@@ -79,148 +94,21 @@ def _attribute(name: str, value: Any) -> onnx.AttributeProto:
     return onnx.AttributeProto(name=name, type=field.upper(), **{field: value.tolist()})
 
 
-@dataclass(frozen=True, eq=False)
-class Tensor:
-    """A tensor stands for a ``(rows, width)`` array. Each operation on it adds to its graph."""
-
-    graph: Graph
-    name: str
-    width: int
-    __array_ufunc__ = None  # So that an array leaves ``array * tensor`` to the tensor.
-
-    def then(self, operator: str, *operands: Any, width: int = 0, **attributes: Any) -> "Tensor":
-        """Apply an operator. Unless ``width`` is given, it works element by element."""
-        width = width or _widest(self, *operands)
-        return self.graph.add(operator, (self, *operands), width, **attributes)
-
-    def __add__(self, other: Any) -> "Tensor":
-        return self.then("Add", other)
-
-    def __sub__(self, other: Any) -> "Tensor":
-        return self.then("Sub", other)
-
-    def __mul__(self, other: Any) -> "Tensor":
-        return self.then("Mul", other)
-
-    def __truediv__(self, other: Any) -> "Tensor":
-        return self.then("Div", other)
-
-    __radd__, __rmul__ = __add__, __mul__
-
-    def __rsub__(self, other: Any) -> "Tensor":
-        return -self + other
-
-    def __neg__(self) -> "Tensor":
-        return self.then("Neg")
-
-    def __abs__(self) -> "Tensor":
-        return self.then("Abs")
-
-    def __matmul__(self, matrix: Any) -> "Tensor":
-        return self.then("MatMul", np.asarray(matrix, float), width=matrix.shape[1])
-
-    def __lt__(self, other: Any) -> "Tensor":
-        return self.then("Less", other)
-
-    def __ge__(self, other: Any) -> "Tensor":
-        return self.then("GreaterOrEqual", other)
-
-    def __and__(self, other: "Tensor") -> "Tensor":
-        return self.then("And", other)
-
-    def __or__(self, other: "Tensor") -> "Tensor":
-        return self.then("Or", other)
-
-    def equals(self, other: Any) -> "Tensor":
-        """Compare element by element."""
-        return self.then("Equal", other)
-
-    def is_blank(self) -> "Tensor":
-        """Mark each NaN."""
-        return self.then("IsNaN")
-
-    def cast(self, dtype: type) -> "Tensor":
-        """Convert to one of numpy's types."""
-        return self.then("Cast", to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
-
-    def clip(self, low: float, high: float) -> "Tensor":
-        """Hold each number between two bounds."""
-        return self.then("Clip", low, high)
-
-    def columns(self, positions: Any) -> "Tensor":
-        """Give the columns at these positions."""
-        if np.array_equal(positions, range(self.width)):
-            return self
-        return self.then("Gather", np.asarray(positions, np.int64), width=len(positions), axis=1)
-
-    def sum(self) -> "Tensor":
-        """Add up each row."""
-        return self.then("ReduceSum", [1], width=1)
-
-    def entries_of(self, table: Any) -> "Tensor":
-        """Take these whole numbers as positions along the first axis of a table."""
-        return self.graph.add("Gather", (table, self.cast(np.int64)), self.width)
-
-    def mapped(self, images: dict[Any, float], default: float) -> "Tensor":
-        """Replace each text or number by its image, or by the default if it has none."""
-        keys = {"keys_strings" if isinstance(next(iter(images)), str) else "keys_tensor": [*images]}
-        values = {
-            "values_tensor": [*map(float, images.values())],
-            "default_tensor": [1.0 * default],
-        }
-        return self.graph.add("LabelEncoder", [self], self.width, ML, 1, **keys, **values)
+def mapped(keys: Tensor, images: dict[Any, float], default: float) -> Tensor:
+    """Replace each text or number by its image, or by the default if it has none."""
+    named = {"keys_strings" if isinstance(next(iter(images)), str) else "keys_tensor": [*images]}
+    values = {"values_tensor": [*map(float, images.values())], "default_tensor": [1.0 * default]}
+    return keys.graph.add("LabelEncoder", [keys], keys.width, domain=ML, **named, **values)
 
 
-def _widest(*operands: Any) -> int:
-    return max(each.width if isinstance(each, Tensor) else np.size(each) for each in operands)
-
-
-def where(condition: Tensor, then: Any, otherwise: Any) -> Tensor:
-    """Choose element by element."""
-    return condition.then("Where", then, otherwise)
-
-
-def side_by_side(parts: Sequence[Tensor], positions: Any = None) -> Tensor:
-    """Join tensors. ``positions`` says where each of their columns goes, if not in turn."""
-    first, *others = parts
-    width = sum(each.width for each in parts)
-    joined = first.then("Concat", *others, width=width, axis=1) if others else first
-    return joined if positions is None else joined.columns(np.argsort(positions))
-
-
-def exp(x: Tensor) -> Tensor:
-    """Give the exponential."""
-    return x.then("Exp")
-
-
-def log(x: Tensor) -> Tensor:
-    """Give the natural logarithm."""
-    return x.then("Log")
-
-
-def expit(x: Tensor) -> Tensor:
-    """Give the logistic function as SciPy rounds it. A runtime's own may be an approximation."""
-    return (1 + exp(-x)).then("Reciprocal")
-
-
-def smoothed_logit(x: Tensor, smoothing: float) -> Tensor:
-    """Give the log odds, with ``smoothing`` added to each side."""
-    return log((x + smoothing) / (1 - x + smoothing))
-
-
-def softplus(x: Tensor) -> Tensor:
-    """Give ``log(1 + exp(x))``, which onnxruntime has only in single precision."""
-    return x.then("Max", 0) + log(1 + exp(-abs(x)))
-
-
-def asinh(x: Tensor) -> Tensor:
+def _asinh(x: Tensor) -> Tensor:
     """Give ``log(x + sqrt(x² + 1))`` without overflow. It too is built in only for singles."""
     scale = abs(x).then("Max", 1)
     size, one = abs(x) / scale, scale.then("Reciprocal")
     return x.then("Sign") * (log(scale) + log(size + (size * size + one * one).then("Sqrt")))
 
 
-def sin(x: Tensor) -> Tensor:
+def _sine(x: Tensor) -> Tensor:
     """Give the sine of an angle below 2.5π, with numpy's digits near a multiple of π.
 
     numpy's sine of π is 1.2e-16 and onnxruntime's is 0, and a tree may split between the two.
@@ -230,16 +118,121 @@ def sin(x: Tensor) -> Tensor:
     return where(turns.equals(1), -near, near)
 
 
-def softmax(x: Tensor) -> Tensor:
-    """Turn each row's logits into probabilities."""
-    powers = exp(_below_largest(x))
-    return powers / powers.sum()
+def _interpolated(scores: Tensor, parameters: Floats) -> Tensor:
+    """Count the corners that a score has passed, and go on from the last along its slope."""
+    corners, heights = np.split(parameters, 2)
+    slopes = np.append(np.diff(heights) / np.diff(corners), 0)
+    scores = scores.clip(corners[0], corners[-1])
+    last = (scores >= corners).cast(float).sum() - 1
+    beyond = scores - last.entries_of(corners)
+    return last.entries_of(slopes) * beyond + last.entries_of(heights)
 
 
-def log_softmax(x: Tensor) -> Tensor:
-    """Turn each row's logits into log probabilities."""
-    return (shifted := _below_largest(x)) - log(exp(shifted).sum())
+_COMPOSED: dict[str, Callable[..., Tensor]] = {
+    "Asinh": _asinh,
+    "Sine": _sine,
+    "Interpolate": _interpolated,
+}
+"""The operators that ONNX lacks in double precision."""
 
 
-def _below_largest(x: Tensor) -> Tensor:
-    return x - x.then("ReduceMax", [1], width=1)
+@singledispatch
+def _totals(scorer: Scorer, values: Tensor) -> Tensor:
+    held = steps_of(getattr(scorer, "estimator", scorer))[-1]
+    why = getattr(scorer, "why_slow", "")
+    raise NotExportable(
+        f"The model holds a {type(held).__name__}, which runs in Python and cannot be exported"
+        f"{f': its trees were not converted, since {why}' if why else ''}."
+    )
+
+
+@_totals.register
+def _additive(scorer: Additive, values: Tensor) -> Tensor:
+    features = features_of(scorer.encoder, values)
+    totals = features @ scorer.linear + scorer.bias
+    return totals + (features * features) @ scorer.quadratic if scorer.quadratic.any() else totals
+
+
+@_totals.register
+def _kernel(scorer: Kernel, values: Tensor) -> Tensor:
+    features, vectors = features_of(scorer.encoder, values), scorer.vectors.astype(float)
+    distances = features @ (-2 * vectors.T) + (vectors**2).sum(axis=1) + (features * features).sum()
+    return exp(distances * -scorer.gamma) @ scorer.coefficients + scorer.bias
+
+
+@_totals.register
+def _trees(scorer: Trees, values: Tensor) -> Tensor:
+    """Let the trees only find their leaves, since ONNX would give their sum in single precision."""
+    if len(scorer.features) > _MOST_NODES:
+        raise NotExportable(
+            f"The model's trees have {len(scorer.features):,} nodes, and an ONNX file holds "
+            f"{_MOST_NODES:,}. Train fewer or smaller trees."
+        )
+    features, asked, thresholds = _questions(scorer, features_of(scorer.encoder, values))
+    roots, is_leaf = scorer.roots, asked < 0
+    tree = np.repeat(np.arange(len(roots)), np.diff(roots, append=len(asked)))
+    node = np.arange(len(asked)) - roots[tree]
+    left, right = np.where(is_leaf, 0, scorer.children.T - roots[tree])
+    leaves = features.then(
+        "TreeEnsembleRegressor",
+        width=len(roots),
+        domain=ML,
+        n_targets=len(roots),
+        nodes_treeids=tree,
+        nodes_nodeids=node,
+        nodes_modes=np.where(is_leaf, b"LEAF", b"BRANCH_LEQ"),
+        nodes_featureids=asked.clip(0),
+        nodes_values_as_tensor=thresholds,
+        nodes_truenodeids=left,
+        nodes_falsenodeids=right,
+        target_treeids=tree[is_leaf],
+        target_nodeids=node[is_leaf],
+        target_ids=tree[is_leaf],
+        target_weights=np.arange(is_leaf.sum(), dtype=float),
+    )
+    each_tree = leaves.entries_of(scorer.leaves[is_leaf].astype(float))  # (rows, trees, outputs)
+    return each_tree.then("ReduceSum", [1], width=len(scorer.bias), keepdims=0) + scorer.bias
+
+
+def _questions(scorer: Trees, features: Tensor) -> tuple[Tensor, Ints, Floats]:
+    """Give the features, and each node's feature and threshold, with no split by a set of levels.
+
+    Each such split gets a new feature, which is 1 for the levels that go right.
+    """
+    asked, thresholds = scorer.features.copy(), scorer.thresholds.astype(float)
+    if len(by_set := np.flatnonzero(scorer.set_of >= 0)):
+        splits = np.column_stack([asked[by_set], scorer.set_of[by_set]])
+        splits, shared = np.unique(splits, axis=0, return_inverse=True)
+        places = features.columns(splits[:, 0]) + splits[:, 1] * float(scorer.sets.shape[1])
+        asked[by_set], thresholds[by_set] = features.width + shared, 0.5
+        features = side_by_side([features, places.entries_of(scorer.sets.ravel()).cast(float)])
+    return features, asked, thresholds
+
+
+@_totals.register
+def _wrapped(scorer: Wrapped, values: Tensor) -> Tensor:
+    schema = scorer.member_schema or scorer.schema
+    own = [
+        _translated(values.columns([position]), scorer.schema.columns[position], column, schema)
+        for position, column in zip(scorer.positions, schema.columns, strict=True)
+    ]
+    scores = scores_of(scorer.members[0], side_by_side(own))
+    scores = calibrated(scorer.calibrator, scores) if scorer.calibrator else scores
+    count = scorer.classes.max() + 1
+    ours = np.eye(count)[scorer.classes][:, modelled_classes(count)]
+    return (complete(scores) if scores.width == 1 else scores) @ ours
+
+
+def _translated(values: Tensor, ours: Column, theirs: Column, schema: Schema) -> Tensor:
+    """Tabulate how a member reads each value that either of the two columns singles out."""
+    if ours == theirs:
+        return values
+    listed = [*range(len(ours.levels) + (ours.kind == "category")), *ours.infinities]
+    if theirs.kind == "category":
+        listed += ours.read(pd.Series(theirs.levels), schema.notation)[0].tolist()
+    if not len(keys := np.unique(pd.Series(listed, dtype=float).dropna())):
+        return values
+    images = dict(zip(keys.tolist(), translated(keys, ours, theirs, schema), strict=True))
+    found = mapped(values, images, np.inf)
+    other = where(values.is_blank(), np.nan, len(theirs.levels))
+    return where(found.equals(np.inf), other if theirs.kind == "category" else values, found)
