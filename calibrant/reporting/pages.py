@@ -13,7 +13,6 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from calibrant import __version__
 from calibrant.config import Config, config_text
 from calibrant.data.dataset import Dataset
 from calibrant.decisions.answers import RowAnswer
@@ -56,7 +55,7 @@ from calibrant.reporting.text import (
 
 Files = dict[str, bytes]
 """Contents by path."""
-_SOFTWARE = ("scikit-learn", "numpy", "pandas")
+_SOFTWARE = ("calibrant", "scikit-learn", "numpy", "pandas")
 
 
 @cache
@@ -105,7 +104,7 @@ def render(template: str, record: Mapping[str, str] | None = None, **context: An
     software = ", ".join(f"{name} {version(name)}" for name in _SOFTWARE)
     made = {
         "Written": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
-        "Software": f"calibrant {__version__}, {software}, Python {python_version()}",
+        "Software": f"{software}, Python {python_version()}",
     }
     return _templates().get_template(template).render(context, record={**(record or {}), **made})
 
