@@ -52,5 +52,5 @@ def is_shared(codes: Ints, groups: Ints | None, min_cases: int, size: int = 0) -
 
 def fewest_groups(groups: Ints, min_cases: int) -> int:
     """Give the groups that must share a value. Of a few, such as hospitals, half will do."""
-    count = np.count_nonzero(np.bincount(groups))
-    return min(min_cases, count, max(2, int(count) // 2))
+    count = int(np.count_nonzero(np.bincount(groups)))
+    return min(min_cases, count, max(2, count // 2))

@@ -87,7 +87,7 @@ def read_cases(table: Table, target: Target, config: Config, latest: float = -np
 def latest_time(tables: Iterable[Table], options: DataConfig) -> float:
     """Give the latest time in any file of one table, from which a row's age is counted."""
     clocks = [read_clock(each, options) for each in tables] if options.horizon else []
-    return max((np.nanmax(each.times, initial=-np.inf) for each in clocks if each), default=-np.inf)
+    return max((each.latest for each in clocks if each), default=-np.inf)
 
 
 def stacked(cases: Cases, test: Cases, config: Config) -> Cases:
@@ -128,7 +128,7 @@ def examine_cases(
     """
     table, options = cases.table, config.data
     found = named_repeats(table, options.id, options.group)
-    settled = {*map(table.find, (*settled, *options.kinds))}
+    settled = {*filter(None, map(table.find, (*settled, *options.kinds)))}
     roles = {*map(table.find, named_columns(options).values())}
     features = {column: values for column, values in features.items() if column.name not in roles}
     ranks = Ranks(features, cases.outcomes, cases.times)

@@ -79,7 +79,7 @@ def _folder_columns(path: File) -> dict[str, Any]:
     """Read the Hive folders above a file as text: pyarrow's own inference makes 7 of ``007``."""
     import pyarrow.dataset as ds
 
-    folders = [each.name for each in takewhile(lambda each: "=" in each.name, path.parents)][::-1]
+    folders = [*takewhile(lambda name: "=" in name, (each.name for each in path.parents))][::-1]
     schema = pa.schema((unquote(name.split("=")[0]), pa.string()) for name in folders)
     keys = ds.get_partition_keys(ds.HivePartitioning(schema).parse("/".join([*folders, ""])))
     texts = {name: keys[name] or "" for name in schema.names}

@@ -27,6 +27,11 @@ class Clock:
     unit: float = 1
     """How many of the horizon's days that unit has."""
 
+    @property
+    def latest(self) -> float:
+        """Give the latest of the rows' times."""
+        return float(np.nanmax(self.times, initial=-np.inf))
+
 
 def read_clock(table: Table, options: DataConfig) -> Clock | None:
     """Read the time column, if one is named. A blank stays NaN."""
@@ -155,7 +160,7 @@ def _followed(table: Table, outcomes: Ints, clock: Clock | None, options: DataCo
                 f"{name!r} holds dates. Name the date of each row's start with --time."
             )
         if options.as_of:
-            now = _as_of(table, clock, options, np.nanmax(clock.times))
+            now = _as_of(table, clock, options, clock.latest)
             days = np.where(np.isnan(days) & (outcomes == 0), now, days)
         days = days - clock.times
         wanted = (
@@ -172,9 +177,9 @@ def _as_of(table: Table, clock: Clock, options: DataConfig, latest: float) -> fl
     if options.as_of is None:
         return latest
     (day,), _ = clock.column.read(pd.Series([options.as_of], name="data.as_of"), table.notation)
-    if not day >= np.floor(np.nanmax(clock.times)):
+    if not day >= np.floor(clock.latest):
         raise InputError(
             f"data.as_of is {options.as_of!r}, but must be a time like those of "
-            f"{clock.column.name!r}, from {clock.column.text(np.nanmax(clock.times))} on."
+            f"{clock.column.name!r}, from {clock.column.text(clock.latest)} on."
         )
     return float(day)

@@ -73,6 +73,7 @@ def split_rows(dataset: Dataset, config: SplitConfig, seed: int) -> Split:
     rows, times = np.arange(len(dataset)), dataset.times
     if config.repeats > 1 and times is not None:
         raise InputError("Rows in time order have only one set of folds. Remove split.repeats.")
+    test: Ints
     if dataset.test_rows:
         earlier, test = rows[: -dataset.test_rows], rows[-dataset.test_rows :]
         train = _apart_from_test_file(dataset, earlier, test)

@@ -33,7 +33,9 @@ def _shift(column: Column, then: Floats, now: Floats) -> ColumnShift:
     if column.is_discrete:
         then, now = np.floor(then), np.floor(now)
     known = then[~np.isnan(then)]
-    edges = np.unique(known if not column.is_discrete else np.arange(len(column.levels) + 1))
+    edges: Floats = np.unique(
+        known if not column.is_discrete else np.arange(len(column.levels) + 1.0)
+    )
     if not column.is_discrete and len(edges) > _BINS:
         edges = np.unique(np.quantile(known, np.arange(1, _BINS) / _BINS, method="lower"))
     counts = np.array([_counts(each, edges) for each in (then, now)])
@@ -42,7 +44,8 @@ def _shift(column: Column, then: Floats, now: Floats) -> ColumnShift:
     psi = float((after - before) @ np.log(after / before))
     by_chance = chdtri(max(len(before) - 1, 1), 0.01) * (1 / len(then) + 1 / len(now))
     size = "large" if psi >= _LARGE else "moderate" if psi >= _MODERATE else "small"
-    level = np.abs(_counts(then, edges) / len(then) - _counts(now, edges) / len(now))[:-2].argmax()
+    moves = np.subtract(*(_counts(each, edges) / len(each) for each in (then, now)))
+    level = int(np.abs(moves[:-2]).argmax())
     return ColumnShift(
         column=column.name,
         training=_describe(column, then, level),

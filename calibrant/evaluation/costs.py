@@ -70,7 +70,8 @@ def gains(predictions: Predictions, table_rows: int | None, capacity: int | None
         sums = np.bincount(level_of, forecast.weights * values).cumsum()
         return np.append(0, sums) * rows / len(forecast)
 
-    acted, events, expected = map(from_the_top, (1, forecast.outcomes, forecast.probabilities))
+    acted = from_the_top(1)
+    events, expected = map(from_the_top, (forecast.outcomes, forecast.probabilities))
     capacity = capacity and min(capacity, rows)
     counts = {round(share * rows) for share in GAIN_SHARES} | {capacity or 0}
     found = []

@@ -59,9 +59,9 @@ class Portfolio(NamedTuple):
         return cls(
             len(amounts),
             amounts.sum(),
-            amounts @ probabilities,
-            amounts**2 @ variances,
-            amounts**3 @ (variances * (1 - 2 * probabilities)),
+            float(amounts @ probabilities),
+            float(amounts**2 @ variances),
+            float(amounts**3 @ (variances * (1 - 2 * probabilities))),
             np.log1p(-np.minimum(probabilities[amounts > 0], 1 - 1e-12)).sum(),
             *amounts @ slopes,
         )

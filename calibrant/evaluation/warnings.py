@@ -176,7 +176,7 @@ def _leaks(dataset: Dataset, rows: Ints, winner: Candidate) -> Iterator[str]:
         for at, column in enumerate(columns)
     ]
     enough = max(_SUSPECT_AUC, 0.5 + _NEARLY_ALL * (overall - 0.5)) if columns[1:] else 1
-    for at in np.argsort(np.negative(aucs), kind="stable")[:3]:
+    for at in np.argsort(-np.array(aucs), kind="stable")[:3]:
         name, auc = columns[at].name, aucs[at]
         if auc >= _GIVEAWAY_AUC:
             sign = f"gives the outcome away: alone it has an AUC of {auc:.3f}"

@@ -174,7 +174,7 @@ def _fit_smooth(scores: Floats, hits: Floats, weights: Floats) -> Floats:
     ramps = (places[:, None] - np.arange(-1, len(knots) - 1)).clip(0, 1)
     slopes = np.diag(np.ptp(knots) / np.diff(knots))
     bends = np.pad(np.diff(slopes, axis=0), ((0, 0), (1, 0)))
-    rises = np.zeros(len(knots))
+    rises: Floats = np.zeros(len(knots))
     rises[0], fits = logit(sizes @ targets / sizes.sum()), []
     for stiffness in _STIFFNESSES:
         rises, loss, freedom = fit_rising(ramps, targets, sizes, stiffness * bends, rises)

@@ -85,8 +85,8 @@ def validate_models(models: Mapping[str, tuple[Any, Configured]]) -> Validation:
         verdict = duel(by_name[first], by_name[name], among=len(others))
         if not is_fair:
             verdict = Duel.undecided(first, name, "nearly all of the rows were in training")
-        answers = old.answers, scored[name].answers
-        changes.append(describe_change(verdict, *answers, old.cases, old.target, old.config))
+        both = old.answers, scored[name].answers
+        changes.append(describe_change(verdict, *both, old.cases, old.target, old.config))
     return found._replace(comparison=replace(found.comparison, changes=changes))
 
 
@@ -205,7 +205,7 @@ def _champions_answers(
         or made.base_settings.came_trained
     ):
         raise InputError("it is not known which rows the champion was trained on")
-    probabilities, seen = [], []
+    probabilities, seen = [], list[Any]()
     for table in dataset.tables:
         reading = champion.schema.read(table.read_like(champion.schema.notation))
         values = reading.checked(table.origin).values

@@ -41,7 +41,7 @@ from calibrant.models.model import CalibratedModel
 def leaderboard_rows(summary: Summary, lines: Sequence[CandidateSummary] = ()) -> list[list[str]]:
     """Give a heading, and then a row for each of the ``lines``, by default for all candidates."""
     score = summary.ranked_by
-    scores = {score.replace("_", " ").capitalize(): score}
+    scores: dict[str, str] = {score.replace("_", " ").capitalize(): score}
     if f"test_{score}" in summary.candidates[0].metrics:
         scores["On test"] = f"test_{score}"
     return [["#", "Candidate", "Verdict", "Odds off", *scores, "AUC"]] + [

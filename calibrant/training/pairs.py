@@ -11,9 +11,9 @@ from itertools import combinations
 
 import numpy as np
 
-from calibrant.arrays import Floats
+from calibrant.arrays import MIN_CASES, Floats
 from calibrant.models.encoding import LOG, SCALED, Encoder
-from calibrant.training.features import Feature
+from calibrant.training.features import Feature, smoothed_quantiles
 from calibrant.training.recipes import Examples
 
 _COLUMNS, _PAIRS, _RIVALS = 8, 8, 20
@@ -53,7 +53,7 @@ def _pairs_of(positions: list[int], examples: Examples) -> Iterator[Pair]:
     """List the pairs of these columns that make sense, and that can keep both their directions."""
     columns, directions = examples.dataset.schema.columns, examples.column_directions
     filled = {at: _filled(examples, at) for at in positions}
-    plain = {at: (at, Feature(SCALED, np.median(filled[at]), 1)) for at in positions}
+    plain = {at: (at, Feature(SCALED, _median(filled[at]), 1)) for at in positions}
     logs = {at: (at, _logarithm(filled[at])) for at in positions}
     for one, other in combinations(positions, 2):
         signs = [sign for sign in (-1, 1) if directions[one] * directions[other] * sign >= 0]
@@ -72,8 +72,12 @@ def _filled(examples: Examples, position: int) -> Floats:
 
 def _logarithm(filled: Floats) -> Feature:
     """Give a feature that is the logarithm of all but the smallest values, and 0 at the median."""
-    unit = np.quantile(np.abs(filled[filled != 0]), 0.05) / 4
-    return Feature(LOG, np.arcsinh(np.median(filled) / unit), 1, unit)
+    (low,) = smoothed_quantiles(np.abs(filled[filled != 0]), [0.05], MIN_CASES)
+    return Feature(LOG, np.arcsinh(_median(filled) / (low / 4)), 1, low / 4)
+
+
+def _median(filled: Floats) -> float:
+    return smoothed_quantiles(filled, [0.5], MIN_CASES)[0]
 
 
 def _with_pairs(examples: Examples, pairs: list[Pair]) -> Examples:

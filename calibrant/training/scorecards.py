@@ -165,7 +165,7 @@ def _in_points(
         points, at = (logits[column] / POINT).round(), column.position
         bias += np.average((logits[column] / POINT - points)[column.codes], weights=weights)
         if column.is_category and points.any():
-            *of_levels, of_blanks = points[column.features]
+            *of_levels, of_blanks = points[column.features.astype(int)]
             features[at] = [Feature(BLANK), Feature(LOOKUP, b=len(of_levels))]
             amounts[at] = [of_blanks, 1]
             lookups.append(np.array(of_levels))

@@ -12,6 +12,9 @@ from unittest.mock import patch
 
 import httpx
 import pytest
+from click.testing import CliRunner
+from mlflow.cli import gc
+from sqlalchemy import URL, create_engine
 
 import samples
 from calibrant.servers.processes import HOST, answers, claim_port
@@ -22,6 +25,7 @@ from calibrant.tracking.store import open_store
 from services import (
     BIN,
     ONE_CORE,
+    PASSWORD,
     ask_prefect,
     calibrant_up,
     mlflow_server,
@@ -185,3 +189,30 @@ def test_the_on_demand_default_is_a_config_that_can_train(shared_prefect, write_
         "calibrant.yaml",
         "watch.yaml",
     ]
+
+
+def test_a_champion_on_a_remote_server_with_postgresql_outlives_its_run(
+    calibrant, postgres, prefect, tmp_path
+):
+    database = URL.create("postgresql+psycopg", "postgres", PASSWORD, HOST, postgres, "postgres")
+    with create_engine(database, isolation_level="AUTOCOMMIT").connect() as connection:
+        connection.exec_driver_sql("CREATE DATABASE mlflow")
+    backend = database.set(database="mlflow").render_as_string(hide_password=False)
+    (folder := tmp_path / "server").mkdir()
+    with mlflow_server(backend, folder, port := claim_port()):
+        os.environ["MLFLOW_TRACKING_URI"] = url = f"http://{HOST}:{port}"
+        wait_for(lambda: answers(f"{url}/health"))
+        for base in ("logistic", "tree"):
+            samples.served(base).register("loans")
+        assert calibrant("promote", "loans", "2", "--json").json["previous"] == "1"
+        assert calibrant("rollback", "loans", "--json").json["champion"] == "1"
+
+        client = open_store().client
+        client.delete_run(client.get_model_version("loans", "1").run_id)
+        assert (
+            "permanently deleted" in CliRunner().invoke(gc, ["--backend-store-uri", backend]).output
+        )
+        samples.loans(600, seed=1).to_csv("night.csv", index=False)
+        night = calibrant("monitor", "night.csv", "--model", "loans", "--json").json
+        assert (night["model_version"], night["status"]) == ("1", "ok")
+    assert not Path("mlruns").exists()

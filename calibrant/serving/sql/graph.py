@@ -68,10 +68,11 @@ class SqlGraph(Graph):
         return self._tensors[int(tensor.name)]
 
     def add(self, operator: str, operands: Iterable[Any], width: int, **attributes: Any) -> Tensor:
-        first, *others = given = [
+        given: list[Any] = [
             self.columns(each) if isinstance(each, Tensor) else np.asarray(each).tolist()
             for each in operands
         ]
+        first, *others = given
         match operator:
             case "Concat":
                 return self.tensor(column for each in given for column in each)
