@@ -40,6 +40,11 @@ def trim_cache(config: Config) -> None:
         _memory().reduce_size(bytes_limit=config.compute.cache_mb * 2**20)
 
 
+def clear_cache() -> None:
+    """Remove every fit. They hold scores of single rows, which no id can find."""
+    _memory().clear(warn=False)
+
+
 def _memory() -> Memory:
     return Memory(state_folder("cache"), verbose=0)
 

@@ -39,6 +39,7 @@ for _command in (
     monitor.monitor,
     monitor.status,
     monitor.accept,
+    monitor.forget,
     promote.promote,
     promote.rollback,
 ):

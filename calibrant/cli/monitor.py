@@ -1,4 +1,4 @@
-"""The commands on watched models: `monitor` runs a night, `status` lists them, `accept` drift."""
+"""The commands on watched models: `monitor`, `status`, `accept` and `forget`."""
 
 import re
 import shlex
@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 from calibrant.cli import options
 from calibrant.cli.jobs import orchestrated
 from calibrant.cli.terminal import show, show_json, show_links, show_list, show_table, working
-from calibrant.errors import InputError
+from calibrant.errors import InputError, counted
 from calibrant.workspace.folders import DEFAULT_CONFIG
 
 if TYPE_CHECKING:
@@ -152,6 +152,32 @@ def accept(
         show_json({"name": model, "closed": closed})
     else:
         show(f"Accepted and closed: {', '.join(closed)}. A further change will alert again.")
+
+
+def forget(
+    id: Annotated[str, Argument(metavar="ID", help="A value of the model's id column.")],
+    model: Annotated[str, Option("--model", metavar="NAME", help="A registered name.")],
+    json: options.Json = False,
+) -> None:
+    """Erase a customer from a model's history and the caches, and list what may still hold them.
+
+    \b
+    Example:
+      calibrant forget C-1042 --model loans
+    """
+    with working():
+        from calibrant.tasks.cache import clear_cache
+        from calibrant.tracking import erasure, store
+
+        done = erasure.forget(store.open_store(create=False), model, id)
+        clear_cache()
+    if json:
+        show_json(done.document())
+        return
+    found = f"Erased {counted(done.erased, 'row')} of" if done.erased else "The history has no"
+    show(f"{found} {done.id!r}. Nights of {model} will not take that id in again.")
+    show("\nThese may still hold the customer:", "bold")
+    show_list(done.elsewhere, "-", "")
 
 
 def _show_overview(overview: "Overview") -> None:

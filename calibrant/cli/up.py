@@ -1,16 +1,20 @@
-"""This command runs the servers and the deployments."""
+"""The command that runs the servers and the deployments."""
 
 import time
 from contextlib import suppress
 from pathlib import Path
 from shlex import quote
+from threading import Thread
 from typing import Annotated
 
 from typer import Option
 
 from calibrant.cli.terminal import show, show_links, show_list, tell
+from calibrant.errors import InputError
 from calibrant.workspace.addresses import MLFLOW_PORT, PREFECT_PORT
-from calibrant.workspace.folders import DEFAULT_CONFIG
+from calibrant.workspace.folders import DEFAULT_CONFIG, report_path
+
+_STATUS_SECONDS = 2
 
 
 def up(
@@ -38,18 +42,18 @@ def up(
     """
     from calibrant.config import make_config
     from calibrant.servers.stack import running_stack
-    from calibrant.tracking.nights import write_overview
-    from calibrant.tracking.store import open_store
 
     configs = configs or [DEFAULT_CONFIG] * DEFAULT_CONFIG.exists()
     watched = [config for config in map(make_config, configs) if config.monitor.path]
     scored = [config for config in map(make_config, configs) if config.score.path]
     tell("Starting Prefect, the deployments and MLflow on 127.0.0.1 ...")
     with suppress(KeyboardInterrupt), running_stack(configs, prefect_port, mlflow_port) as stack:
-        page = write_overview(open_store(), [config.watched for config in watched]).page
-        show_links(
-            {"Status": Path(page).as_uri(), "Prefect": stack.prefect, "MLflow": stack.mlflow}
-        )
+        # A team's MLflow server that does not answer must not keep the schedules from starting.
+        names = [config.watched for config in watched]
+        (writer := Thread(target=_write_status, args=[names], daemon=True)).start()
+        writer.join(_STATUS_SECONDS)
+        page = report_path("status").as_uri()
+        show_links({"Status": page, "Prefect": stack.prefect, "MLflow": stack.mlflow})
         for config in watched:
             show(
                 f"Watching {config.watched} at '{config.monitor.cron}', {config.monitor.timezone}."
@@ -77,3 +81,12 @@ def up(
             for server in stack.servers:
                 server.check()
     tell("Stopped.")
+
+
+def _write_status(expected: list[str]) -> None:
+    from calibrant.tracking import nights, store
+
+    try:
+        nights.write_overview(store.open_store(), expected)
+    except InputError as error:
+        tell(f"The status page is not up to date. {error}")

@@ -42,9 +42,11 @@ def status_of(
     """Describe a model by its history's state, which may be changed and must not be saved."""
     last = state.timeline[-1] if state.timeline else None
     status, cause = last.status if last else "no_nights", None
+    # A check that was only ever made by hand, on one day, is not expected again.
+    is_nightly = state.caller.config_file or len({each.at.date() for each in state.timeline}) > 1
     if state.caller.process and has_ended(state.caller.process):
         status, cause = "failed", KILLED
-    elif last and status != "failed" and now - last.at > timedelta(state.patience_days):
+    elif last and is_nightly and now - last.at > timedelta(state.patience_days):
         status, cause = "overdue", f"No night has run since {last.at.astimezone():%Y-%m-%d}."
     elif "night" in state.incidents:
         status = "failed"

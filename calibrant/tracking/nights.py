@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -41,12 +42,8 @@ def label(
     tags = {"status": status, "mlflow.runName": name, "mlflow.runColor": colour}
     run.log(tags=tags | {DESCRIPTION: description})
     if kind == "night":
-        first = (
-            f"[Report]({on_any_host(run.report_link)})"
-            if description
-            else f"[Run]({on_any_host(run.link)})"
-        )
-        links = f"{first} · [All nights]({on_any_host(save_nights(run))})"
+        title, link = ("Report", run.report_link) if description else ("Run", run.link)
+        links = f"[{title}]({on_any_host(link)}) · [All nights]({on_any_host(save_nights(run))})"
         describe_latest(run, "night", f"{'🔴 ' * has_alert}{escaped(name)}. {links}", first=True)
 
 
@@ -127,9 +124,9 @@ def write_overview(store: Store, expected: Sequence[str] = ()) -> Overview:
     now, models = datetime.now(UTC), []
     states = {name: State() for name in expected} | watched_states(store, now)
     for name, state in states.items():
-        aliases = (
-            registry.aliases(store, name) if registry.name_in(name) == name and state.saves else {}
-        )
+        aliases = {}
+        with suppress(InputError):  # One that is expected may not be trained yet.
+            aliases = registry.aliases(store, name) if registry.name_in(name) == name else {}
         champion, challenger = aliases.get(registry.CHAMPION), aliases.get(registry.CHALLENGER)
         challenger = None if challenger == champion else challenger
         models.append(status_of(name, state, champion or state.champion, challenger, now))

@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from functools import partial
 from itertools import chain
 
+from mlflow.exceptions import MlflowException
+
 from calibrant.config import Config
 from calibrant.errors import InputError
 from calibrant.models.model import CalibratedModel
@@ -16,7 +18,7 @@ from calibrant.monitoring.messages import record_failure
 from calibrant.monitoring.migration import migrate
 from calibrant.monitoring.watch import Version, Watch
 from calibrant.tracking import registry
-from calibrant.tracking.history import format_1_nights, new_history, open_history
+from calibrant.tracking.history import format_1_nights, histories_of, new_history, open_history
 from calibrant.tracking.runs import KIND, PARENT, find_run, finished_runs, moment
 from calibrant.tracking.store import Store
 
@@ -55,12 +57,10 @@ class Owner:
             raise InputError(
                 f"Only a model in MLflow can be watched. {reference!r} is no name or run."
             )
-        name, made = (
-            store.client.get_experiment(run.info.experiment_id).name,
-            moment(run.info.start_time),
-        )
+        name = store.client.get_experiment(run.info.experiment_id).name
+        history_run = run.data.tags.get(_pointer(reference))
         return cls(
-            store, reference, name, made, run.data.tags.get(_pointer(reference)), run.info.run_id
+            store, reference, name, moment(run.info.start_time), history_run, run.info.run_id
         )
 
     def point_at(self, history_run: str) -> None:
@@ -76,6 +76,12 @@ def _pointer(reference: str) -> str:
     return _POINTER + history_key(reference)
 
 
+def history_runs(store: Store, name: str) -> dict[str, str]:
+    """Give the run of each history that a registered model points at, by the history's key."""
+    tags = registry.registered(store, name).tags.items()
+    return {tag.removeprefix(_POINTER): run for tag, run in tags if tag.startswith(_POINTER)}
+
+
 def watched_states(store: Store, now: datetime) -> dict[str, State]:
     """Give the state of each registered model's history, by what `--model` calls that model."""
     found, pages = {}, [store.client.search_registered_models()]
@@ -85,13 +91,10 @@ def watched_states(store: Store, now: datetime) -> dict[str, State]:
         for tag in (tag for tag in model.tags if tag.startswith(_POINTER)):
             try:
                 state = open_history(store, model.tags[tag]).state
-            except InputError as error:  # One history that is lost must not hide the others.
+            except (InputError, MlflowException) as error:  # One must not hide the others.
                 record_failure(state := State(saves=1), model.name, str(error), now, 1)
-            found[
-                model.name
-                if tag == _pointer(model.name)
-                else state.caller.reference or f"{model.name} ({tag})"
-            ] = state
+            other = state.caller.reference or f"{model.name} ({tag})"
+            found[model.name if tag == _pointer(model.name) else other] = state
     return found
 
 
@@ -147,6 +150,8 @@ def open_watch(watched: Watched, config: Config, restart: bool) -> Watch:
     if owner.history_run and not restart:
         return watch_of(open_history(store, owner.history_run))
     with new_history(store, watched.experiment, owner.name) as (run_id, history):
+        if (earlier := _erasures(owner)) is not None:
+            history.state.salt, history.state.forgotten = earlier.salt, earlier.forgotten
         if restart:
             history.state.restarted = now
             notes.append("The history starts again tonight, so every row counts as new.")
@@ -154,6 +159,12 @@ def open_watch(watched: Watched, config: Config, restart: bool) -> Watch:
             migrate(format_1_nights(store, key, owner.made), watch_of(history))
     owner.point_at(run_id)
     return watch_of(history)
+
+
+def _erasures(owner: Owner) -> State | None:
+    """Give the state of an earlier history that knows which ids were erased, if one is left."""
+    states = [each.state for each in histories_of(owner.store, owner.name).values() if each]
+    return max(states, key=lambda state: len(state.forgotten), default=None)
 
 
 def _challenger(watched: Watched) -> tuple[Version | None, list[str]]:

@@ -1,6 +1,9 @@
 import re
+import shlex
 import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -175,3 +178,49 @@ def test_a_lost_candidate_is_named_and_the_rest_are_ranked(monitor, project):
     night = monitor(monday=loans(300, seed=1)).json
     assert (night["status"], len(night["candidates"])) == ("ok", 3)
     assert any(f"{loser['name']} could not be scored" in note for note in night["notes"])
+
+
+def test_status_shows_an_alert_and_every_command_of_its_advice_runs(monitor, calibrant):
+    monitor(monday=loans(4000, seed=1).query("age < 30").drop(columns="default"))
+    done = calibrant("status", "--json")
+    (model,) = done.json["models"]
+    assert (done.code, model["name"], model["status"], model["champion"]) == (
+        3,
+        "loans",
+        "alert",
+        "1",
+    )
+    assert "needs attention" in Path(done.json["page"]).read_text()
+    latest = open_store().client.get_experiment_by_name("loans").tags["mlflow.note.content"]
+    assert latest.startswith("Latest night: 🔴 ALERT")
+    for command in re.findall("`calibrant (.*?)`", model["next_step"]):
+        assert calibrant(*shlex.split(command)).code == 0, command
+    after = calibrant("status")
+    assert after.code == 0 and "accepted" in after.out
+
+
+def test_a_typo_in_the_config_is_a_failed_night_of_which_people_hear(
+    monitor, calibrant, runs, monkeypatch
+):
+    Path("calibrant.yaml").write_text("{name: loans, monitor: {path: incoming}}")
+    monitor(monday=loans(100, seed=1))
+    Path("calibrant.yaml").write_text("{name: loans, monitor: {pth: incoming}}")
+    with webhook_server(200) as (address, received):
+        monkeypatch.setenv("CALIBRANT_WEBHOOK_URL", address)
+        assert reevaluate(return_state=True).is_failed()
+    assert "The night failed" in received[0]["text"] and "pth" in received[0]["text"]
+    assert runs("night")[-1].data.tags["status"] == "failed"
+    assert calibrant("status", "--json").json["models"][0]["status"] == "failed"
+
+
+def test_a_night_that_is_killed_while_it_is_logged_is_nowhere_called_ok(monitor, calibrant, runs):
+    loans(100, seed=1).to_csv("incoming/monday.csv", index=False)
+    program = (
+        "import os; from calibrant.cli import main; from calibrant.tracking.runs import Run;"
+        "Run.log_files = lambda *_: os._exit(9); main()"
+    )
+    command = [sys.executable, "-c", program, "monitor", "incoming", "--model", "loans"]
+    assert subprocess.run(command).returncode == 9
+    assert runs("night")[0].info.run_name.startswith("unfinished")
+    assert calibrant("status", "--json").json["models"][0]["status"] == "failed"
+    assert monitor().json["metrics"]["rows"] == 100

@@ -213,7 +213,8 @@ def test_the_models_horizon_is_the_default_of_the_outcome_delay(nights, champion
 
 
 def test_a_night_that_has_not_run_for_long_is_overdue(nights):
-    nights(loans(300, seed=1))
+    for seed in (1, 2):
+        nights(loans(300, seed))
     soon, late = (
         status_of("loans", nights.state, "1", None, nights.now + timedelta(n)) for n in (1, 4)
     )

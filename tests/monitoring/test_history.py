@@ -186,3 +186,22 @@ def test_a_late_night_reads_no_old_rows_and_few_files(nights, monkeypatch):
     nights(loans(200, seed=10))
     assert {name for name in read if name.startswith("rows")} == {nights.state.cohorts[-1].file}
     assert sum(name.startswith("log") for name in read) <= 2
+
+
+@pytest.mark.parametrize("changes", range(0, 15, 2))
+def test_an_erasure_that_is_killed_harms_no_other_row_and_a_rerun_ends_it(nights, changes):
+    rows, id = loans(ROWS, seed=1), "L1-00002"
+    waiting = pd.DataFrame({"id": [id, "X", "Y"], "default": "yes"})
+    nights(rows, rows[2:3].assign(age=99), outcomes=waiting)
+    storage = DyingStorage(nights.simulation.storage.folder)
+    storage.changes_left = changes
+    with suppress(Killed):
+        History(storage).forget(id)
+    storage.changes_left = -1
+    History(storage).forget(id)
+    for path in storage.folder.rglob("*.*"):
+        text = pd.read_parquet(path).to_csv() if path.suffix == ".parquet" else path.read_text()
+        assert id not in text, path
+    assert nights(rows[::-1]).metrics["rows_refused"] == 1
+    kept = pd.concat(each for _, each in nights.last.watch.history.read(nights.state.cohorts))
+    assert kept["id"].tolist() == rows["id"].drop(2).tolist()

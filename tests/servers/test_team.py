@@ -11,6 +11,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import httpx
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 from mlflow.cli import gc
@@ -22,6 +23,7 @@ from calibrant.tracking.mlflow_models import log_model
 from calibrant.tracking.registry import register
 from calibrant.tracking.runs import open_run
 from calibrant.tracking.store import open_store
+from calibrant.tracking.watched import history_runs
 from services import (
     BIN,
     ONE_CORE,
@@ -216,3 +218,32 @@ def test_a_champion_on_a_remote_server_with_postgresql_outlives_its_run(
         night = calibrant("monitor", "night.csv", "--model", "loans", "--json").json
         assert (night["model_version"], night["status"]) == ("1", "ok")
     assert not Path("mlruns").exists()
+
+
+def test_each_model_has_a_named_schedule_and_one_that_was_edited_is_spoken_of(shared_prefect):
+    Path("loans.yaml").write_text(WATCH)
+    Path("churn.yaml").write_text(WATCH.replace("loans", "churn"))
+    deployed("loans.yaml", "churn.yaml")
+    nightly = deployment(shared_prefect)
+    assert {each["slug"] for each in nightly["schedules"]} == {"loans", "churn"}
+    assert [Path(each).stem for each in nightly["parameters"]["config"]] == ["loans", "churn"]
+    edited = (
+        f"{shared_prefect}/deployments/{nightly['id']}/schedules/{nightly['schedules'][0]['id']}"
+    )
+    httpx.patch(edited, json={"schedule": {"cron": "0 5 * * *"}}).raise_for_status()
+    assert "had the schedule '0 5 * * *'" in deployed("loans.yaml", "churn.yaml").notes[0]
+
+
+def test_a_customer_is_erased_from_a_history_on_a_server(calibrant, prefect, team_mlflow):
+    os.environ["MLFLOW_TRACKING_URI"] = team_mlflow("admin")
+    samples.loans(60, seed=5).to_csv("night.csv", index=False)
+    calibrant("monitor", "night.csv", "--model", "loans")
+    assert calibrant("forget", "L5-00003", "--model", "loans", "--json").json["erased"] == 1
+    store = open_store()
+    (run,) = history_runs(store, "loans").values()
+    Path("copy").mkdir()
+    store.client.download_artifacts(run, "history/rows", "copy")
+    for folder in ("copy", ".calibrant/history"):
+        files = [each for each in Path(folder).rglob("rows/*") if each.stat().st_size]
+        ids = {id for each in files for id in pd.read_parquet(each)["id"]}
+        assert "L5-00002" in ids and "L5-00003" not in ids

@@ -6,6 +6,7 @@ last entry counts. No file ever changes, and nothing counts until `History.save`
 that lists it, so a night that dies leaves the history as it was.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import lru_cache
@@ -18,6 +19,7 @@ import pyarrow.compute as pc
 
 from calibrant.arrays import Flags, Ints
 from calibrant.columns.cells import as_text
+from calibrant.errors import listing
 from calibrant.monitoring.history.records import hashes, key_of
 from calibrant.monitoring.history.state import Cohort, LogFile
 from calibrant.monitoring.history.storage import Storage
@@ -209,12 +211,17 @@ class History:
             return np.zeros(len(ids), bool)
         return np.isin(self._salted(ids), np.array(self.state.forgotten, np.uint64))
 
-    def forget(self, id: str) -> int:
-        """Erase an id's rows and outcomes for good, and count them. A rerun ends a killed one."""
+    def forget(self, id: str) -> tuple[int, list[str]]:
+        """Erase an id for good. Count its rows and waiting outcomes, and name their sources.
+
+        Files are removed last, and every one that the state does not list goes. So a rerun ends
+        what a kill has left.
+        """
         state, ids = self.state, pd.Series([id], dtype="str")
         state.forgotten = sorted({*state.forgotten, int(self._salted(ids)[0])})
         revisions = self.find("key", key_of(ids))
         erased, rows = revisions["row"].nunique(), pa.array(revisions["row"])
+        sources = {*revisions["source"], *revisions["outcome_source"]}
         cohorts = [state.cohorts[number] for number in revisions["cohort"].unique()]
         files: list[Cohort | LogFile] = [*cohorts, *state.log]
         for stored in files:
@@ -222,17 +229,25 @@ class History:
             if len(rest := table.filter(pc.invert(pc.is_in(table["row"], rows)))) < len(table):
                 stored.file = self.storage.add_table(stored.file.partition("/")[0], rest)
         for cohort, _ in self.cohorts_of(rows.to_numpy()):
-            cohort.tallied = False
+            cohort.tallied, cohort.tallies, cohort.known, cohort.mature = False, [], 0, 0
         for kind in get_args(Pending):
             if (frame := self.pending(kind)) is not None:
                 erased += (is_own := self.is_forgotten(frame["id"])).sum()
+                sources |= {*frame[is_own].get("source", ())}
                 self.keep_pending(kind, frame[~is_own])
+        quoted = re.compile(re.escape(listing([id])), re.IGNORECASE)  # As an alert's example.
+        for incident in state.incidents.values():
+            incident.detail = quoted.sub("an erased id", incident.detail)
+        for message in state.outbox:
+            message.text = quoted.sub("an erased id", message.text)
         self._read_spans.cache_clear()
-        self.save()
+        for _ in range(2):  # The state before the last is kept too.
+            self.save()
         listed = {state.waiting, state.held, *(each.file for each in [*state.cohorts, *state.log])}
         for name in set(self.storage.tables()) - listed:
             self.storage.discard(name)
-        return int(erased)
+        places = (place for place, each in state.sources.items() if each.number in sources)
+        return int(erased), [place.partition(":")[2] for place in places]
 
     def _salted(self, ids: pd.Series) -> Ints:
         return hashes(pd.DataFrame({"key": key_of(ids), "salt": self.state.salt}))
