@@ -137,7 +137,8 @@ def erase_from_format_1(store: Store, key: str, id: str) -> None:
         erased[info.experiment_id].extend(is_own)
         has_own = outcomes["row"].isin(np.flatnonzero(erased[info.experiment_id]))
         if is_own.any() or has_own.any():
-            rows.loc[is_own] = ""
+            rows.loc[is_own] = None
+            rows["id"] = rows["id"].fillna("")
             blanked.append((Run(store, info.run_id, info.experiment_id), rows, outcomes[~has_own]))
     # A row goes after its outcomes, which a rerun after a kill could not find without it.
     for run, rows, outcomes in blanked[::-1]:
