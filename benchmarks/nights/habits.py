@@ -63,7 +63,7 @@ def books_of(source: Source, history: History) -> dict[str, int]:
     found = {*kept.index, *([] if held is None else held["cell:balance"])}
     own = kept[kept.index.isin(source.said.keys())]
     # A line that was cut short may end in "y", which is read as "yes".
-    differs = own["outcome"].str[:1] != own.index.map(source.said).str[:1]
+    differs = own["outcome"].str[:1] != [source.said[each][0] for each in own.index]
     for pending in (each for each in (held, waiting) if each is not None):
         differs &= ~own["id"].str.lower().isin(pending["id"].str.lower())
     return {

@@ -46,7 +46,7 @@ _HELD_OUT_SHARE = 0.3
 _MANY_EXPECTED = 10
 _TRIES = 18
 """A challenger is judged night after night. Allowing for so many asks for three standard errors."""
-_RECENT_DAYS = 365
+_RECENT_DAYS, _DAYS_OF_A_FALL = 365, 6
 _DOUBTS = {
     "schema": "a file could not be read whole",
     "repeated_ids": "rows wait for monitor.repeated_ids",
@@ -234,7 +234,16 @@ def _why_manual(new: Assessment, old: Assessment, rows: _Evidence, watch: Watch)
     )
     # Outcomes that went to the wrong rows lower the AUC too, but no model can win that back.
     is_mended = new["roc_auc"] >= old["roc_auc"] + watch.settings.min_loss and old["roc_auc"] > 0.5
-    return "discrimination has fallen" if has_fallen and not is_mended else None
+    if is_mended:
+        return None
+    # Events that are late, lost or still to be corrected look just like a fall in their rate.
+    events = old.predictions.of_class(
+        int(watch.model.reference.probabilities.mean(axis=0).argmin())
+    )
+    is_low = events.mean(events.outcomes) < 0.9 * events.mean(events.probabilities)
+    if is_low and np.ptp(rows.records["date"]) < _DAYS_OF_A_FALL:
+        return "events have been rarer for under a week, and more may still be reported"
+    return "discrimination has fallen" if has_fallen else None
 
 
 def _refuse_to_build(

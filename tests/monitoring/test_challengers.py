@@ -151,3 +151,9 @@ def test_a_replay_finds_the_change_and_automatic_recalibration_ends_it(champion)
 
     assert statuses("manual") == ["ok", "ok", "alert", "alert", "alert"]
     assert statuses("automatic") == ["ok", "ok", "alert", "alert", "ok"]
+
+
+def test_a_fall_in_events_must_last_a_week_before_it_promotes_by_itself(automatic):
+    found = [automatic(loans(1000, seed, odds=0.25), days=2).challenger for seed in range(1, 6)]
+    assert found[1].clearly_better and "under a week" in found[1].held
+    assert [each.promoted for each in found] == [False] * 4 + [True]
