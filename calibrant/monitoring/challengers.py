@@ -83,9 +83,12 @@ def challenge(watch: Watch, intake: Intake, outcomes: OutcomeFindings) -> Challe
         is_waiting = _judge(watch, intake, outcomes, found)
         verdict = found.judgement or watch.judgement
         failing = sorted(watch.state.incidents.keys() & OUTCOME_CHECKS)
-        if failing and not (verdict and verdict.clearly_better):
-            _refuse_to_build(watch, outcomes, failing, is_waiting, verdict)
-            found.built, found.judgement = _build(watch, intake, outcomes, failing, found.notes)
+        # However far ahead it is, a challenger that leaves AUC as low cannot be the last word.
+        is_low = found.judgement and found.judgement.has_low_auc
+        is_enough = not (is_low and "discrimination" in failing)
+        if failing and not (verdict and verdict.clearly_better and is_enough):
+            _refuse_to_build(watch, outcomes, failing, is_waiting, verdict if is_enough else None)
+            _build(watch, intake, outcomes, failing, found)
     except _NotBuilt as reason:
         found.notes.append(f"No challenger was built: {reason}")
     except Exception as error:  # The night's findings must still reach people.
@@ -185,13 +188,21 @@ def _compare(
         f"{'' if better else 'not '}clearly better: Brier {new['brier']:.4f} against "
         f"{old['brier']:.4f}, calibration error {points(errors[0])} against {points(errors[1])}."
     )
+    fall = Fall.of(watch.model, old.predictions)
+    has_fallen = "discrimination" in watch.state.incidents or (
+        fall and fall.strength(watch.settings)
+    )
+    # Outcomes that went to the wrong rows lower the AUC too, but no model can win that back.
+    is_mended = new["roc_auc"] >= old["roc_auc"] + watch.settings.min_loss and old["roc_auc"] > 0.5
+    has_low_auc = bool(has_fallen and not is_mended)
     return Judgement(
         champion=watch.champion.number,
         is_leading=is_leading and bool(gains.sum() > np.sqrt(len(gains)) * gains.std()),
         clearly_better=bool(better),
         detail=detail,
         held=_lacking_proof(old, rows, watch, intake, outcomes),
-        manual=_why_manual(new, old, rows, watch),
+        manual=_why_manual(old, rows, watch, is_mended, has_low_auc),
+        has_low_auc=has_low_auc,
     )
 
 
@@ -222,28 +233,21 @@ def _lacking_proof(
     return next((doubt for doubt, is_shown in proofs.items() if not is_shown), None)
 
 
-def _why_manual(new: Assessment, old: Assessment, rows: _Evidence, watch: Watch) -> str | None:
+def _why_manual(
+    old: Assessment, rows: _Evidence, watch: Watch, is_mended: bool, has_low_auc: bool
+) -> str | None:
     """Name what a person must vouch for before this challenger takes over, if anything."""
     if (rows.records["id"] == "").any() and not watch.is_replay:
         return "the rows have no ids, so a case may have counted twice"
     if rows.records["date"].max() < watch.today - (watch.delay or 0) - _RECENT_DAYS:
         return "its rows are over a year old"
-    fall = Fall.of(watch.model, old.predictions)
-    has_fallen = "discrimination" in watch.state.incidents or (
-        fall and fall.strength(watch.settings)
-    )
-    # Outcomes that went to the wrong rows lower the AUC too, but no model can win that back.
-    is_mended = new["roc_auc"] >= old["roc_auc"] + watch.settings.min_loss and old["roc_auc"] > 0.5
-    if is_mended:
-        return None
     # Events that are late, lost or still to be corrected look just like a fall in their rate.
-    events = old.predictions.of_class(
-        int(watch.model.reference.probabilities.mean(axis=0).argmin())
-    )
+    rarest = int(watch.model.reference.probabilities.mean(axis=0).argmin())
+    events = old.predictions.of_class(rarest)
     is_low = events.mean(events.outcomes) < 0.9 * events.mean(events.probabilities)
-    if is_low and np.ptp(rows.records["date"]) < _DAYS_OF_A_FALL:
+    if is_low and not is_mended and np.ptp(rows.records["date"]) < _DAYS_OF_A_FALL:
         return "events have been rarer for under a week, and more may still be reported"
-    return "discrimination has fallen" if has_fallen else None
+    return "discrimination has fallen" if has_low_auc else None
 
 
 def _refuse_to_build(
@@ -269,8 +273,8 @@ def _refuse_to_build(
 
 
 def _build(
-    watch: Watch, intake: Intake, outcomes: OutcomeFindings, failing: list[str], notes: list[str]
-) -> tuple[CalibratedModel, Judgement]:
+    watch: Watch, intake: Intake, outcomes: OutcomeFindings, failing: list[str], found: Challenge
+) -> None:
     """Fit on the outcomes since the champion went wrong, but for the latest: its first look."""
     settings, champion = watch.settings, watch.model
     fresh = min(0 if outcomes.records is None else len(outcomes.records), _MOST_ROWS)
@@ -280,10 +284,9 @@ def _build(
     if settings.challenger == "recalibrate" and "calibration" in failing:
         counts["recalibrate"] = max(_FEWEST_ROWS, since)
     if settings.challenger == "retrain" or "discrimination" in failing:
-        # Rows from before the error dilute it, so a new model takes no more than the old one had.
-        counts["retrain"] = max(
-            _FEWEST_ROWS, since, min(champion.provenance.training_rows, _MOST_ROWS)
-        )
+        # Rows from before the error dilute it, but a whole model needs more than a calibrator.
+        enough = min(champion.provenance.training_rows // 4, _MOST_ROWS)
+        counts["retrain"] = max(_FEWEST_ROWS, since, enough)
     most = settings.challenger_rows or max(counts.values())
     if not (rows := _sound_rows(watch, intake, outcomes, most + held_out, champion)):
         raise _NotBuilt("no sound rows have outcomes.")
@@ -296,9 +299,16 @@ def _build(
             causes.append(str(error))
     if not models:
         raise _NotBuilt(causes[0])
-    notes += [f"No retrained challenger was tried: {cause}" for cause in causes]
-    best = min(models, key=lambda model: squared_errors(rescored(first_look, model)).mean())
-    return best, _compare(best, replace(rows, records=first_look), watch, intake, outcomes)
+    found.notes += [f"No retrained challenger was tried: {cause}" for cause in causes]
+    rows = replace(rows, records=first_look)
+    looks = {model: _compare(model, rows, watch, intake, outcomes) for model in models}
+    errors = {model: squared_errors(rescored(first_look, model)).mean() for model in models}
+    # Where AUC has fallen, a model that beats the champion and wins some of it back comes first.
+    mending = [model for model, look in looks.items() if look.is_leading and not look.has_low_auc]
+    if not mending and found.judgement and found.judgement.is_leading:
+        raise _NotBuilt("the last one is ahead, and a retrained one wins no AUC back.")
+    found.built = min(mending or models, key=errors.__getitem__)
+    found.judgement = looks[found.built]
 
 
 def _fit(method: str, records: pd.DataFrame, watch: Watch) -> CalibratedModel:

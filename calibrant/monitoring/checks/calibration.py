@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import islice, takewhile
 
 import numpy as np
 from scipy.special import logit
@@ -23,7 +22,7 @@ _FEWEST_TO_WANDER, _MOST_TO_WANDER = 6, 15
 
 @dataclass(frozen=True, eq=False)
 class Stream:
-    """A stream is the evidence on one class, overall or in one group, since the test last reset."""
+    """The evidence on one class, overall or in one group, since the test last reset."""
 
     test: Cusum
     cohorts: list[Cohort]
@@ -65,7 +64,7 @@ def streams_of(watch: Watch, usable: list[Cohort], grouped: bool) -> list[Stream
 
 
 def check_calibration(
-    worst: Stream, tonight: Forecast, usable: list[Cohort], watch: Watch
+    worst: Stream, tonight: Forecast, cohorts: list[Cohort], watch: Watch
 ) -> CheckResult:
     """Judge the strongest evidence, and tell a fault of the inputs from one of the model."""
     test = worst.test
@@ -78,7 +77,7 @@ def check_calibration(
             f"{test.limit:.1f} that would alert.",
         )
     detail = f"The {worst.sentence()}."
-    if cause := not _wanders(usable) and _blamed_on_inputs(worst, watch):
+    if cause := not _wanders(cohorts) and _blamed_on_inputs(worst, watch):
         return alert("calibration", f"{detail} {cause}", "fix or accept")
     # A slope that is wrong can be a shadow of the level, and is no news beside it.
     subjects = {test.alternative} & {"too low", "too high"}
@@ -101,10 +100,9 @@ def _blamed_on_inputs(off: Stream, watch: Watch) -> str | None:
     )
 
 
-def _wanders(usable: list[Cohort]) -> bool:
-    """Tell whether a drift differs from night to night, as a market does and a fault does not."""
-    drifted = takewhile(lambda c: c.drifted, (c for c in usable[::-1] if c.tallies))
-    tallies = [cohort.tallies[0] for cohort in islice(drifted, _MOST_TO_WANDER)]
+def _wanders(cohorts: list[Cohort]) -> bool:
+    """Tell whether predictions move from night to night, as a market does. A fault is a step."""
+    tallies = [cohort.tallies[0] for cohort in cohorts if cohort.tallies][-_MOST_TO_WANDER:]
     if len(tallies) < _FEWEST_TO_WANDER:
         return False
     said, worth = np.array([(each.predicted, each.worth) for each in tallies]).T

@@ -96,7 +96,8 @@ def _run(name: str, said: Predictions, found: OutcomeFindings, watch: Watch) -> 
         "calibration_evidence_limit": test.limit,
     }
     found.off = streams[0] if test.is_off else None
-    return check_calibration(streams[0], said.headline(), found.usable, watch)
+    cohorts = evidence_of(found.updates["cohorts"])
+    return check_calibration(streams[0], said.headline(), cohorts, watch)
 
 
 def _choose_cohorts(

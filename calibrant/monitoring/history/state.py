@@ -129,6 +129,8 @@ class Judgement(BaseModel):
     """Why these rows are no proof, however it fared."""
     manual: str | None = None
     """Why only a person may promote it, though promotion is automatic."""
+    has_low_auc: bool = False
+    """Whether the champion's AUC has fallen, and it wins none of that back."""
 
 
 class Message(BaseModel):
