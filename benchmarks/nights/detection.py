@@ -11,10 +11,9 @@ from benchmarks.harness import show
 from benchmarks.nights import peer
 from benchmarks.nights.streams import Stream
 from calibrant.evaluation.predictions import Forecast
-from calibrant.monitoring.checks.drift import Worth
+from calibrant.monitoring.checks.drift import Sample, Worth, confidence
 from calibrant.monitoring.checks.results import Strength
 from calibrant.monitoring.checks.sequential import cusum, limit_of
-from calibrant.monitoring.checks.shifts import Sample, confidence
 from calibrant.monitoring.checks.tallies import bands_of
 
 YEAR, PEERS_NIGHTS, REFERENCE_NIGHTS = 365, 28, 28

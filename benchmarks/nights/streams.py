@@ -41,7 +41,7 @@ def _rows_of(name: str) -> pd.DataFrame:
 
 @dataclass
 class Stream:
-    """A stream deals a table's rows in two halves: one to train on, and one to draw nights from."""
+    """A table's rows in two halves: one to train on, and one to draw nights from."""
 
     table: str
     rows: int

@@ -26,7 +26,7 @@ _RETRY = Retry(
     raise_on_status=False,
 )
 _REFUSALS = (400, 413, 422)
-"""These statuses refuse one message, and say nothing of the next."""
+"""The statuses that refuse one message, and say nothing of the next."""
 _SHORT = 1900
 """Discord takes 2,000 characters."""
 

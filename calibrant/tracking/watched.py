@@ -24,7 +24,7 @@ from calibrant.tracking.store import Store
 
 _POINTER = "calibrant.history."
 COMPARISON = "calibrant.comparison"
-"""This tag of a challenger's run names the comparison that its champion came from."""
+"""The tag of a challenger's run that names the comparison that its champion came from."""
 
 
 def history_key(reference: str) -> str:

@@ -16,7 +16,7 @@ CAVEAT = (
 
 
 def implied_performance(probabilities: Floats) -> dict[str, Estimate]:
-    """Intervals cover the luck of the outcomes, not any error in the probabilities."""
+    """Estimate the metrics. Intervals cover the luck of outcomes, not errors of the model."""
     outputs = modelled_classes(probabilities.shape[1])
     confidence, said = probabilities.max(axis=1), probabilities[:, outputs]
     # A row's Brier score under each outcome.

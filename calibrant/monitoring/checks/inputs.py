@@ -10,8 +10,8 @@ import pandas as pd
 from calibrant.arrays import Floats
 from calibrant.errors import listing
 from calibrant.models.model import REFERENCE_ROWS, Reference, group_size, representative_rows
-from calibrant.monitoring.checks import shifts
-from calibrant.monitoring.checks.drift import Worth, logged_scores
+from calibrant.monitoring.checks import drift
+from calibrant.monitoring.checks.drift import Sample, Worth, logged_scores
 from calibrant.monitoring.checks.implied import CAVEAT, implied_performance
 from calibrant.monitoring.checks.results import (
     FAULTS,
@@ -24,7 +24,6 @@ from calibrant.monitoring.checks.results import (
     passed,
     waiting,
 )
-from calibrant.monitoring.checks.shifts import Sample
 from calibrant.monitoring.history.records import groups_of, lacking, served, values_of, weights_of
 from calibrant.monitoring.history.state import Cohort, evidence_of
 from calibrant.monitoring.watch import Watch, days
@@ -44,12 +43,12 @@ class Check:
 
 
 INPUT_CHECKS = {
-    "new_blanks": Check(shifts.new_blanks, "fix or accept"),
-    "new_categories": Check(shifts.new_categories, "fix or learn"),
-    "implausible_values": Check(shifts.implausible_values, "fix or accept"),
-    "column_drift": Check(shifts.column_drift, "investigate"),
-    "probability_shift": Check(shifts.probability_shift, "investigate"),
-    "confidence": Check(shifts.confidence, "investigate"),
+    "new_blanks": Check(drift.new_blanks, "fix or accept"),
+    "new_categories": Check(drift.new_categories, "fix or learn"),
+    "implausible_values": Check(drift.implausible_values, "fix or accept"),
+    "column_drift": Check(drift.column_drift, "investigate"),
+    "probability_shift": Check(drift.probability_shift, "investigate"),
+    "confidence": Check(drift.confidence, "investigate"),
 }
 
 
@@ -73,13 +72,13 @@ def check_inputs(watch: Watch) -> Findings:
     found = Findings([guarded(name, partial(run, name)) for name in INPUT_CHECKS])
     found.metrics, found.notes = _metrics(sample.served), [CAVEAT]
     drifted = ""
-    if drift := signals.get("column_drift"):
+    if signal := signals.get("column_drift"):
         found.drift, moved = sample.drift, [each.column for each in sample.drift if each.drifted]
-        if not accepted and (slight := [name for name in moved if name not in drift.subjects]):
+        if not accepted and (slight := [name for name in moved if name not in signal.subjects]):
             found.notes.append(f"Drift in {listing(slight, 5)} hardly moves the predictions.")
         # An accident strikes a column or two. Where more move together, the world has changed.
         is_confined = len({*moved} - logged_scores(watch.model)) <= _MOST_COLUMNS_OF_AN_ACCIDENT
-        drifted = drift.detail if drift.strength is Strength.FOUND and is_confined else ""
+        drifted = signal.detail if signal.strength is Strength.FOUND and is_confined else ""
     # Once outcomes have shown that a drift is a fault, it stays one for as long as it lasts.
     is_blamed = (off := state.incidents.get("calibration")) and off.remedy in FAULTS
     alerts = [each for each in found.checks if each.status == "alert"]
