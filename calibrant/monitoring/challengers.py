@@ -192,17 +192,15 @@ def _compare(
     has_fallen = "discrimination" in watch.state.incidents or (
         fall and fall.strength(watch.settings)
     )
-    # Outcomes that went to the wrong rows lower the AUC too, but no model can win that back.
     is_mended = new["roc_auc"] >= old["roc_auc"] + watch.settings.min_loss and old["roc_auc"] > 0.5
-    has_low_auc = bool(has_fallen and not is_mended)
     return Judgement(
         champion=watch.champion.number,
         is_leading=is_leading and bool(gains.sum() > np.sqrt(len(gains)) * gains.std()),
         clearly_better=bool(better),
         detail=detail,
         held=_lacking_proof(old, rows, watch, intake, outcomes),
-        manual=_why_manual(old, rows, watch, is_mended, has_low_auc),
-        has_low_auc=has_low_auc,
+        manual=_why_manual(new, old, rows, watch, is_mended, bool(has_fallen)),
+        has_low_auc=bool(has_fallen and not is_mended),
     )
 
 
@@ -234,20 +232,25 @@ def _lacking_proof(
 
 
 def _why_manual(
-    old: Assessment, rows: _Evidence, watch: Watch, is_mended: bool, has_low_auc: bool
+    new: Assessment, old: Assessment, rows: _Evidence, watch: Watch, mended: bool, fallen: bool
 ) -> str | None:
-    """Name what a person must vouch for before this challenger takes over, if anything."""
+    """Name what a person must vouch for, given whether AUC has ``fallen`` or is ``mended``."""
     if (rows.records["id"] == "").any() and not watch.is_replay:
         return "the rows have no ids, so a case may have counted twice"
     if rows.records["date"].max() < watch.today - (watch.delay or 0) - _RECENT_DAYS:
         return "its rows are over a year old"
-    # Events that are late, lost or still to be corrected look just like a fall in their rate.
+    if mended:  # No fault of the outcomes lets a model win AUC back.
+        return None
     rarest = int(watch.model.reference.probabilities.mean(axis=0).argmin())
-    events = old.predictions.of_class(rarest)
-    is_low = events.mean(events.outcomes) < 0.9 * events.mean(events.probabilities)
-    if is_low and not is_mended and np.ptp(rows.records["date"]) < _DAYS_OF_A_FALL:
+    after, before = (each.predictions.of_class(rarest) for each in (new, old))
+    said, seen = before.mean(before.probabilities), before.mean(before.outcomes)
+    # Events that are late, lost or still to be corrected look just like a fall in their rate.
+    if seen < 0.9 * min(said, watch.rarest_rate) and np.ptp(rows.records["date"]) < _DAYS_OF_A_FALL:
         return "events have been rarer for under a week, and more may still be reported"
-    return "discrimination has fallen" if has_low_auc else None
+    # Outcomes on the wrong rows reward a timid model, but leave the rate as it is.
+    by_level = (said - seen) ** 2 - (after.mean(after.probabilities) - seen) ** 2
+    is_by_level = by_level >= (old["brier"] - new["brier"]) / 2
+    return "discrimination has fallen" if fallen and not is_by_level else None
 
 
 def _refuse_to_build(

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from calibrant import Model
-from calibrant.models.storage import load_model
+from calibrant.models.storage import load_model, save_model
+from calibrant.monitoring.history.storage import Storage
 from calibrant.monitoring.replay import replay
 from calibrant.monitoring.watch import Version
 from samples import config_for, loans, model, trained
@@ -157,3 +158,21 @@ def test_a_fall_in_events_must_last_a_week_before_it_promotes_by_itself(automati
     found = [automatic(loans(1000, seed, odds=0.25), days=2).challenger for seed in range(1, 6)]
     assert found[1].clearly_better and "under a week" in found[1].held
     assert [each.promoted for each in found] == [False] * 4 + [True]
+
+
+def test_outcomes_on_the_wrong_rows_promote_nothing(automatic):
+    for seed in range(1, 4):
+        rows = loans(2000, seed)
+        moved = rows["default"].mask(rows.index % 2 == 0, np.roll(rows["default"], 1))
+        night = automatic(rows.assign(default=moved))
+    assert "discrimination" in night.alerts and automatic.simulation.champion.number == "1"
+
+
+def test_a_model_that_was_saved_and_loaded_elsewhere_is_judged_alike(nights, champion):
+    save_model(champion, Path("saved"))
+    rows, found = loans(3000, seed=1, odds=1.6).query("age < 60"), []
+    for number, each in enumerate([champion, load_model(Path("saved"))]):
+        nights.simulation.storage = Storage(Path(f"history-{number}").resolve()).start()
+        nights.watch(each)
+        found.append(nights(*[rows][number:], days=0, challenger="none"))
+    assert found[0].alerts and found[0].checks == found[1].checks
