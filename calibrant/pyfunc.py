@@ -7,6 +7,7 @@ import pandas as pd
 
 from .columns.requests import read_request
 from .decisions.answers import Request, answer
+from .decisions.uncertainty import has_unseen_cells
 from .errors import InputError
 from .models.model import CalibratedModel
 from .models.storage import load_model
@@ -20,6 +21,9 @@ class _Served:
         """Give ``probability_<class>``, ``prediction`` and whatever ``params`` asks for."""
         try:
             reading = read_request(self._model.schema, rows)
+            # MLflow makes a blank of a key that a record lacks, and a client sees no warning.
+            if has_unseen_cells(self._model, reading):
+                params = (params or {}) | {"unusual": True}
             return answer(self._model, reading, Request(**params or {}))
         except InputError as error:
             raise _bad_request(str(error)) from None

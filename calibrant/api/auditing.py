@@ -13,7 +13,7 @@ from calibrant.arrays import SUM_ROUNDING, Flags, Floats, Ints, complete
 from calibrant.columns.cells import cell_text
 from calibrant.columns.notation import Notation
 from calibrant.columns.numbers import read_numbers
-from calibrant.columns.table import to_pandas
+from calibrant.columns.table import paired, to_pandas
 from calibrant.columns.target import NO_OUTCOME, Target, find_target, probability_columns
 from calibrant.config import Config, DataConfig
 from calibrant.errors import InputError, listing
@@ -25,7 +25,7 @@ _NOTATION = Notation(decimal=None)
 
 @dataclass(frozen=True, repr=False)
 class Audit(Reported):
-    """This is what `audit` found."""
+    """What `audit` found."""
 
     winner: str
     tied: list[str]
@@ -71,11 +71,12 @@ def audit(
     if positive is None and len(order) == 2:
         positive = order[1]
     target = _target(labels, [] if classes is None else order, positive)
+    weights, groups = paired(outcomes, weights, "weights"), paired(outcomes, groups, "groups")
     rows = _Rows.of(target.read(labels, _NOTATION)[0], weights, groups)
-    forecasts = {
-        name: rows.beside(name, _outputs(name, to_pandas(given), order, positive, target))
-        for name, given in _by_name(to_pandas(probabilities), order, positive).items()
-    }
+    forecasts = {}
+    for name, given in _by_name(to_pandas(probabilities), order, positive).items():
+        ordered = paired(outcomes, to_pandas(given), repr(name))
+        forecasts[name] = rows.beside(name, _outputs(name, ordered, order, positive, target))
     found = evaluate(forecasts, target, Config())
     return Audit(
         found.winner.name,
@@ -97,7 +98,7 @@ def _target(labels: pd.Series, listed: list[Any], positive: object) -> Target:
 
 @dataclass(frozen=True)
 class _Rows:
-    """These are the rows of an audit. Those without an outcome or a weight are not ``used``."""
+    """The rows of an audit. Those without an outcome or a weight are not ``used``."""
 
     used: Flags
     outcomes: Ints

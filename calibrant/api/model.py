@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from calibrant.arrays import Floats
+from calibrant.columns.table import paired
 from calibrant.errors import InputError, listing
 from calibrant.models.model import CalibratedModel
 from calibrant.models.storage import load_model, save_model
@@ -64,6 +65,7 @@ class Model(Fitted):
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Give the share of rows that `predict` gets right, which is scikit-learn's default."""
         model = self._model
+        y, sample_weight = paired(X, y, "y"), paired(X, sample_weight, "sample_weight")
         outcomes, unknown = model.target.read(pd.Series(np.ravel(y)), model.schema.notation)
         if unknown:
             raise InputError(f"y has classes that the model lacks: {listing(unknown)}.")

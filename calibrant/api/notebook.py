@@ -20,7 +20,7 @@ _MOST_CURVES = 6
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    """These are what a search or an audit keeps, to show its result from."""
+    """What a search or an audit keeps, to show its result from."""
 
     title: str
     comparison: Comparison[Contender]
@@ -38,7 +38,7 @@ class Findings:
 
 
 class Reported:
-    """This gives a result its plot, its report and its form in a notebook."""
+    """A result's plot, its report and its form in a notebook."""
 
     _findings: Findings | None
 

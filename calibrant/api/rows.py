@@ -45,7 +45,7 @@ def predict(
     served = unwrapped(model)
     if settings:
         served = with_policy(served, make_config(None, {"explain": settings}).explain)
-    table = answer(served, read_request(served.schema, rows), request)
+    table = answer(served, read_request(served.schema, rows).warned(), request)
     return table.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else table
 
 

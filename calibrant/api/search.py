@@ -31,7 +31,7 @@ from calibrant.api.notebook import Findings, Reported
 from calibrant.arrays import Flags, Floats, Ints
 from calibrant.columns.cells import cell_text, is_text, name_key
 from calibrant.columns.schema import Column, Schema
-from calibrant.columns.table import Table, to_pandas
+from calibrant.columns.table import Table, paired, to_pandas
 from calibrant.columns.target import Target
 from calibrant.config import Config, ModelConfig, make_config
 from calibrant.config.training import GIVEN
@@ -92,6 +92,8 @@ class CalibratedSearchCV(Reported, ClassifierMixin, BaseEstimator):  # type: ign
     ) -> Self:
         """Search on ``X``, which may be a frame with text and blanks. Groups stay in one fold."""
         config, objects, warnings = self._settings()
+        y, groups = paired(X, y, "y"), paired(X, groups, "groups")
+        sample_weight = paired(X, sample_weight, "sample_weight")
         dataset, used = self._dataset(X := to_pandas(X), y, sample_weight, groups, config)
         if self.cv is None or isinstance(self.cv, Integral):
             split = stratified_split(dataset, config)
@@ -124,6 +126,11 @@ class CalibratedSearchCV(Reported, ClassifierMixin, BaseEstimator):  # type: ign
         return self.classes_[self._order][
             unwrapped(self.best_model_).predicted_classes(probabilities)
         ]
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Give the share of rows that `predict` gets right."""
+        weights = paired(X, sample_weight, "sample_weight")
+        return float(super().score(X, paired(X, y, "y"), weights))
 
     @property
     def _order(self) -> slice:
@@ -175,7 +182,7 @@ class CalibratedSearchCV(Reported, ClassifierMixin, BaseEstimator):  # type: ign
             validate_data(self, X, y, skip_check_array=True)
             y = column_or_1d(y, warn=True)
             if config.data.weight and sample_weight is None:
-                sample_weight = read_weights(Table.of(X, "X", dated=False), config.data.weight)
+                sample_weight = read_weights(Table.of(X, "X", config.data), config.data.weight)
         else:
             X, y = validate_data(self, X, y, dtype=float, ensure_all_finite="allow-nan")
         check_consistent_length(X, y, groups)
@@ -278,7 +285,7 @@ def frame_dataset(
     if (sizes := np.bincount(columns["target"])).min() < 2:
         rarest = target.classes[sizes.argmin()]
         raise InputError(f"Class {rarest!r} has 1 row. Merge it with another class or remove it.")
-    table = Table.of(frame, "X")
+    table = Table.of(frame, "X", config.data)
     if table.find(target.name) and target.name == config.data.target:
         raise InputError(f"X holds the outcome, {target.name!r}. Remove that column.")
     whole, numbered, settings = _beside(table, columns, target, config)

@@ -113,7 +113,7 @@ def texts_in(cells: pd.Series) -> pd.Series:
 
 
 class Levels:
-    """This finds which of some known values a cell spells."""
+    """Known values, found by any of their spellings."""
 
     def __init__(self, levels: list[tuple[str, int]]) -> None:
         self._exact = {value_key(level): code for level, code in levels}

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from contextlib import suppress
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 
 from ..arrays import Flags, Floats
 from ..errors import InputError
-from .cells import TRUTHS, distinct, held_type, tidy, value_key
+from .cells import TRUTHS, cell_text, distinct, held_type, tidy, value_key
 from .notation import Notation
 
 _CURRENCY = re.compile(r"(?:US|R)?[$€£¥₹₩₽₫]|\b(?:USD|EUR|GBP|CHF|JPY|CNY)\b")
@@ -41,7 +42,8 @@ def parse_number(text: str, decimal: str) -> float:
         return np.nan
     digits = re.sub(rf"[^\deE+{decimal}-]", "", text).replace(",", ".")
     # Shifting the exponent keeps 12.3% equal to 0.123 to the last bit.
-    return float(f"{digits}e-2") if percent and "e" not in digits.lower() else float(digits)
+    mantissa, _, exponent = digits.lower().partition("e")
+    return float(f"{mantissa}e{int(exponent[:20] or 0) - 2 * percent}")
 
 
 def is_number(text: str) -> bool:
@@ -64,22 +66,55 @@ def read_amounts(
 
     ``unit`` may follow each number. With ``truths``, yes is 1 and no is 0.
     """
-    if (numbers := _plain_numbers(cells, notation)) is not None:
-        return numbers, np.zeros(len(cells), bool)
-    codes, texts = distinct(cells)
+    mark = notation.answer("decimal", cells.name)
+    numbers, unreadable = _plain_numbers(cells, notation, mark), np.zeros(len(cells), bool)
+    if numbers is None:
+        numbers, unreadable = _written_numbers(cells, notation, mark, unit, truths)
+    if codes := [parse_number(word, ".") for word in notation.missing or ()]:
+        numbers = np.where(np.isin(numbers, codes), np.nan, numbers)
+    return numbers, unreadable
+
+
+def _written_numbers(
+    cells: pd.Series, notation: Notation, mark: str | None, unit: str, truths: bool
+) -> tuple[Floats, Flags]:
+    # A float among texts is a number already, whatever the mark of the texts.
+    typed = np.zeros(len(cells), bool)
+    if cells.dtype.kind == "O" and held_type(cells) != "string":
+        typed = np.array([isinstance(cell, float | np.floating | Decimal) for cell in cells], bool)
+    codes, texts = distinct(cells.mask(typed) if typed.any() else cells)
     blank = np.array([notation.is_blank(text) for text in texts])
-    numbers = _either_mark([t.strip().removesuffix(unit) for t in texts], notation, cells.name)
+    bare = [text.strip().removesuffix(unit) for text in texts]
+    readings = [np.array([parse_number(text, each) for text in bare]) for each in mark or ".,"]
+    numbers = np.fmin(readings[0], readings[-1])
+    if (doubtful := (numbers < np.fmax(readings[0], readings[-1])) & ~blank).any():
+        sure = np.isnan(readings[0]) != np.isnan(readings[1])
+        point, comma = (each[doubtful.argmax()] for each in readings)
+        choice = f"may be {point:g} or {comma:g}. Write it plainly, or set data.decimal"
+        raise in_doubt(cells, doubtful[codes], sure[codes], choice)
     for at in np.flatnonzero(np.isnan(numbers)):
         if (key := value_key(texts[at])) in _INFINITIES:
             numbers[at] = -np.inf if key[0] == "-" else np.inf
         elif truths:
             numbers[at] = TRUTHS.get(key, np.nan)
-    return np.where(blank, np.nan, numbers)[codes], (np.isnan(numbers) & ~blank)[codes]
+    values = np.where(blank, np.nan, numbers)[codes]
+    values[typed] = cells[typed].to_numpy(float)
+    return values, (np.isnan(numbers) & ~blank)[codes]
 
 
-def _plain_numbers(cells: pd.Series, notation: Notation) -> Floats | None:
+def in_doubt(cells: pd.Series, doubtful: Flags, proofs: Flags, choice: str) -> InputError:
+    """Make the error for a cell that can be read in two ways, with one that raises the doubt."""
+
+    def first(rows: Flags) -> str:
+        return f"{cell_text(cells[rows].iloc[0])!r} in row {cells.index[rows][0] + 1}"
+
+    beside = f"{first(proofs)}, and " if proofs.any() else ""
+    return InputError(f"Column {cells.name!r} has {beside}{first(doubtful)}, which {choice}.")
+
+
+def _plain_numbers(cells: pd.Series, notation: Notation, mark: str | None) -> Floats | None:
     """Read a column that needs no interpreting the quick way, or give None."""
-    if any(is_number(word) for word in notation.missing or ()):
+    if _INFINITIES.intersection(notation.missing or ()):
         return None
     if cells.dtype.kind in "biuf" or cells.empty:
         return cells.to_numpy(float, na_value=np.nan)
@@ -88,9 +123,9 @@ def _plain_numbers(cells: pd.Series, notation: Notation) -> Floats | None:
     if held != "string":
         return None
     texts = pa.array(cells.astype("str"))
-    if notation.decimal != "." and pc.any(pc.match_substring(texts, ".")).as_py():
+    if mark != "." and pc.any(pc.match_substring(texts, ".")).as_py():
         return None
-    if notation.decimal == ",":
+    if mark == ",":
         texts = pc.replace_substring(texts, ",", ".")
     if (numbers := _cast(texts)) is not None:
         return numbers
@@ -104,19 +139,3 @@ def _cast(texts: pa.Array) -> Floats | None:
         pc.cast(texts[:200], pa.float64())  # A failure is slow, so the first rows are tried alone.
         return pc.cast(texts, pa.float64()).to_numpy(zero_copy_only=False)
     return None
-
-
-def _either_mark(texts: list[str], notation: Notation, name: object) -> Floats:
-    """Read with the decimal mark that fits more of the column, and else with the table's."""
-    readings = {mark: np.array([parse_number(text, mark) for text in texts]) for mark in ".,"}
-    point, comma = readings.values()
-    if (failures := np.isnan(point).sum() - np.isnan(comma).sum()) != 0:
-        return comma if failures > 0 else point
-    differ = np.flatnonzero(np.nan_to_num(point) != np.nan_to_num(comma))
-    if notation.decimal is None and len(differ):
-        first = differ[0]
-        raise InputError(
-            f"Column {name!r} has {texts[first]!r}, which may be {point[first]:g} or "
-            f"{comma[first]:g}. Set data.decimal to '.' or ','."
-        )
-    return readings[notation.decimal or "."]

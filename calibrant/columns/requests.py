@@ -81,7 +81,7 @@ def shown_cells(schema: Schema, rows: Any, values: Floats) -> np.ndarray:
     Each column is numbers or text throughout, since shap's plots sort it. So a date is its text,
     and a blank among words is "missing".
     """
-    table = Table.of(schema.named(rows), dated=False)
+    table = Table.of(schema.named(rows))
     pairs = zip(schema.columns, values.T, strict=True)
     return np.column_stack([_shown(column, table[column.name], its) for column, its in pairs])
 

@@ -1,4 +1,4 @@
-"""A schema lists the columns that a model uses, and reads any table by them.
+"""The columns that a model uses, and any table as read by them.
 
 *Values* are a ``(rows, columns)`` float matrix with one column for each of the user's: numbers as
 they are, booleans as 0 and 1, dates as days since 1970, categories as the position of their level
@@ -20,10 +20,10 @@ from ..arrays import Flags, Floats
 from ..config.fields import Kind
 from ..config.settings import DataConfig
 from ..errors import InputError, counted, listing, suggestion
-from .cells import Levels, cell_text, distinct, find_name, texts_in
-from .dates import SECONDS_IN, date_order, date_text, read_dates, read_durations
-from .notation import ORDERS, Notation, proven_order
-from .numbers import read_amounts
+from .cells import Levels, cell_text, distinct, find_name, name_key
+from .dates import SECONDS_IN, check_zone, date_text, read_dates, read_durations
+from .notation import Notation, date_proof
+from .numbers import is_number, read_amounts
 from .strings import carrying, locate, marked
 from .table import Table, to_pandas
 
@@ -37,22 +37,26 @@ Refusal = tuple[str, Literal["blanks", "new values"]]
 
 @dataclass(frozen=True)
 class Column:
-    """A column is one of the user's, with all that it takes to read its cells."""
+    """One of the user's columns, with all that it takes to read its cells."""
 
     name: str
     kind: Kind
     levels: tuple[str, ...] = ()
-    """These are a category's values, or how a boolean spells no and yes."""
+    """A category's values, or how a boolean spells no and yes."""
     unit: str = ""
-    """This stands after each number."""
+    """What stands after each number."""
     infinities: tuple[float | None, float | None] = field(default=(None, None), repr=False)
-    """These finite values stand for -inf and inf, each if training had it."""
+    """The finite values that stand for -inf and inf, each if training had it."""
     duration: str = field(default="", repr=False)
-    """If the numbers are durations or times of day, this is "days" or "hours"."""
+    """If the numbers are durations or times of day, "days" or "hours"."""
     is_probability: bool = field(default=False, repr=False)
     """If it holds a model's logged scores, every cell must be a number from 0 to 1."""
     verbatim: bool = field(default=False, repr=False)
     """Whether a category keeps the string of each cell that is not exactly one of its levels."""
+    first_year: int | None = field(default=None, repr=False)
+    """The first of the hundred years that a year of two digits can stand for."""
+    day_numbers: bool = field(default=True, repr=False)
+    """Whether a spreadsheet's count of days is a date among other dates, too."""
 
     @property
     def is_discrete(self) -> bool:
@@ -70,7 +74,7 @@ class Column:
             values = np.where([self._is_blank(text, notation) for text in texts], np.nan, 0)
             return marked(self.name, values, texts)[codes], np.zeros(len(cells), bool)
         if self.kind == "date":
-            return read_dates(cells, notation)
+            return read_dates(cells, notation, self.first_year, self.day_numbers)
         if self.kind != "category" and self.duration:
             return read_durations(cells, notation, self.duration)
         if self.kind != "category":
@@ -164,16 +168,16 @@ class Column:
 
 @dataclass(frozen=True)
 class Reading:
-    """A reading holds a table's values, and what did not fit the schema."""
+    """A table's values, and what did not fit the schema."""
 
     values: Floats
     unknown: dict[Column, pd.Series] = field(default_factory=dict)
-    """These cells hold a new category, or no number or date."""
+    """The cells that hold a new category, or no number or date."""
     absent: tuple[str, ...] = ()
     remarks: tuple[str, ...] = ()
-    """These tell of cells that were read otherwise than in training."""
+    """Sentences on cells that were read otherwise than in training."""
     index: Any = None
-    """This is the table's index, by which the unknown cells name their rows."""
+    """The table's index, by which the unknown cells name their rows."""
     refused: tuple[pd.Series, ...] = ()
     """The cells that a user's own model cannot score, by column."""
 
@@ -201,6 +205,12 @@ class Reading:
             )
         return self
 
+    def warned(self) -> "Reading":
+        """Warn a Python caller of each of the `notes`."""
+        for note in self.notes:
+            warnings.warn(note, stacklevel=4)
+        return self
+
     @property
     def notes(self) -> list[str]:
         """Describe the unknown values, and the cells that were read otherwise than in training."""
@@ -212,28 +222,32 @@ class Reading:
 
 
 def unreadable(cells: pd.Series, kind: str, origin: str, remedy: str = "") -> InputError:
-    """Make the error for cells that are not of their column's kind."""
-    text, fault = cell_text(cells.iloc[0]), f"is not a {kind}"
-    if kind == "number" and np.isinf(read_amounts(cells.head(1), Notation())[0]).all():
-        fault = "no training row had, so the model has no score for it"
+    """Make the error for cells that are not of their column's kind, or contradict its notation."""
+    text, fault, way = cell_text(cells.iloc[0]), f"is not a {kind}", "list it in data.missing"
+    if kind == "number" and is_number(text):
+        if np.isinf(read_amounts(cells.head(1), Notation())[0]).all():
+            fault = "no training row had, so the model has no score for it"
+        else:
+            fault, way = "does not have its column's decimal mark", "see data.decimal"
+    elif kind == "date" and date_proof(text)[1]:
+        fault, way = "is not a date in its column's order of day and month", "see data.day_first"
     others = f" (and so on in {counted(len(cells) - 1, 'more row')})" if len(cells) > 1 else ""
     return InputError(
-        f"{origin}, row {cells.index[0] + 1}: column {cells.name!r} has "
-        f"{text[:60]!r}, which {fault}{others}. "
-        f"Mend it, or list it in data.missing{remedy}."
+        f"{origin}, row {cells.index[0] + 1}: column {cells.name!r} has {text[:60]!r}, which "
+        f"{fault}{others}. Mend it, or {way}{remedy}."
     )
 
 
 @dataclass(frozen=True)
 class Schema:
-    """A schema holds a model's columns, and how its training table was written."""
+    """A model's columns, and how its training table was written."""
 
     columns: tuple[Column, ...]
     notation: Notation = field(default_factory=Notation)
     id: str | None = None
     time: str | None = None
     headings: tuple[str, ...] = ()
-    """The user gave these names to the columns of a file without a header."""
+    """The user's names for the columns of a file without a header."""
     refusals: tuple[Refusal, ...] = ()
 
     @cached_property
@@ -255,9 +269,9 @@ class Schema:
 
     def read(self, table: Table) -> Reading:
         """Read a table's columns by name. What does not fit is read as other or as a blank."""
-        notation = table.notation.over(self.notation)
+        notation = table.notation.over(self.notation, self.names)
         values = np.full((len(table), len(self.columns)), np.nan)
-        unknown, absent, remarks = {}, [], []
+        unknown, absent, remarks = {}, [], list[str]()
         for position, column in enumerate(self.columns):
             if table.find(column.name) is None:
                 absent.append(column.name)
@@ -269,7 +283,8 @@ class Schema:
             if strange.any():
                 unknown[column] = cells[strange]
             if column.kind == "date":
-                remarks += self._other_date_order(cells, notation)
+                check_zone(cells[~np.isnan(numbers)], notation, table.origin)
+                remarks += notation.changes(self.notation, column.name)
             values[:, position] = numbers
             values = carrying(values, values, numbers)
         reading = Reading(values, unknown, (*absent,), (*remarks,), table.frame.index)
@@ -283,36 +298,24 @@ class Schema:
             found.append(table[name][np.isnan(own) if what == "blanks" else new])
         return tuple(filter(len, found))
 
-    def _other_date_order(self, cells: pd.Series, notation: Notation) -> list[str]:
-        proofs = self.notation.proofs_in(cells.name)
-        trained = proven_order(proofs[0]) if proofs else self.notation.day_first
-        used = date_order(texts_in(cells).dropna().unique(), notation, cells.name)
-        if None in (trained, used) or used == trained:
-            return []
-        return [
-            f"Column {cells.name!r} is read {ORDERS[used]}, as the table's dates or settings say. "
-            f"In training it was {ORDERS[trained]}."
-        ]
-
     def read_rows(self, rows: Any) -> Reading:
         """Read any library's frame, records, or an array with the model's columns in order."""
         frame = self.named(rows)
         if len(frame) <= _FEW_ROWS and (values := self._look_up(frame)) is not None:
             return Reading(values)
-        table = Table.of(frame, dated=any(column.kind == "date" for column in self.columns))
-        reading = self.read(table).checked(table.origin)
-        for remark in reading.remarks:
-            warnings.warn(remark, stacklevel=4)
-        return reading
+        table = Table.of(frame)
+        return self.read(table).checked(table.origin)
 
     def values_of(self, rows: Any) -> Floats:
-        """Give the ``(rows, columns)`` values of whatever `read_rows` takes."""
-        return self.read_rows(rows).values
+        """Give the ``(rows, columns)`` values of whatever `read_rows` takes, with warnings."""
+        return self.read_rows(rows).warned().values
 
     def frame_of(self, values: Floats) -> pd.DataFrame:
         """Turn ``(rows, columns)`` values back into a frame of the user's cells."""
         pairs = zip(self.columns, values.T, strict=True)
-        return pd.DataFrame({column.name: column.cells(cells) for column, cells in pairs})
+        frame = pd.DataFrame({column.name: column.cells(cells) for column, cells in pairs})
+        zoned = [name for name in self.names if self.notation.has_offsets.get(name_key(name))]
+        return frame.assign(**{name: frame[name].dt.tz_localize("UTC") for name in zoned})
 
     def texts_of(self, row: Floats) -> list[str]:
         """Write one row's values in the user's own words and units."""
@@ -333,9 +336,17 @@ class Schema:
             frame = pd.DataFrame({name: np.ravel(cells) for name, cells in rows.items()})
         else:
             frame = pd.DataFrame(list(rows) if isinstance(rows, Sequence) else rows)
+            self._warn_of_lacking(rows if isinstance(rows, Sequence) else (), frame.columns)
         if isinstance(frame.columns, pd.RangeIndex) and frame.shape[1] == len(self.columns):
             return frame.set_axis(self.names, axis=1)
         return frame
+
+    def _warn_of_lacking(self, records: Sequence[Any], keys: pd.Index) -> None:
+        needed = {key for key in keys if name_key(key) in set(map(name_key, self.names))}
+        for row, record in enumerate(records, 1):
+            if isinstance(record, dict) and (lacking := sorted(needed - record.keys())):
+                warnings.warn(f"Row {row} lacks {listing(lacking)}, read as blank.", stacklevel=5)
+                return
 
     def _look_up(self, frame: pd.DataFrame) -> Floats | None:
         """Read a few clean rows without pandas, whose cost for each column would dominate."""

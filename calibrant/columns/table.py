@@ -1,5 +1,6 @@
 """A table as it was read, from a file or from any library's frame."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,9 +10,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ..config import DataConfig
 from ..errors import InputError, suggestion
 from .cells import find_name
-from .notation import Notation, with_date_proofs
+from .notation import Notation, find_notation
 
 
 def to_pandas(rows: Any) -> Any:
@@ -49,6 +51,29 @@ def from_arrow(table: pa.Table | pa.RecordBatch) -> pd.DataFrame:
         raise InputError(f"Column {name!r} of type {kind} cannot be read: {error}") from None
 
 
+def paired(rows: Any, other: Any, name: str) -> Any:
+    """Put ``other`` in the order of ``rows``, where both are pandas objects that have labels."""
+    if not all(isinstance(each, pd.Series | pd.DataFrame) for each in (rows, other)):
+        return other
+    ours, theirs = rows.index, other.index
+    if len(ours) != len(theirs) or ours.equals(theirs):
+        return other
+    counting = pd.RangeIndex(len(ours))
+    if not (ours.is_unique and theirs.is_unique and ours.isin(theirs).all()):
+        if counting.equals(ours) or counting.equals(theirs):  # It only numbers an array's rows.
+            return other
+    elif not counting.equals(theirs):
+        warnings.warn(
+            f"The rows of {name} are paired by their index, not their order.", stacklevel=3
+        )
+        return other.loc[ours]
+    raise InputError(
+        f"The index of {name} differs from that of the rows it goes with. Give both the same "
+        "index or, to pair them by position, pass .to_numpy()."
+    )
+
+
+_DEFAULTS = DataConfig()
 MAX_COLUMNS = 5000
 BATCH_CELLS = 1_000_000
 """Files are read in batches of about this many cells, which bounds the memory that it takes."""
@@ -56,29 +81,30 @@ BATCH_CELLS = 1_000_000
 
 @dataclass(frozen=True)
 class Table:
-    """A table has named columns of cells that have not been interpreted yet."""
+    """Named columns of cells that have not been interpreted yet."""
 
     frame: pd.DataFrame
     """Its index counts the source's rows from 0, across batches."""
     origin: str = "The table"
     notation: Notation = field(default_factory=lambda: Notation(decimal=None))
     notes: tuple[str, ...] = ()
-    """These tell the user of all that was skipped, changed or guessed."""
+    """Sentences on all that was skipped, changed or guessed."""
     read_as: str = ""
-    """This names the encoding and separator, or the sheet. It is only shown on request."""
+    """The encoding and separator, or the sheet. It is only shown on request."""
     typed: bool = True
-    """This says whether the source tells text from numbers, as a CSV file does not."""
+    """Whether the source tells text from numbers, as a CSV file does not."""
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, origin: str = "The table", dated: bool = True) -> "Table":
-        """Make a table of a user's frame. Unless it is ``dated``, no date order is looked for."""
+    def of(
+        cls, frame: pd.DataFrame, origin: str = "The table", options: DataConfig = _DEFAULTS
+    ) -> "Table":
+        """Make a table of a user's frame, to be read as the settings say."""
         check_names(frame.columns, origin)
         frame = frame.reset_index(drop=True)
         for name, kind in frame.dtypes.items():
             if isinstance(kind, pd.ArrowDtype):
                 frame[name] = from_arrow(pa.table({str(name): frame[name].array})).iloc[:, 0]
-        notation = with_date_proofs(Notation(decimal=None), [frame] if dated else [])
-        return cls(frame, origin, notation, tuple(notation.notes))
+        return cls(frame, origin, find_notation(frame, options, is_file=False))
 
     def find(self, name: str) -> str | None:
         """Find the column of that name, whatever its letter case and spacing."""
@@ -95,7 +121,7 @@ class Table:
         return found
 
     def read_like(self, trained: Notation) -> "Table":
-        """Let the training table's notation decide what this one leaves open."""
+        """Read this table as the training table was, unless it proves to be written otherwise."""
         return replace(self, notation=self.notation.over(trained))
 
     def __getitem__(self, name: str) -> pd.Series:

@@ -124,13 +124,14 @@ def make_dataset(
     target: Target | None = None,
     *,
     keep_tables: bool = False,
+    fits: bool = True,
 ) -> Dataset:
     """Find a table's cases, features and, unless given, classes. Read any test table by them."""
     options = config.data
     if options.target is None:
         columns = listing(table.frame.columns, 30)
         raise InputError(f"Name the outcome with --target or data.target. There are {columns}.")
-    fewest = fewest_class_rows(config)
+    fewest = fewest_class_rows(config) if fits else 0
     if target is None:
         target = find_target(table[options.target], table.notation, options, fewest)
         target = replace(target, is_text=table.typed and is_text(table[options.target]))

@@ -105,12 +105,30 @@ class Dialect:
             lines = line + starts[:-1]
             frame = table[: regular[:-1].sum()].to_pandas().set_axis(lines[regular[:-1]])
             others = self._cells([row for row in ragged if row.number <= len(lines)])
+            if width > 1 and (spanning := np.diff(starts)[regular[:-1]] > 1).any():
+                self._refuse_swallowed_rows(frame[spanning])
             yield frame, [(lines[at], row) for at, row in others]
             line += block.count("\n") - unfinished.count("\n")
         if unfinished:
             raise InputError(
                 f"{self.origin}, line {line} cannot be read: a quote is opened and never closed."
             )
+
+    def _refuse_swallowed_rows(self, frame: pd.DataFrame) -> None:
+        """Refuse a cell whose lines hold a row's separators each: two stray quotes enclose them."""
+        separator, between = self.separator, frame.shape[1] - 1
+        for line, *row in frame.itertuples() if separator != " " else ():
+            for cell in (each for each in row if "\n" in each):
+                breaks, inner = cell.count("\n"), cell.split("\n")[1:-1]
+                bare = cell.count(separator) - cell.count(separator + " ")  # Prose has spaces.
+                rows = sum(each.count(separator) == between for each in inner)
+                is_exact = bare == breaks * between and (bare > 2 or cell[0] in (separator, "\n"))
+                if is_exact or rows >= max(10, 0.9 * breaks):
+                    raise InputError(
+                        f"{self.origin}, line {line} opens a quote that runs to line "
+                        f"{line + breaks}, and makes one cell of those rows. Remove the stray "
+                        "quotes or, if it is one cell, save the table as Parquet or Excel."
+                    )
 
     def _cells(self, ragged: _Ragged) -> Iterator[tuple[int, Row]]:
         """Split rows of any length, and give each with its position."""

@@ -27,7 +27,7 @@ _FREE_BYTES = 64 * 2**20
 _SAMPLE_BYTES = 2**20
 File = Path | BucketPath
 Read = Callable[..., str]
-"""This gives a number of characters, by default none, and the rest of their last line."""
+"""A reader of a number of characters, by default none, and the rest of their last line."""
 
 
 def path_at(location: str) -> File:

@@ -87,7 +87,7 @@ def _folder_columns(path: File) -> dict[str, Any]:
 
 
 def json_batches(lines: Iterator[str], origin: str) -> Iterator[pd.DataFrame]:
-    """Read records, one a line or all in one list. A key that a record lacks is a blank."""
+    """Read records, one a line or all in one document. A key that a record lacks is a blank."""
     records = _records(lines, origin)
     names: dict[str, None] = {}
     while batch := list(islice(records, _BATCH_ROWS)):
@@ -98,18 +98,37 @@ def json_batches(lines: Iterator[str], origin: str) -> Iterator[pd.DataFrame]:
 
 def _records(lines: Iterator[str], origin: str) -> Iterator[dict[str, Any]]:
     numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
-    first = next(numbered)
-    if first[1].lstrip().startswith("["):
-        first = (first[0], first[1] + "".join(line for _, line in numbered))
-    for number, text in chain([first], numbered):
+    top = list(islice(numbered, 2))
+    if is_document := len(top) == 1 or top[0][1].strip()[0] == "[" or top[0][1].strip() == "{":
+        top = [(top[0][0], "".join(line for _, line in chain(top, numbered)))]
+    for number, text in chain(top, numbered):
         try:
             parsed = json.loads(text)
+            if is_document and isinstance(parsed, dict):
+                parsed = _rows_of(parsed)
         except (ValueError, RecursionError) as error:
             raise InputError(f"{origin}, line {number} is not valid JSON: {error}.") from None
         for record in parsed if isinstance(parsed, list) else [parsed]:
             if not isinstance(record, dict):
                 raise InputError(f"{origin}, line {number} holds something other than a record.")
             yield record
+
+
+def _rows_of(document: dict[str, Any]) -> list[Any]:
+    """Give the records of any layout of ``DataFrame.to_json``, or else the one record."""
+    if isinstance(rows := document.get("data"), list):
+        if isinstance(names := document.get("columns"), list):
+            return [
+                dict(zip(names, row, strict=True)) if isinstance(row, list) else row for row in rows
+            ]
+        if rows and isinstance(rows[0], dict) and document.keys() <= {"data", "schema"}:
+            return rows
+    if not all(isinstance(each, dict | list) for each in document.values()):
+        return [document]
+    if all(map(str.isdigit, document)):
+        return list(document.values())
+    columns = {name: pd.Series(cells, dtype=object) for name, cells in document.items()}
+    return pd.concat(columns, axis=1, sort=False).to_dict("records")
 
 
 def sql_batches(location: str, query: str | None) -> Iterator[pd.DataFrame]:

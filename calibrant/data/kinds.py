@@ -18,8 +18,15 @@ from calibrant.columns.cells import (
     tidy,
     value_key,
 )
-from calibrant.columns.dates import DURATION, date_text, is_date, may_be_day_numbers
-from calibrant.columns.notation import DAY_AND_MONTH, Notation
+from calibrant.columns.dates import (
+    DURATION,
+    century_around,
+    date_text,
+    first_year_of,
+    is_date,
+    may_be_day_numbers,
+)
+from calibrant.columns.notation import Notation
 from calibrant.columns.numbers import is_number
 from calibrant.columns.schema import Column, unreadable
 from calibrant.columns.table import Table
@@ -50,7 +57,7 @@ class ExaminedColumn:
     column: Column
     values: Floats
     unfit: str | None = None
-    """This says why it cannot be a feature: empty, constant, id, nested or complex."""
+    """Why it cannot be a feature: empty, constant, id, nested or complex."""
     note: str | None = None
 
 
@@ -70,9 +77,12 @@ def examine(table: Table, name: str, kind: Kind | None = None) -> ExaminedColumn
         return _examine_category(cells, notation, forced=kind is not None)
     if column.kind == "text":
         return _examine_text(cells, notation)
+    if column.kind == "date":
+        column = replace(column, first_year=first_year_of(texts_in(cells).dropna().unique()))
     values, strange = column.read(cells, notation)
     if strange.any():
-        if kind is None and _is_coded(values, cells[strange]):
+        contradict = all(is_number(t) or is_date(t) for t in distinct(cells[strange])[1][:100])
+        if kind is None and not contradict and _is_coded(values, cells[strange]):
             return _examine_category(cells, notation, forced=False)
         remedy = ", or make the column a category in data.kinds"
         raise unreadable(cells[strange], column.kind, table.origin, remedy)
@@ -86,7 +96,10 @@ def examine(table: Table, name: str, kind: Kind | None = None) -> ExaminedColumn
         spellings = _truth_spellings(cells, values)
         column = Column(name, "boolean", spellings, infinities=column.infinities)
     unfit = _unvarying(values) or ("id" if taken_for_numbers and _is_serial(name, values) else None)
-    return ExaminedColumn(column, values, unfit, _remark(column, cells, filled, taken_for_numbers))
+    note = _remark(column, filled, taken_for_numbers)
+    if column.kind == "date":
+        column = replace(column, first_year=century_around(filled))
+    return ExaminedColumn(column, values, unfit, note)
 
 
 def _are_zeros_and_ones(filled: Floats) -> bool:
@@ -111,7 +124,7 @@ def _stand_ins(values: Floats) -> tuple[float | None, float | None]:
     )
 
 
-def _remark(column: Column, cells: pd.Series, filled: Floats, guessed_number: bool) -> str | None:
+def _remark(column: Column, filled: Floats, guessed_number: bool) -> str | None:
     """Say what a user may not expect of how a column of numbers or dates was read."""
     if column.infinities != (None, None):
         remark = "has infinite values, which are told apart from blanks and from all other numbers"
@@ -119,17 +132,12 @@ def _remark(column: Column, cells: pd.Series, filled: Floats, guessed_number: bo
         remark = f"holds durations or times of day, which are read as {column.duration}"
     elif guessed_number and may_be_day_numbers(filled):
         remark = "may hold a spreadsheet's dates as numbers (data.kinds decides)"
-    elif column.kind == "date" and len(filled) and _has_short_years(cells):
+    elif column.kind == "date" and len(filled) and column.first_year:
         first, last = date_text(filled.min()), date_text(filled.max())
         remark = f"has years of two digits, and is read as running from {first} to {last}"
     else:
         return None
     return f"Column {column.name!r} {remark}."
-
-
-def _has_short_years(cells: pd.Series) -> bool:
-    dates = map(DAY_AND_MONTH.match, texts_in(cells.head(_SAMPLE_ROWS)).dropna())
-    return any(date and len(date[4]) == 2 for date in dates)
 
 
 def _truth_spellings(cells: pd.Series, values: Floats) -> tuple[str, ...]:
@@ -141,7 +149,7 @@ def _truth_spellings(cells: pd.Series, values: Floats) -> tuple[str, ...]:
 def _guess(name: str, cells: pd.Series, notation: Notation) -> Column:
     """Give a column its likely kind: by its dtype if that tells, and else by a sample."""
     if cells.dtype.kind == "M" or isinstance(cells.dtype, pd.PeriodDtype):
-        return Column(name, "date")
+        return Column(name, "date", day_numbers=False)
     if cells.dtype.kind in "biuf":
         return Column(name, "category" if _needs_every_digit(cells) else "number")
     if isinstance(cells.dtype, pd.CategoricalDtype):
@@ -159,7 +167,7 @@ def _guess(name: str, cells: pd.Series, notation: Notation) -> Column:
     if all(map(DURATION.fullmatch, counts)) and (len(counts) > 24 or not is_text(sample)):
         return Column(name, "number", duration="days" if "day" in "".join(counts) else "hours")
     if sum(rows for text, rows in counts.items() if is_date(text)) > 0.7 * counts.total():
-        return Column(name, "date")
+        return Column(name, "date", day_numbers=False)
     if any(re.fullmatch(r"0\d+|\d{16,}", text) for text in counts):  # A code: every digit counts.
         return Column(name, "category")
     if sum(rows for text, rows in counts.items() if is_number(text)) > 0.7 * counts.total():

@@ -7,6 +7,8 @@ from itertools import islice, takewhile
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from calibrant.columns.cells import BLANK_WORDS, name_key, tidy, value_key
 from calibrant.columns.dates import is_date
@@ -19,7 +21,13 @@ from calibrant.errors import InputError, counted
 Row = list[str]
 _MOST_TITLE_ROWS = 20
 _TOTALS = {"total", "totals", "grand total", "sum"}
-_UNIT = re.compile(r"[(\[].*[)\]]|[^\d]{0,12}")
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|.*[%°$€£¥/²³].*|[kcmµun]?[glmsvwaj]|[kmgh]?(hz|pa|wh|b)|mmhg|bpm|ppm|lbs?|oz|ft|in"
+    r"|h|d|(year|yr|month|week|day|hour|hr|min|minute|sec|second|unit|point|dollar|euro)s?"
+    r"|percent|count|usd|eur|gbp|chf|jpy",
+    re.IGNORECASE,
+)
+_ERRORS = [word.upper() for word in BLANK_WORDS if word.startswith("#")]
 
 
 class NoRows(InputError):
@@ -110,8 +118,8 @@ def is_units_row(rows: list[Row], bracketed: bool = False) -> bool:
     cells = [cell for cell in rows[0] if cell]
     if all(cell[0] in "([" for cell in cells):
         return True
-    only_above_values = len(cells) == len(_above_values(rows)) > 1
-    return not bracketed and only_above_values and all(map(_UNIT.fullmatch, cells))
+    only_above_values = len(cells) == len(_above_values(rows)) + cells.count("-") > 1
+    return not bracketed and only_above_values and any(map(_UNIT.fullmatch, cells))
 
 
 def may_be_footer(row: Row, width: int) -> bool:
@@ -171,7 +179,10 @@ class Grid:
         named = is_header(cells[start:], known) if options.header is None else options.header
         self._header = sample[start][1] if named else None
         self.names = self._column_names(cells[start:], options)
-        if named and is_units_row(cells[start + 1 :]):
+        # A word that the user calls a blank is no unit.
+        blanks = set(map(value_key, options.missing or ()))
+        below = cells[start + 1 :]
+        if named and is_units_row(below) and not blanks & set(map(value_key, below[0])):
             start += 1
             notes.append(f"Skipped line {sample[start][0]}, which holds units.")
         if start + named == len(sample):
@@ -214,10 +225,18 @@ class Grid:
         """Give the rows of data, without empty rows, repeated headers and a footer."""
         width, batches, skipped = len(self.names), 0, {"empty row": 0, "repeated header": 0}
         held = above = self.frame_of([])
+        errors: Counter[str] = Counter()
         for frame in frames:
             for what, row in zip(skipped, ([""] * width, self._header), strict=True):
                 if row and len(found := _lines_like(frame, row)):
                     frame, skipped[what] = frame.drop(found), skipped[what] + len(found)
+            errors += Counter(
+                {
+                    name: int(cells.isin(_ERRORS).sum())
+                    for name, cells in frame.items()
+                    if pc.any(pc.starts_with(pa.array(cells), "#")).as_py()
+                }
+            )
             # What may be a footer is held back until a row of data shows that it is not.
             frame = pd.concat([held, frame]) if len(held) else frame
             last = _rows_of(frame.tail(_MOST_FOOTER_ROWS + 1))[::-1]
@@ -227,6 +246,10 @@ class Grid:
                 yield (above := self._checked(frame.iloc[:end]))
                 batches += 1
         self.notes += [f"Skipped {counted(rows, what)}." for what, rows in skipped.items() if rows]
+        self.notes += [
+            f"Column {name!r} has {counted(rows, 'error')} such as #DIV/0!, read as blank."
+            for name, rows in errors.items()
+        ]
         if len(data := self._without_footer(held, above, whole=batches < 2)):
             yield self._checked(data)
 

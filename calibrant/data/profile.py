@@ -7,6 +7,7 @@ import numpy as np
 
 from calibrant.arrays import Floats, Ints
 from calibrant.columns.cells import distinct, tidy
+from calibrant.columns.dates import settle_zones
 from calibrant.columns.schema import Schema
 from calibrant.columns.strings import carrying
 from calibrant.columns.table import Table
@@ -75,9 +76,10 @@ def survey(table: Table, options: DataConfig) -> Survey:
         if not found.unfit:
             features.append(found)
     columns = tuple(found.column for found in features)
-    schema = Schema(
-        columns, table.notation, named.get("id"), named.get("time"), tuple(options.columns)
-    )
+    dates = [table[f.column.name][~np.isnan(f.values)] for f in features if f.column.kind == "date"]
+    zones = settle_zones(dates, table.origin)
+    notation = replace(table.notation, has_offsets=zones, evidence=None)
+    schema = Schema(columns, notation, named.get("id"), named.get("time"), tuple(options.columns))
     values = np.array([found.values for found in features]).reshape(-1, len(table)).T.copy()
     values = carrying(values, *(found.values for found in features))
     return Survey(schema, values, tuple(profile), tuple(notes))

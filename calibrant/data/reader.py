@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from calibrant.columns.cells import tidy
-from calibrant.columns.notation import Notation, find_notation, holds_dates, with_date_proofs
+from calibrant.columns.cells import name_key, tidy
+from calibrant.columns.notation import Notation, find_notation, holds_dates, with_dates
 from calibrant.columns.table import Table, check_names, check_width
 from calibrant.config import DataConfig
 from calibrant.config.score import is_database
@@ -26,8 +26,7 @@ def read_table(options: DataConfig, expected: Sequence[str] = ()) -> Table:
     frames = list(source.frames())
     # Batches of a categorical column differ in their levels, which concat takes for plain values.
     frame = pd.concat(frames).astype(dict.fromkeys(frames[0].select_dtypes("category"), "category"))
-    notation = with_date_proofs(find_notation(frame, options, source.separator), [frame])
-    return source.table(frame, notation)
+    return source.table(frame, find_notation(frame, options, source.separator))
 
 
 def read_batches(
@@ -41,7 +40,7 @@ def read_batches(
     To read one of `find_partitions` alone, give it with the table's `read_notation`.
     """
     source = _Source(options, expected, partition)
-    dated = bool(notation and notation.date_proofs)
+    dated = bool(notation and (notation.columns["slashed"] or notation.columns["dotted"]))
     # Staying a batch ahead gives the last one the notes on the end of the file.
     for frame, following in pairwise(chain(source.frames(), [None])):
         notation = notation or find_notation(frame, options, source.separator)
@@ -49,7 +48,7 @@ def read_batches(
             # The last row may be the one that shows whether the day comes first.
             is_whole = following is None and partition is None
             rest = [frame] if is_whole else _Source(options, expected).frames()
-            notation = with_date_proofs(notation, rest)
+            notation = with_dates(notation, rest)
         yield source.table(frame, notation)
 
 
@@ -94,7 +93,7 @@ class _Source:
             raise NoRows(f"{self.origin} has no rows.")
 
     def table(self, frame: pd.DataFrame, notation: Notation) -> Table:
-        notes = (*self._notes, *notation.notes)
+        notes = tuple(self._notes)
         return Table(frame, self.origin, notation, notes, self._read_as, self._typed)
 
     def _open(self) -> Iterator[pd.DataFrame]:
@@ -112,12 +111,16 @@ class _Source:
         return self._open_sheet(path) if workbooks.is_workbook(path) else self._open_text(path)
 
     def _open_sheet(self, path: files.File) -> Iterator[pd.DataFrame]:
-        sheet, cells = workbooks.read_sheet(path, self._options.sheet, self._notes)
+        sheet, cells = workbooks.read_sheet(path, self._options, self._notes)
         self._read_as, self._typed = f"Read the sheet {sheet!r}.", False
         rows = list(enumerate(cells, 1))
         top = rows[self._options.skip_rows :]
         grid = Grid(top, self.origin, self._options, self._expected, self._notes)
-        return grid.body([grid.frame_of(rows[grid.first_line - 1 :])])
+        dropped = set(map(name_key, self._options.drop))
+        used = [name for name in grid.names if name_key(name) not in dropped]
+        for frame in grid.body([grid.frame_of(rows[grid.first_line - 1 :])]):
+            workbooks.refuse_unsaved(frame[used], self.origin)
+            yield frame
 
     def _open_text(self, path: files.File) -> Iterator[pd.DataFrame]:
         options = self._options

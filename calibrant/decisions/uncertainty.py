@@ -109,6 +109,11 @@ def unusual_cells(model: CalibratedModel, reading: Reading) -> list[list[str]]:
     return [list(by_column.values()) for by_column in sentences]
 
 
+def has_unseen_cells(model: CalibratedModel, reading: Reading) -> bool:
+    """Tell whether any cell is an unknown category, or a blank in a column that had none."""
+    return bool(reading.unknown) or any(_new_blanks(model, reading))
+
+
 def _outside_range(model: CalibratedModel, reading: Reading) -> Iterator[tuple[int, str, str]]:
     lowest, highest = model.ranges
     rows = "training rows" if model.background.ranges is not None else "rows stored with the model"

@@ -37,7 +37,7 @@ class Encoder:
     a: Floats
     b: Floats
     c: Floats = field(default_factory=lambda: np.empty(0))
-    """This may be empty where no operation needs it, as in format 1."""
+    """Empty where no operation needs it, as in format 1."""
     lookups: Floats = field(default_factory=lambda: np.empty(0))
     grams: Ints = field(default_factory=lambda: np.empty(0, np.uint8))
     """The grams of all text models, as lines of UTF-8."""

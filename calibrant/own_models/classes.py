@@ -9,7 +9,8 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from calibrant.arrays import Floats, Ints
-from calibrant.columns.cells import Levels, cell_text
+from calibrant.columns.cells import Levels, cell_text, distinct
+from calibrant.columns.notation import Notation
 from calibrant.columns.target import NO_OUTCOME, Target
 from calibrant.data.dataset import Dataset
 from calibrant.errors import InputError, listing
@@ -26,6 +27,17 @@ def labels_of(estimator: Any) -> list[Any]:
         count = json.loads(estimator.save_config())["learner"]["learner_model_param"]["num_class"]
         return list(range(max(2, int(count))))
     return list(estimator.classes_)
+
+
+def with_absent(cells: pd.Series, labels: Sequence[Any], notation: Notation) -> pd.Series:
+    """Add a row for each of a model's classes that the outcomes lack, if it names all of theirs."""
+    texts = list(map(cell_text, labels))
+    known = Levels([(text, at) for at, text in enumerate(texts)])
+    found = {known.find(text) for text in distinct(cells)[1] if not notation.is_blank(text)}
+    absent = [text for at, text in enumerate(texts) if at not in found]
+    if None in found or not absent:
+        return cells
+    return pd.concat([cells.astype(object), pd.Series(absent, name=cells.name)])
 
 
 def class_named(label: Any, target: Target) -> int | None:

@@ -22,6 +22,7 @@ from calibrant.data.roles import named_columns
 from calibrant.errors import InputError, counted, listing
 from calibrant.models.model import CalibratedModel
 from calibrant.models.scorers.estimator import link_of
+from calibrant.own_models.classes import labels_of, with_absent
 from calibrant.own_models.declared import column_names
 
 Configured = Callable[[dict[str, Any]], Config]
@@ -109,22 +110,28 @@ EVENTS_FOR_A_TEST = 200
 """From this many, there are enough for isotonic regression, a test set and folds in time."""
 
 
-def recalibration(trained: Any, configured: Configured) -> tuple[Config, Dataset]:
-    """Settle the settings, and read the table. ``trained`` is the model, or None for its scores."""
+def recalibration(
+    trained: Any, configured: Configured, fits: bool = True
+) -> tuple[Config, Dataset]:
+    """Settle the settings, and read the table. ``trained`` is the model, or None for its scores.
+
+    Unless a calibrator ``fits`` to the rows, they may lack some of the model's classes.
+    """
     if isinstance(trained, CalibratedModel):
         table, target, defaults = _as_in_training(trained, configured)
     else:
-        table, target, defaults = _afresh(configured({}))
+        table, target, defaults = _afresh(configured({}), trained)
     if trained is None:  # A score's only reason is itself.
         defaults["explain.candidates"] = "none"
-    events = _rarest(target, read_cases(table, target, configured(defaults)))
+    cases = read_cases(table, target, configured(defaults))
+    events = _rarest(target, cases) if fits else EVENTS_FOR_A_SLOPE
     if events < EVENTS_FOR_A_TEST and not configured(defaults).data.horizon:
         defaults.pop("data.time", None)
     margins = not isinstance(trained, CalibratedModel | None) and link_of(trained) == "margin"
     config = configured(defaults | _for_size(events, margins))
     unused = _unused(trained, table, config)
     config = make_config(config, {"data.drop": [*config.data.drop, *unused]})
-    dataset = make_dataset(table, config, read_test_table(table, config), target)
+    dataset = make_dataset(table, config, read_test_table(table, config), target, fits=fits)
     if events < EVENTS_FOR_A_SLOPE and config.calibrators == ["raw", "intercept"]:
         note = (
             f"The rarest class has {counted(events, 'row')}, so only an intercept is fitted "
@@ -134,12 +141,16 @@ def recalibration(trained: Any, configured: Configured) -> tuple[Config, Dataset
     return config, dataset
 
 
-def _afresh(config: Config) -> tuple[Table, Target, dict[str, Any]]:
+def _afresh(config: Config, trained: Any) -> tuple[Table, Target, dict[str, Any]]:
     table, options = read_table(config.data), config.data
     if options.target is None:
         raise InputError("Name the outcome with --target.")
     cells = table[options.target]
-    target = find_target(cells, table.notation, options, fewest_class_rows(config))
+    named = [label for each in config.models.values() for label in each.classes]
+    every = with_absent(
+        cells, [] if trained is None else named or labels_of(trained), table.notation
+    )
+    target = find_target(every, table.notation, options, fewest_class_rows(config))
     return table, replace(target, is_text=table.typed and is_text(cells)), {}
 
 

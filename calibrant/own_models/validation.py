@@ -94,7 +94,7 @@ def _score(trained: Any, configured: Configured) -> _Scored:
     if isinstance(trained, CalibratedModel):
         return _score_stored(trained, configured)
     config, (name,) = configured({}), configured({}).models
-    settled, dataset = recalibration(trained, configured)
+    settled, dataset = recalibration(trained, configured, fits=False)
     dataset, scorers = adopt_models(settled, dataset, {name: trained})
     if scorers[name].link == "margin":
         raise InputError("The model gives margins, not probabilities. `recalibrate` adds those.")

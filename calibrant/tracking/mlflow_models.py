@@ -109,7 +109,8 @@ def _typical(column: Column, values: Floats) -> str | float | None:
         levels, counts = np.unique(known, return_counts=True)
         return column.text(levels[counts.argmax()])
     middle = float(np.quantile(known, 0.5, method="lower"))
-    return column.text(middle) if column.kind == "date" else middle
+    is_date = column.kind == "date"
+    return pd.Timestamp(column.text(middle), tz="UTC").isoformat() if is_date else middle
 
 
 @cache

@@ -37,8 +37,8 @@ def texts(found):
         (["12.3%", "5 %", "100%"], [0.123, 0.05, 1]),
         (["1e3", "inf", "NULL", " ", "2"], [1000, np.inf, np.nan, np.nan, 2]),
         (["Yes", "NO", "y", "false", "1"], [1, 0, 1, 0, 1]),
-        (["1970-01-02", "3 Jan 1970", "1970-01-04T12:00:00+12:00"], [1, 2, 3]),
-        (["1970-01-02", "1970-01-03", "1970-01-04", "25573.5"], [1, 2, 3, 4.5]),
+        (["1970-01-02", "3 Jan 1970", "1970-01-04T12:00:00"], [1, 2, 3.5]),
+        (["1970-01-02T00:00Z", "1970-01-04T12:00:00+12:00"], [1, 3]),
     ],
 )
 def test_values_are_read_however_they_are_spelled(cells, numbers):
@@ -137,7 +137,7 @@ def test_a_rare_third_value_makes_yes_and_no_a_category():
 
 
 def test_a_number_that_training_would_have_read_otherwise_is_not_guessed_at():
-    schema = surveyed(["35.000", "41.500", "7.250"], decimal=",").schema
+    schema = surveyed(["35.000", "41.500", "7.250"], separator=";", decimal=",").schema
     with pytest.raises(InputError, match="may be 35 or 35000"):
         scored(schema, "n,x\n1,35.000\n")
     assert scored(schema, "n,x\n1,35.000\n2,35.5\n").values[:, 1].tolist() == [35, 35.5]

@@ -65,30 +65,30 @@ def test_dates_that_prove_nothing_are_read_as_in_training():
 
 
 @pytest.mark.parametrize("first", ["01/12/2024", ""])
-def test_the_last_row_decides_the_order_of_all_dates_with_a_note(small_batches, first):
-    cells = [*[first] * 4, *["01/12/2024"] * 4, "13/03/2024"]
+def test_the_last_rows_decide_the_order_of_all_dates_with_a_note(small_batches, first):
+    cells = [*[first] * 4, *["01/12/2024"] * 4, *["13/03/2024"] * 3]
     texts, notes = scored(schema_of(MONTH_FIRST), column(cells))
-    assert texts[4:] == [*["2024-12-01"] * 4, "2024-03-13"]
+    assert texts[4:] == [*["2024-12-01"] * 4, *["2024-03-13"] * 3]
     assert "'x' is read day first" in notes
     assert "In training it was month first" in notes
 
 
-def test_a_frame_in_another_date_order_is_warned_of():
-    frame = pd.DataFrame({"n": 1, "x": ["01/12/2024", "13/03/2024"]})
-    with pytest.warns(UserWarning, match="is read day first"):
+def test_a_frame_is_never_read_in_another_date_order():
+    frame = pd.DataFrame({"n": 1, "x": ["01/12/2024", *["13/03/2024"] * 9]})
+    with pytest.raises(InputError, match="'13/03/2024' in row 2, and '01/12/2024' in row 1"):
         schema_of(MONTH_FIRST).values_of(frame)
 
 
-def test_a_column_that_proves_both_orders_is_refused_across_batches(small_batches):
-    with pytest.raises(InputError, match="has both '13/03/2024' and '03/13/2024'"):
-        scored(schema_of(MONTH_FIRST), column(["13/03/2024", *["01/12/2024"] * 8, "03/13/2024"]))
+def test_a_date_that_contradicts_its_column_is_refused_across_batches(small_batches):
+    Path("new.csv").write_text(column(["13/03/2024", *["01/12/2024"] * 8, "03/13/2024"]))
+    with pytest.raises(InputError, match="row 1: column 'x' has '13/03/2024', which is not a date"):
+        schema_of(MONTH_FIRST).read(next(read_batches(options("new.csv")))).checked("new.csv")
 
 
-def test_columns_in_different_orders_are_named_and_decide_for_no_other():
+def test_columns_in_different_orders_decide_for_no_other():
     text = "n,a,b,x\n1,13/01/2024,01/13/2024,01/12/2024\n"
-    assert read(text).notes[-1] == "Column 'b' has its dates month first."
-    with pytest.raises(InputError, match=r"Set data\.day_first"):
-        scored(schema_of(MONTH_FIRST), text)
+    with pytest.raises(InputError, match=r"set data\.day_first"):
+        survey(read(text), options())
 
 
 def test_the_century_that_short_years_are_given_is_noted():
@@ -158,7 +158,7 @@ def test_a_cell_that_is_merged_across_is_noted():
     assert "1 merged cell, whose value" in read_table(options("t.xlsx")).notes[0]
 
 
-def test_opendocuments_merged_cells_are_noted():
+def test_opendocuments_merged_cells_are_refused():
     def row(text, more=""):
         cell = f'<table:table-cell office:value-type="string" {more}><text:p>{text}</text:p>'
         return f"<table:table-row>{cell}</table:table-cell></table:table-row>"
@@ -168,12 +168,8 @@ def test_opendocuments_merged_cells_are_noted():
         book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
         book.writestr("META-INF/manifest.xml", "<manifest/>")
         book.writestr("content.xml", f'<table:table table:name="Data">{rows}</table:table>')
-    assert "1 merged cell whose lower rows" in read_table(options("t.ods")).notes[0]
-
-
-def test_formulas_with_no_saved_value_are_counted():
-    workbook(Data=[["n", "x"], [1, "=A2*2"], [2, "=A3*2"]]).save("t.xlsx")
-    assert "2 formulas with no saved value" in read_table(options("t.xlsx")).notes[0]
+    with pytest.raises(InputError, match="merged down"):
+        read_table(options("t.ods"))
 
 
 @pytest.mark.parametrize(

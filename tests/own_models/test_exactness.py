@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+from functools import partial
 from pathlib import Path
 
 import lightgbm
@@ -39,9 +40,12 @@ from sklearn.svm import SVC
 
 import samples
 from calibrant import Model, explain_shap
+from calibrant.cli.options import config_from
 from calibrant.errors import InputError
 from calibrant.models.scorers import PrefitScorer, Trees
 from calibrant.models.storage import load_model, save_model
+from calibrant.own_models.recalibration import recalibration
+from calibrant.own_models.validation import validate_model
 from user_models import QUIET, adopted, assert_same, compared
 
 NUMBERS, WORDS = ["debt", "age"], ["shop", "owner", "grade"]
@@ -247,6 +251,32 @@ def test_a_text_pipeline_gets_its_text(file, text, target, in_a_table):
     assert_same(model, frame[2000:], own := old.predict_proba(texts[2000:]))
     found = explain_shap(model, frame[2000:2002])
     np.testing.assert_allclose(found.base_values + found.values.sum(1), own[:2, 1])
+
+
+def test_a_bare_booster_that_stopped_early_gives_what_its_own_predict_gives():
+    past, new = (xgboost.DMatrix((r := cases(400, seed))[NUMBERS], r["default"]) for seed in (1, 2))
+    settings = {"objective": "binary:logistic", "nthread": 1}
+    old = xgboost.train(settings, past, 99, evals=[(new, "new")], early_stopping_rounds=9)
+    assert old.best_iteration < old.num_boosted_rounds() - 5
+    ours = adopted(old, cases(400, 2), {"data.positive": [1]}).predict_proba(cases(400, 2))
+    np.testing.assert_allclose(ours[:, 1], old.predict(new), rtol=0, atol=1e-6)
+
+
+def test_rows_that_lack_one_of_three_classes_are_validated():
+    past, new = cases(600, 1, classes=3), cases(300, 2, classes=3).query("default != 1")
+    old = LogisticRegression().fit(past[["age"]], past["default"])
+    new.to_csv("rows.csv", index=False)
+    flags = {
+        "data.path": "rows.csv",
+        "data.target": "default",
+        "models": {"old": {"trained": "old"}},
+    }
+    configured = partial(config_from, None, ["evaluation.resamples=100"], flags)
+    judged = validate_model(old, configured).comparison.winner.predictions
+    np.testing.assert_allclose(judged.probabilities, old.predict_proba(new[["age"]]))
+    assert judged.outcomes.tolist() == new["default"].tolist()
+    with pytest.raises(InputError, match="Class '1' has 0 rows"):
+        recalibration(old, configured)
 
 
 def months(rows):

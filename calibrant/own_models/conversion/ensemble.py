@@ -33,7 +33,7 @@ class Nodes(NamedTuple):
     sizes: Floats
     blanks_go_right: Flags
     categories: Mapping[int, Categories] = {}
-    """These nodes split by categories, and their thresholds mean nothing."""
+    """The nodes that split by categories, whose thresholds mean nothing."""
 
 
 @dataclass(frozen=True, eq=False)
