@@ -13,6 +13,7 @@ from calibrant.config import Config, make_config
 from calibrant.errors import counted
 from calibrant.evaluation.candidates import Candidate
 from calibrant.evaluation.comparison import Comparison
+from calibrant.evaluation.summary import Summary
 from calibrant.flows.recovery import sign_run
 from calibrant.tasks.models import (
     blend,
@@ -41,6 +42,8 @@ from calibrant.training.fits import BaseFit
 from calibrant.training.pipeline import Setup, with_refits
 from calibrant.workspace.folders import DEFAULT_CONFIG
 
+Show = Callable[[Summary], None]
+
 
 @flow(name="calibrate", on_running=[sign_run])
 def calibrate(config: str | Config = DEFAULT_CONFIG.name) -> dict[str, Any]:
@@ -50,25 +53,30 @@ def calibrate(config: str | Config = DEFAULT_CONFIG.name) -> dict[str, Any]:
         config: The path of a YAML config, or the settings themselves.
     """
     config = make_config(config)
-    return _run_stages(config, lambda: prepare(load_dataset(config), config))
+    return _run_stages(config, lambda: prepare(load_dataset(config), config), None)
 
 
-def calibrate_prepared(setup: Setup) -> dict[str, Any]:
-    """Run the same flow on rows that a command has read and split, which no parameter can carry."""
+def calibrate_prepared(setup: Setup, show: Show | None = None) -> dict[str, Any]:
+    """Run the same flow on rows that a command has read and split, which no parameter can carry.
+
+    ``show`` gets the result as soon as the winner is known.
+    """
 
     @flow(name=calibrate.name, description=calibrate.description, on_running=[sign_run])
     def prepared(config: Config) -> dict[str, Any]:
-        return _run_stages(config, lambda: setup)
+        return _run_stages(config, lambda: setup, show)
 
     return prepared(setup.config)
 
 
-def _run_stages(config: Config, prepared: Callable[[], Setup]) -> dict[str, Any]:
+def _run_stages(config: Config, prepared: Callable[[], Setup], show: Show | None) -> dict[str, Any]:
     with comparison_run(config) as run, workers(config.compute) as (pool, here):
         setup = prepared()
         fits = here.run(train_models, setup, pool)
         candidates = here.run(calibrate_models, fits, setup, pool)
         comparison = here.run(choose_winner, candidates, setup)
+        if show:
+            show(comparison.summary())
         if config.explain.bootstrap:
             comparison = here.run(refit_winner, comparison, setup, pool)
 

@@ -14,9 +14,10 @@ from calibrant.data.dataset import load_dataset
 from calibrant.errors import InputError
 from calibrant.evaluation.candidates import Candidate
 from calibrant.evaluation.comparison import Comparison
-from calibrant.evaluation.study import Study
+from calibrant.evaluation.study import Study, candidates_to_explain
 from calibrant.evaluation.summary import Duel, LoggedSummary, RunSummary
 from calibrant.own_models.validation import against_champion
+from calibrant.progress import advance, expect
 from calibrant.reporting import artifacts
 from calibrant.reporting.figure_pool import draw_in_pool, start_figure_pool
 from calibrant.reporting.pages import Files
@@ -28,6 +29,9 @@ from calibrant.tracking.publication import Record
 from calibrant.tracking.runs import Run
 from calibrant.training.pipeline import Setup
 from calibrant.workspace.folders import locked, report_path
+
+_STEPS_A_STUDY = 4
+"""Explaining a candidate takes about as long as logging this many."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,13 +64,17 @@ def comparison_run(config: Config) -> Iterator[Run]:
 def draw_candidate(candidate: Candidate, comparison: Comparison[Candidate]) -> Files:
     """Draw a candidate's reliability curves and histograms."""
     colour, assessments = _colour_of(candidate, comparison), (candidate.assessment, candidate.test)
-    return draw_in_pool(artifacts.contender_files, candidate.name, colour, *assessments)
+    wins = candidate.name == comparison.winner.name
+    return draw_in_pool(artifacts.contender_files, candidate.name, colour, *assessments, wins)
 
 
 @step("draw the explanations of {candidate.name}")
 def draw_study(study: Study, candidate: Candidate, comparison: Comparison[Candidate]) -> Files:
     """Draw a candidate's SHAP and LIME figures."""
-    return draw_in_pool(artifacts.study_files, study, _colour_of(candidate, comparison))
+    colour, wins = _colour_of(candidate, comparison), candidate.name == comparison.winner.name
+    files = draw_in_pool(artifacts.study_files, study, colour, wins)
+    advance(_STEPS_A_STUDY)
+    return files
 
 
 def _colour_of(candidate: Candidate, comparison: Comparison[Candidate]) -> str:
@@ -89,6 +97,8 @@ def log_candidates(
 ) -> Logged:
     """Log the table's digest, and a child run for each candidate and each model that failed."""
     say("Logging each candidate's metrics, curves and model to MLflow")
+    studies = len(candidates_to_explain(comparison.ranked, setup.config.explain))
+    expect(len(comparison.ranked) + _STEPS_A_STUDY * studies + 1)
     worst_first = comparison.ranked[::-1]  # MLflow lists the newest run first.
     curves = {each: submit(draw_candidate, each, comparison) for each in worst_first}
     overview = submit(draw_comparison, comparison, setup)
@@ -107,7 +117,9 @@ def log_candidate(
     run: Run, candidate: Candidate, comparison: Comparison[Candidate], files: Files
 ) -> Record:
     """Log a candidate's metrics, figures and model as a child run."""
-    return publication.record_contender(run, candidate, comparison, files)
+    record = publication.record_contender(run, candidate, comparison, files)
+    advance(1)
+    return record
 
 
 @step("log the explanations of {record.name}")

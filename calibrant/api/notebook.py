@@ -76,7 +76,9 @@ class Reported:
         winner = comparison.winner
         colour = colours_of(each.base for each in comparison.ranked)[winner.base]
         files = artifacts.comparison_files(comparison)
-        files |= artifacts.contender_files(winner.name, colour, winner.assessment, winner.test)
+        files |= artifacts.contender_files(
+            winner.name, colour, winner.assessment, winner.test, for_page=True
+        )
         if setup and isinstance(winner, Candidate) and config.explain.candidates != "none":
             studies.append(study_model(winner.model, setup.dataset, setup.split, config))
             files |= artifacts.study_files(studies[0], colour)

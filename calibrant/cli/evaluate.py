@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from calibrant.cli import options
-from calibrant.cli.jobs import show_comparison
+from calibrant.cli.jobs import show_findings, show_leaderboard
 from calibrant.cli.terminal import show_json, show_links, working
 from calibrant.cli.train import remedy
 from calibrant.errors import InputError
@@ -72,7 +72,8 @@ def audit(
     if json:
         show_json(summary.document())
         return
-    show_comparison(summary, notes)
+    show_leaderboard(summary)
+    show_findings(summary, notes)
     columns = probability if len(summary.classes) > 2 else [summary.winner]
     others = [each for each in probability if each not in columns]
     flags: dict[str, Any] = {"probability": columns, "target": target, "positive": positive}
@@ -152,7 +153,8 @@ def validate(
     if json:
         show_json(summary.document())
         return
-    show_comparison(summary, notes)
+    show_leaderboard(summary)
+    show_findings(summary, notes)
     winner = exact[summary.winner if model[1:] else model[0]]
     again = {"model": winner, "class": classes, **roles, "config": config, "set": settings}
     show_links(summary.links() | remedy(comparison, data, again))

@@ -8,7 +8,7 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from calibrant.cli.terminal import show, show_list, show_table
+from calibrant.cli.terminal import early_result, show, show_list, show_table
 from calibrant.progress import progress
 from calibrant.workspace.folders import state_root
 
@@ -66,52 +66,48 @@ def ready_to_calibrate(
         yield checked()
 
 
-def calibrated(setup: "Setup") -> "RunSummary":
-    """Run the main flow on rows that have been read and split."""
+def calibrated(setup: "Setup", json: bool) -> "RunSummary":
+    """Run the main flow on rows that have been read and split, and show its leaderboard early."""
     from calibrant.evaluation.summary import RunSummary
     from calibrant.flows.calibration import calibrate_prepared
 
-    return RunSummary.model_validate(calibrate_prepared(setup))
+    show_early = None if json else early_result()(show_leaderboard)
+    return RunSummary.model_validate(calibrate_prepared(setup, show_early))
 
 
-def show_comparison(summary: "Summary", notes: Sequence[str]) -> None:
-    """Show the tables, the reason, the warnings and those notes that are worth a look."""
-    from calibrant.reporting.text import (
-        backtest_rows,
-        best_lines,
-        cohort_rows,
-        describe_moves,
-        grade_rows,
-        group_change_rows,
-        leaderboard_key,
-        leaderboard_rows,
-        subgroup_rows,
-        switch_rows,
-    )
+def show_leaderboard(summary: "Summary") -> None:
+    """Show the best candidate of each model, and the winner's periods, subgroups and grades."""
+    from calibrant.reporting import text
 
-    classes = summary.classes
+    classes, lines, count = summary.classes, text.best_lines(summary), len(summary.candidates)
     subject = repr(classes[1]) if len(classes) == 2 else f"{len(classes)} classes"
-    lines, count = best_lines(summary), len(summary.candidates)
     which = f": the best of each model, from {count} candidates" * (len(lines) < count)
     show(f"\nProbabilities of {subject}{which}", "bold")
-    styles = ["dim" * (each.verdict == "miscalibrated") for each in lines]
-    show_table(leaderboard_rows(summary, lines), range(3, 7), ["bold green", *styles[1:], "dim"])
-    show(leaderboard_key(summary), "dim")
-    for rows in (backtest_rows(summary), subgroup_rows(summary), grade_rows(summary)):
-        if rows[1:]:
-            show()
-            show_table(rows, range(2, 7))
-    if moved := [each for each in summary.cohort if each.shift in ("moderate", "large")]:
-        show()
-        show_table(cohort_rows(moved), [4])
+    styles = ["bold green", *("dim" * (each.verdict == "miscalibrated") for each in lines[1:])]
+    show_table(text.leaderboard_rows(summary, lines), range(3, 7), [*styles, "dim"])
+    show(text.leaderboard_key(summary), "dim")
+    for rows in (text.backtest_rows, text.subgroup_rows, text.grade_rows):
+        _show_any(rows(summary), range(2, 7))
+    moved = [each for each in summary.cohort if each.shift in ("moderate", "large")]
+    _show_any(text.cohort_rows(moved), [4])
     show(f"\n{summary.reason}")
+
+
+def show_findings(summary: "Summary", notes: Sequence[str]) -> None:
+    """Show what follows the leaderboard: changes, warnings and the notes that are worth a look."""
+    from calibrant.reporting import text
+
     for change in summary.changes:
-        show(f"\n{change.reason} {describe_moves(change)}")
-        for rows, first_number in ((switch_rows(change), 2), (group_change_rows(change), 1)):
-            if rows[1:]:
-                show()
-                show_table(rows, range(first_number, 5))
+        show(f"\n{change.reason} {text.describe_moves(change)}")
+        _show_any(text.switch_rows(change), range(2, 5))
+        _show_any(text.group_change_rows(change), range(1, 5))
     if summary.important_columns:
         show(f"The columns that matter most: {', '.join(summary.important_columns)}.")
     show_list(summary.warnings, "Warning:", "yellow")
     show_list(notes, "Note:", "dim")
+
+
+def _show_any(rows: list[list[str]], numeric: Sequence[int]) -> None:
+    if rows[1:]:
+        show()
+        show_table(rows, numeric)

@@ -8,11 +8,12 @@ import sys
 import time
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn
 from rich.table import Table
 from rich.text import Text
 
@@ -107,22 +108,47 @@ def complain(message: str) -> None:
 
 
 class _Progress(logging.Handler):
-    def __init__(self, console: Console) -> None:
+    """A line for each message, above a spinner that becomes a bar once the steps are known."""
+
+    def __init__(self) -> None:
         super().__init__()
-        self._console, self._start = console, time.monotonic()
+        self.stdout, self._start = sys.stdout, time.monotonic()
+        console = _console(stderr=True)
+        columns = SpinnerColumn(), "{task.description}", BarColumn(), TaskProgressColumn()
+        self.bar = Progress(
+            *columns, console=console, transient=True, disable=not console.is_terminal
+        )
+        self._task = self.bar.add_task("Working", total=None)
 
     def emit(self, record: logging.LogRecord) -> None:
-        line = _text(f"{time.monotonic() - self._start:4.0f} s  ", "dim") + _text(
-            record.getMessage()
-        )
-        self._console.print(line, soft_wrap=True)
+        if change := getattr(record, "bar", None):
+            self.bar.update(self._task, **change)
+        elif (
+            self.bar.disable or self.bar.tasks[0].total is None
+        ):  # Or the results would scroll away.
+            seconds = _text(f"{time.monotonic() - self._start:4.0f} s  ", "dim")
+            self.bar.console.print(seconds + _text(record.getMessage()), soft_wrap=True)
 
 
 @contextmanager
 def working() -> Iterator[logging.Logger]:
-    """Show progress with a spinner, and keep whatever a library prints off standard output."""
-    console = _console(stderr=True)
-    progress.handlers, progress.propagate = [_Progress(console)], False
-    progress.setLevel(logging.INFO)
-    with redirect_stdout(sys.stderr), console.status("Working"):
+    """Show progress, and keep whatever a library prints off standard output."""
+    progress.handlers, progress.propagate = [handler := _Progress()], False
+    progress.setLevel(logging.DEBUG)
+    with redirect_stdout(sys.stderr), ExitStack() as stack:
+        if not handler.bar.disable:
+            stack.enter_context(handler.bar)
         yield progress
+
+
+@contextmanager
+def early_result() -> Iterator[None]:
+    """Let a result be printed on standard output while `working` goes on."""
+    (handler,) = progress.handlers
+    assert isinstance(handler, _Progress)
+    if live := not handler.bar.disable:
+        handler.bar.stop()
+    with redirect_stdout(handler.stdout):
+        yield
+    if live:
+        handler.bar.start()

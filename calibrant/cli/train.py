@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from calibrant.cli import options
-from calibrant.cli.jobs import calibrated, ready_to_calibrate, show_comparison
+from calibrant.cli.jobs import calibrated, ready_to_calibrate, show_findings
 from calibrant.cli.terminal import show, show_json, show_links, show_list, working
 from calibrant.errors import InputError
 from calibrant.workspace.addresses import mlflow_address, served_addresses
@@ -60,11 +60,11 @@ def run(
             config, settings, {"name": name} | {f"data.{k}": v for k, v in roles.items()}
         )
         with ready_to_calibrate(chosen) as setup:
-            summary = calibrated(setup)
+            summary = calibrated(setup, json)
     if json:
         show_json(summary.document())
     else:
-        show_comparison(summary, setup.sample.notes)
+        show_findings(summary, setup.sample.notes)
         show_next_steps(summary)
 
 
@@ -142,11 +142,11 @@ def recalibrate(
             trained, partial(options.config_from, config, settings, flags)
         )
         with ready_to_calibrate(chosen, dataset) as setup:
-            summary = calibrated(setup)
+            summary = calibrated(setup, json)
     if json:
         show_json(summary.document())
     else:
-        show_comparison(summary, setup.sample.notes)
+        show_findings(summary, setup.sample.notes)
         show_next_steps(summary)
 
 
@@ -176,7 +176,7 @@ def demo(settings: options.Settings = None, json: options.Json = False) -> None:
 
         config = make_config(None, SETTINGS | parse_settings(settings or []))
         with ready_to_calibrate(config, is_demo=True) as setup:
-            summary = calibrated(setup)
+            summary = calibrated(setup, json)
             progress.info("Simulating two nights")
             from calibrant.flows.reevaluation import replay
 
@@ -192,7 +192,7 @@ def demo(settings: options.Settings = None, json: options.Json = False) -> None:
         return
     from calibrant.monitoring.summary import LoggedNight
 
-    show_comparison(summary, setup.sample.notes)
+    show_findings(summary, setup.sample.notes)
     show("\nTwo simulated nights", "bold")
     titles = ("A quiet night", "Lower incomes and more bad loans")
     for title, night in zip(titles, LoggedNight.model_validate(nights).batches or (), strict=True):

@@ -78,11 +78,11 @@ def explain_case(
 
 
 def study_model(model: CalibratedModel, dataset: Dataset, split: Split, config: Config) -> Study:
-    """Explain a sample of the held-out rows together, and a few telling ones singly."""
+    """Explain a sample of the test rows together, and a few telling ones singly."""
     settings = config.explain
     shap_rows, lime_rows = _row_budgets(settings, len(model.schema.columns))
-    unseen = split.test if len(split.test) else split.train
-    pool = unseen[sample_rows(len(unseen), max(_POOL_ROWS, shap_rows), config.seed)]
+    among = split.test if len(split.test) else split.train
+    pool = among[sample_rows(len(among), max(_POOL_ROWS, shap_rows), config.seed)]
     rows = pool[:shap_rows]
     found = contributions(model, dataset.values[rows], settings.tolerance)
     lime = Lime(model, settings.lime)
@@ -95,7 +95,12 @@ def study_model(model: CalibratedModel, dataset: Dataset, split: Split, config: 
     pairs = zip(found.rows[:lime_rows], found.of_explained_class(found.shapley), strict=False)
     surrogates = [lime.explain(row, shapley, config.seed) for row, shapley in pairs]
     quality = pd.DataFrame(map(quality_of, [*surrogates, *(case.lime for case in cases)]))
-    tables = {"importance": found.importance(), "shap": _with_ids(with_reasons(found), ids)}
+    tables = {"importance": found.importance(), "shap": with_reasons(found)}
+    if len(found.outputs) > 1:
+        tables["shap"].insert(0, "class", np.take(found.outputs, found.explained_class))
+    _with_ids(tables["shap"], ids)
+    dots = found.long_table()
+    tables["beeswarm"] = _with_ids(dots, np.take(ids, dots.pop("row")).tolist())
     if surrogates:
         rules = [
             _with_ids(each.rules.assign(**quality_of(each)), id_)

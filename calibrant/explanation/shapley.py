@@ -270,11 +270,21 @@ class Contributions:
     phrases: dict[tuple[int, int], list[list[str]]]
     """For each text cell, by its row and column, the `telling_phrases` of each output."""
 
+    usual: Floats
+    """``(2, columns)``: the background's lower and upper terciles, or NaN for a discrete column."""
+
     def fact(self, row: int, position: int, output: int) -> str:
         """Say what a cell holds, of a text only the words that counted: ``contains 'late'``."""
         text = self.schema.texts_of(self.rows[row])[position]
         if (row, position) not in self.phrases:
-            return f"is {text}"
+            value, (low, high) = self.rows[row, position], self.usual[:, position]
+            is_date = self.schema.columns[position].kind == "date"
+            below, above = ("early", "late") if is_date else ("low", "high")
+            return (
+                f"is {text}"
+                + f" ({below})" * bool(value < low)
+                + f" ({above})" * bool(value > high)
+            )
         if (phrases := self.phrases[row, position][output]) in ([], [text.strip()]):
             return f"is {quoted(text)}"
         return f"contains {joined([*map(quoted, phrases)])}"
@@ -288,6 +298,24 @@ class Contributions:
     def explained_class(self) -> Ints:
         """Give the output that each row's explanation is about: the positive or likeliest one."""
         return self.probabilities.argmax(axis=1)
+
+    @property
+    def most_moved(self) -> int:
+        """Give the output that the columns move most, which figures of many rows are about."""
+        return int(np.abs(self.shapley).sum(axis=(0, 1)).argmax())
+
+    def long_table(self) -> pd.DataFrame:
+        """Tabulate each row's cell and SHAP value in each column, for the `most_moved` class."""
+        count, columns = self.rows.shape
+        return pd.DataFrame(
+            {
+                "row": np.arange(count).repeat(columns),
+                "class": self.outputs[self.most_moved],
+                "column": [*self.schema.names] * count,
+                "value": [text for row in self.rows for text in self.schema.texts_of(row)],
+                "shap": self.shapley[..., self.most_moved].ravel(),
+            }
+        )
 
     def of_explained_class(self, array: Floats) -> Floats:
         """Pick each row's explained class from a ``(rows, ..., outputs)`` array."""
@@ -353,7 +381,18 @@ def contributions(
         for row, position in np.argwhere(is_text & ~np.isnan(rows)).tolist()
     }
     base = weights @ model.outputs(background)
-    return Contributions(model.schema, outputs, rows, base, shapley, errors, phrases)
+    return Contributions(
+        model.schema, outputs, rows, base, shapley, errors, phrases, _usual(model, background)
+    )
+
+
+def _usual(model: CalibratedModel, background: Floats) -> Floats:
+    """Give each number's terciles. A blank sorts last, so the filled values come first."""
+    filled = (~np.isnan(background)).sum(axis=0)
+    terciles = np.take_along_axis(
+        np.sort(background, axis=0), np.outer([1, 2], filled) // 3, axis=0
+    )
+    return np.where([each.is_discrete for each in model.schema.columns], np.nan, terciles)
 
 
 def _shapley(

@@ -7,6 +7,10 @@ width. Sobol points in place of random ones steady the result further.
 
 A column that stays in range keeps the row's own value, where lime would draw another from the
 range. The rules then explain this row, even when it lies at the far end of a wide range.
+
+Two more changes let a line fit. It is fitted to the log odds, since probabilities level off near 0
+and 1, where the rows of most interest lie. And a number's rule has one side: the values on both
+sides of a middle range push opposite ways, which no single weight can follow.
 """
 
 from collections.abc import Iterable
@@ -17,6 +21,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 
 from ..arrays import Flags, Floats, Ints, modelled_classes
 from ..columns.schema import Schema
@@ -27,6 +32,7 @@ from ..models.model import CalibratedModel
 from ..parallel import compiled
 
 _BITS = 30
+_SUREST = 1e-5
 _RAREST = 0.05
 """Each column both keeps and leaves the row's range this often, or its weight would be noise."""
 
@@ -45,9 +51,9 @@ class Neighbourhood:
 
     @classmethod
     def of(
-        cls, row: Floats, schema: Schema, ordered: Floats, cuts: list[Floats | None]
+        cls, row: Floats, schema: Schema, ordered: Floats, cuts: list[float | None]
     ) -> "Neighbourhood":
-        """Find a ``(columns,)`` row's ranges among each column's cuts."""
+        """Find a ``(columns,)`` row's side of each number's cut."""
         ranges = [_range_of(schema, row, at, ordered[:, at], each) for at, each in enumerate(cuts)]
         rules, inside = [rule for rule, _ in ranges], np.array([mask for _, mask in ranges])
         return cls(row, ordered, inside.argmax(axis=1), inside.sum(axis=1), rules)
@@ -82,22 +88,17 @@ def _draw(
 
 
 def _range_of(
-    schema: Schema, row: Floats, position: int, sample: Floats, cuts: Floats | None
+    schema: Schema, row: Floats, position: int, sample: Floats, cut: float | None
 ) -> tuple[str, Flags]:
     column, value = schema.columns[position], row[position]
     if np.isnan(value):
         return f"{column.name} is missing", np.isnan(sample)
-    if cuts is None:
+    if cut is None:
         text = schema.texts_of(row)[position]
         return f"{column.name} = {quoted(text) if column.kind == 'text' else text}", sample == value
-    place = int(np.searchsorted(cuts, value))
-    low, high = np.concatenate([[-np.inf], cuts, [np.inf]])[place : place + 2]
-    if place == len(cuts):
-        rule = f"{column.name} > {column.text(low)}"
-    else:
-        lower = f"{column.text(low)} < " if place else ""
-        rule = f"{lower}{column.name} <= {column.text(high)}"
-    return rule, (sample > low) & (sample <= high)
+    if value <= cut:
+        return f"{column.name} <= {column.text(cut)}", sample <= cut
+    return f"{column.name} > {column.text(cut)}", sample > cut
 
 
 def sobol_points(start: int, stop: int, shift: Ints) -> Floats:
@@ -127,7 +128,7 @@ LEAST_FIDELITY, LEAST_STABILITY, MOST_MISS = 0.5, 0.6, 0.2
 
 @dataclass(frozen=True, eq=False)
 class LimeExplanation:
-    """This is a linear model of one class's probability near one row."""
+    """A linear model of one class's log odds near one row."""
 
     label: str
     """The class: the positive of two, or else the likeliest."""
@@ -145,14 +146,16 @@ class LimeExplanation:
     sweep: pd.DataFrame = field(repr=False)
     """Fidelity, stability and the share of columns changed, at each width that was tried."""
     rules: pd.DataFrame = field(repr=False)
-    """``column``, ``rule`` and ``weight``, largest first."""
+    """``column``, ``rule`` and ``weight``, largest first.
+
+    A weight is what the row's probability would lose if that rule alone did not hold.
+    """
 
     @property
     def reliable(self) -> bool:
-        """Say whether the rules fit the model, are stable, and give the row a real probability."""
+        """Say whether the rules fit the model, are stable, and come near the row's probability."""
         return (
-            0 <= self.local_prediction <= 1
-            and self.fidelity >= LEAST_FIDELITY
+            self.fidelity >= LEAST_FIDELITY
             and self.stability >= LEAST_STABILITY
             and abs(self.local_prediction - self.probability) <= MOST_MISS
         )
@@ -183,7 +186,7 @@ class Lime:
         model, config = self._model, self._config
         served = model.outputs(row[None])[0]
         output = int(served.argmax())
-        near = Neighbourhood.of(row, model.schema, self._ordered, self._cuts)
+        near = Neighbourhood.of(row, model.schema, self._ordered, self._nearest_cuts(row, output))
         sweep = self._sweep(near, output)
         width = float(sweep["width"][(sweep["fidelity"] * sweep["stability"]).idxmax()])
         draws = _Draws(self._rough, near, output, width, seed).grown_to(config.samples)
@@ -204,6 +207,28 @@ class Lime:
             sweep,
             pd.DataFrame(rules, columns=["column", "rule", "weight"]),
         )
+
+    def _nearest_cuts(self, row: Floats, output: int) -> list[float | None]:
+        """Take the cut below each number or the one above it, whichever hides the larger change."""
+        chosen: list[float | None] = [None] * len(row)
+        tried = []
+        for at, cuts in enumerate(self._cuts):
+            if cuts is None or np.isnan(row[at]):
+                continue
+            place = int(np.searchsorted(cuts, row[at]))
+            ends, sample = cuts[max(place - 1, 0) : place + 1], self._ordered[:, at]
+            chosen[at] = ends[0]
+            sides = sample[sample <= ends[0]], sample[sample > ends[-1]]
+            if len(ends) == 2 and all(map(len, sides)):
+                tried.append((at, ends, [each[len(each) // 2] for each in sides]))
+        rows = np.tile(row, (1 + 2 * len(tried), 1))
+        for number, (at, _, middles) in enumerate(tried):
+            rows[1 + 2 * number : 3 + 2 * number, at] = middles
+        served = self._rough.outputs(carrying(rows, row))[:, output]
+        changes = np.abs(served[1:] - served[0]).reshape(-1, 2)
+        for (at, ends, _), change in zip(tried, changes, strict=True):
+            chosen[at] = ends[change.argmax()]
+        return chosen
 
     def _sweep(self, near: Neighbourhood, output: int) -> pd.DataFrame:
         """Try each width, with draws that ignore the seed, so that every seed picks the same."""
@@ -297,20 +322,30 @@ def _cut_points(model: CalibratedModel, discretizer: str) -> list[Floats | None]
 def _fit_surrogate(
     draws: _Draws, probability: float, config: LimeConfig
 ) -> tuple[list[tuple[int, float]], float, float]:
-    """Let lime pick the columns and fit them. It wants the row first, and no more weights."""
+    """Let lime pick the columns and fit their log odds. It wants the row first.
+
+    Give what each rule adds to the row's probability, the fit's R² and its probability of the row.
+    Weights of ``p(1 - p)`` make the fit nearly a logistic regression (Berkson 1953).
+    """
     from lime.lime_base import LimeBase
 
     kept = np.vstack([np.ones(draws.kept.shape[2]), *draws.kept])
-    served = np.append(probability, draws.probabilities)[:, None]
-    flat = np.ptp(served) < 1e-12
-    _, weights, fidelity, prediction = LimeBase(
-        np.ones_like, random_state=0
+    served = np.append(probability, draws.probabilities)
+    flat, bounded = np.ptp(served) < 1e-12, served.clip(_SUREST, 1 - _SUREST)
+    information = bounded * (1 - bounded)
+    intercept, rules, _, (own,) = LimeBase(
+        lambda _: information / information.mean(), random_state=0
     ).explain_instance_with_data(
         kept,
-        served,
+        logit(bounded)[:, None],
         np.zeros(len(kept)),
         0,
         config.features,
         "highest_weights" if flat else config.feature_selection,
     )
-    return weights, 1.0 if flat else float(fidelity), round(float(prediction[0]), 12)
+    columns, weights = np.transpose(rules)
+    fitted = expit(intercept + kept[:, columns.astype(int)] @ weights)
+    fidelity = 1.0 if flat else max(0.0, 1 - np.mean((served - fitted) ** 2) / served.var())
+    effects = expit(own) - expit(own - weights)
+    ranked = [(int(columns[at]), effects[at]) for at in np.argsort(-abs(effects), kind="stable")]
+    return ranked, float(fidelity), float(expit(own))

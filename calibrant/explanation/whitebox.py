@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..arrays import Floats
 from ..columns.schema import Column
+from ..models.calibrators import Calibrator
 from ..models.encoding import (
     AS_IS,
     BLANK,
@@ -36,7 +37,7 @@ def whitebox_tables(model: CalibratedModel) -> dict[str, pd.DataFrame]:
     if isinstance(scorer, Scorecard):
         return _scorecard_tables(model, scorer)
     if isinstance(scorer, Additive) and not scorer.quadratic.any():
-        return {"coefficients": equation(model, scorer)}
+        return {"coefficients": equation(model, scorer)} | _corners(model.calibrator)
     if weights := model.provenance.shares:
         return {"blend_weights": pd.DataFrame(weights.items(), columns=["member", "weight"])}
     return {}
@@ -163,6 +164,32 @@ def equation(model: CalibratedModel, scorer: Additive) -> pd.DataFrame:
         rows += [(text, *each) for text, each in coefficients.items() if each.any()]
     names = [f"log_odds_{label}" for label in model.target.classes[-len(intercept) :]]
     return pd.DataFrame([("intercept", *intercept), *rows], columns=["term", *names])
+
+
+def served_formula(model: CalibratedModel) -> str:
+    """Say how an equation's log odds x become the probability that is served."""
+    calibrator, is_binary = model.calibrator, len(model.target.classes) == 2
+    s, logistic = calibrator.smoothing, "1 / (1 + exp(-{}))".format
+    own = f"Let q be {logistic('x')}" if is_binary else "Let q be each class's share of exp(x)"
+    if calibrator.method == "raw":
+        return f"{own}. That is the probability."
+    z = f"{own}, and z be ln((q + {s:.8g}) / (1 - q + {s:.8g}))" if s else own
+    if is_binary and calibrator.method == "platt":
+        slope, intercept = calibrator.parameters[0]
+        return f"{z}. The probability is {logistic(f'({slope:.8g} z {intercept:+.8g})')}."
+    if is_binary and calibrator.method == "smooth":
+        return f"{z}. Interpolate w between the corners below. The probability is {logistic('w')}."
+    if is_binary and calibrator.method == "isotonic":
+        return f"{own}. Interpolate the probability between the corners below."
+    return f"{own}. It is then calibrated by {calibrator.method}, which a SQL export spells out."
+
+
+def _corners(calibrator: Calibrator) -> dict[str, pd.DataFrame]:
+    names = {"isotonic": ["q", "probability"], "smooth": ["z", "w"]}.get(calibrator.method)
+    if not names or calibrator.parameters[1:]:
+        return {}
+    corners = np.reshape(calibrator.parameters[0], (2, -1)).T
+    return {"calibrator_corners": pd.DataFrame(corners, columns=names)}
 
 
 def _missing(column: Column) -> str:

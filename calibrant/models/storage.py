@@ -185,7 +185,7 @@ def save_model(model: CalibratedModel, folder: Path) -> list[str]:
         **_prefixed("held_out", _fields_of(model.held_out) if model.held_out else {}),
         **_prefixed("probes", {"values": probes, "probabilities": model.probabilities(probes)}),
     }
-    np.savez(folder / _ARRAYS, allow_pickle=False, **arrays, **strings_as_arrays(arrays))
+    np.savez_compressed(folder / _ARRAYS, allow_pickle=False, **arrays, **strings_as_arrays(arrays))
     pinned: set[str] = set()
     for name, estimator in contents.estimators.items():
         pinned |= _save_estimator(estimator, folder / name)

@@ -24,15 +24,19 @@ def csv_files(tables: Mapping[str, pd.DataFrame], folder: str = "") -> Files:
     return {f"{folder}{name}.csv": csv_text(table).encode() for name, table in tables.items()}
 
 
-def picture_files(pictures: Mapping[str, Picture], folder: str = "") -> Files:
-    """Write each picture as PNG and as SVG, under its name."""
+def picture_files(
+    pictures: Mapping[str, Picture], folder: str = "", for_page: bool = True
+) -> Files:
+    """Write each picture under its name. See `Picture.files`."""
     files: Files = {}
     for name, picture in pictures.items():
-        files |= picture.files(folder + name)
+        files |= picture.files(folder + name, for_page)
     return files
 
 
-def assessment_files(name: str, assessment: Assessment, colour: str, folder: str = "") -> Files:
+def assessment_files(
+    name: str, assessment: Assessment, colour: str, folder: str = "", for_page: bool = True
+) -> Files:
     """Draw an assessment's reliability curves and histogram."""
 
     def stacked(part: str) -> pd.DataFrame:
@@ -50,13 +54,15 @@ def assessment_files(name: str, assessment: Assessment, colour: str, folder: str
     }
     if len(assessment.curves) > 1:
         figures["reliability_by_class"] = reliability.classwise_figure(assessment, colour)
-    return csv_files(tables, folder) | picture_files(figures, folder)
+    return csv_files(tables, folder) | picture_files(figures, folder, for_page)
 
 
-def contender_files(name: str, colour: str, found: Assessment, test: Assessment | None) -> Files:
+def contender_files(
+    name: str, colour: str, found: Assessment, test: Assessment | None, for_page: bool
+) -> Files:
     """Draw a contender's curves, and those of its test set with ``test_`` before them."""
-    tested = assessment_files(name, test, colour, "test_") if test else {}
-    return assessment_files(name, found, colour) | tested
+    tested = assessment_files(name, test, colour, "test_", for_page) if test else {}
+    return assessment_files(name, found, colour, "", for_page) | tested
 
 
 def comparison_files(comparison: Comparison[Contender]) -> Files:
@@ -96,7 +102,7 @@ def data_files(dataset: Dataset) -> Files:
     return csv_files({"columns": pd.DataFrame(map(asdict, dataset.profile))})
 
 
-def case_files(cases: list[Case], folder: str = "") -> Files:
+def case_files(cases: list[Case], folder: str = "", for_page: bool = True) -> Files:
     """Draw each explained row's waterfall and LIME rules, and one page of their force plots."""
     files = {
         f"{folder}force.html": force_page(
@@ -105,8 +111,8 @@ def case_files(cases: list[Case], folder: str = "") -> Files:
     }
     for case in cases:
         prefix = f"{folder}{case.key}_"
-        files |= explanations.waterfall_figure(case).files(f"{prefix}waterfall")
-        files |= explanations.lime_figure(case).files(f"{prefix}lime")
+        files |= explanations.waterfall_figure(case).files(f"{prefix}waterfall", for_page)
+        files |= explanations.lime_figure(case).files(f"{prefix}lime", for_page)
         tables = {
             "shap": with_reasons(case.contributions),
             "lime": case.lime.rules,
@@ -116,15 +122,15 @@ def case_files(cases: list[Case], folder: str = "") -> Files:
     return files
 
 
-def study_files(study: Study, colour: str) -> Files:
+def study_files(study: Study, colour: str, for_page: bool = True) -> Files:
     """Draw a candidate's explanations, over many rows and of single ones."""
     figures = {
         "importance": explanations.importance_figure(
-            study.candidate, study.tables["importance"], colour
+            study.candidate, study.tables["importance"], colour, len(study.contributions.outputs)
         ),
         "beeswarm": explanations.beeswarm_figure(study.contributions),
         "dependence": explanations.dependence_figure(study.contributions),
     }
     folder = "explanations/"
-    files = picture_files(figures, folder) | csv_files(study.tables, folder)
-    return files | case_files(study.cases, folder)
+    files = picture_files(figures, folder, for_page) | csv_files(study.tables, folder)
+    return files | case_files(study.cases, folder, for_page)

@@ -32,6 +32,7 @@ from calibrant.reporting.style import (
     as_percent,
     drawn,
     inches_of,
+    panel,
     plain,
     shortened,
 )
@@ -99,11 +100,12 @@ def _effect_on(label: str) -> str:
 
 
 @drawn
-def importance_figure(name: str, importance: pd.DataFrame, colour: str) -> Figure:
+def importance_figure(name: str, importance: pd.DataFrame, colour: str, classes: int) -> Figure:
     """Draw the columns with the largest mean absolute SHAP values."""
     top = importance.head(_MOST_COLUMNS)
     labels, footing = [*map(_label, top["column"])], "Mean effect on the probability, in points"
-    return _bars(labels, 100 * top["mean_abs_shap"], colour, plain(name), footing)[0]
+    heading = plain(name) + f", the mean over {classes} classes" * (classes > 1)
+    return _bars(labels, 100 * top["mean_abs_shap"], colour, heading, footing)[0]
 
 
 @contextmanager
@@ -120,16 +122,12 @@ def _shap_figure() -> Iterator[Figure]:
         pyplot.close(figure)
 
 
-def _most_moved(found: Contributions) -> int:
-    return int(np.abs(found.shapley).sum(axis=(0, 1)).argmax())
-
-
 @drawn
 def beeswarm_figure(found: Contributions) -> Figure:
     """Draw every row's SHAP values as dots, coloured by the column's own value."""
     import shap
 
-    output, columns = _most_moved(found), found.schema.columns
+    output, columns = found.most_moved, found.schema.columns
     explanation = shap.Explanation(
         100 * found.shapley[..., output],
         data=np.where([each.kind in ("category", "text") for each in columns], np.nan, found.rows),
@@ -158,34 +156,37 @@ def beeswarm_figure(found: Contributions) -> Figure:
 
 
 @drawn
-def dependence_figure(found: Contributions) -> Figure:
+def dependence_figure(found: Contributions) -> list[Figure]:
     """Draw the SHAP values of the four weightiest columns against the columns' own values."""
-    positions, output = found.importance().index[:4], _most_moved(found)
-    figure = Figure((WIDTH, 0.3 + 2 * len(positions)), layout="constrained")
-    figure.suptitle(_effect_on(found.outputs[output]), size="medium")
-    panels = figure.subfigures(len(positions), squeeze=False).ravel()
-    for panel, position in zip(panels, positions, strict=True):
-        ax = panel.subplots()
-        column, values = found.schema.columns[position], found.rows[:, position]
-        effects = 100 * found.shapley[:, position, output]
-        ax.set_title(plain(column.name, 30))
-        if column.is_discrete:
-            texts = pd.Series([_level(found, row, position, output) for row in range(len(values))])
-            levels = texts.value_counts().index[:_MOST_LEVELS]
-            places = levels.get_indexer(texts)
-            jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(places))
-            ax.scatter(
-                effects[places >= 0], (places + jitter)[places >= 0], s=9, color=LOWERS, alpha=0.6
-            )
-            ax.set_yticks(range(len(levels)), [plain(level, 18) for level in levels])
-            ax.axvline(0, color=GREY, linewidth=0.8)
-            ax.set_xlabel("Effect")
-        else:
-            ax.scatter(values, effects, s=9, color=LOWERS, alpha=0.6)
-            ax.axhline(0, color=GREY, linewidth=0.8)
-            ax.set_ylabel("Effect")
-            ax.locator_params(axis="x", nbins=3 if column.kind == "date" else 4)
-            ax.xaxis.set_major_formatter(FuncFormatter(partial(_tick_label, column)))
+    return [_dependence(found, at, found.most_moved) for at in found.importance().index[:4]]
+
+
+def _dependence(found: Contributions, position: int, output: int) -> Figure:
+    column, values = found.schema.columns[position], found.rows[:, position]
+    effects, style = 100 * found.shapley[:, position, output], {"color": LOWERS, "alpha": 0.6}
+    if not column.is_discrete:
+        figure, (ax,) = panel(1.7, top=0.5)
+        ax.plot(values, effects, "o", markersize=3, markeredgewidth=0, **style)
+        ax.axhline(0, color=GREY, linewidth=0.8)
+        ax.locator_params(nbins=3 if column.kind == "date" else 4)
+        ax.xaxis.set_major_formatter(FuncFormatter(partial(_tick_label, column)))
+        ax.set(xlabel=plain(column.name, 40), ylabel="Effect, in points")
+    else:
+        texts = pd.Series([_level(found, row, position, output) for row in range(len(values))])
+        levels = texts.value_counts().index
+        labels = [plain(level, 18) for level in levels[:_MOST_LEVELS]]
+        labels += [f"{len(levels) - _MOST_LEVELS} others"] * (len(levels) > _MOST_LEVELS)
+        places = levels.get_indexer(texts).clip(max=_MOST_LEVELS)
+        figure, (ax,) = panel(1.7, left=max(0.8, _room_for(labels)), top=0.5)
+        jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(places))
+        ax.plot(effects, places + jitter, "o", markersize=3, markeredgewidth=0, **style)
+        ax.set_yticks(range(len(labels)), labels)
+        ax.axvline(0, color=GREY, linewidth=0.8)
+        ax.locator_params(axis="x", nbins=4)
+        ax.set_xlabel("Effect, in points")
+    label = plain(found.outputs[output], 16)
+    heading = f"{plain(column.name, 40)}\nIts effect on the probability of {label}"
+    figure.text(_MARGIN / WIDTH, 0.97, heading, va="top")
     return figure
 
 
@@ -262,18 +263,14 @@ def lime_figure(case: Case) -> Figure:
     lime, rules = case.lime, case.lime.rules.head(_MOST_COLUMNS)
     labels = [*map(_rule_label, rules["column"], rules["rule"])]
     heading = fill(f"{describe_lime(quality_of(lime))}.", _LINE_LETTERS)
+    footing = f"What it adds to this row's chance of {plain(lime.label, 12)}, in points"
     colours = np.where(rules["weight"] > 0, RAISES, LOWERS)
-    figure, ax = _bars(labels, 100 * rules["weight"], colours, heading, _effect_on(lime.label))
+    figure, ax = _bars(labels, 100 * rules["weight"], colours, heading, footing)
     ax.axvline(0, color=GREY, linewidth=0.8)
     figure.texts[0].set_color(INK if lime.reliable else RAISES)
     return figure
 
 
 def _rule_label(column: str, rule: str) -> str:
-    """Put the column first, so that a long name cannot push out the comparison."""
-    if rule.startswith(column):
-        return _label(column, rule.removeprefix(column).strip())
-    if shortened(rule, _LABEL_LETTERS) == rule:
-        return plain(rule)
-    low, high = rule.split(f" < {column} <= ")
-    return _label(column, f"> {low}, <= {high}")
+    """Put the column on a line of its own, so that a long name cannot push out the comparison."""
+    return _label(column, rule.removeprefix(column).strip())

@@ -57,7 +57,8 @@ def _pool() -> Executor:
 
 
 def _size() -> int:
-    return min(cores(), _MOST_PROCESSES)
+    """Take half of the cores: each process pays for its imports, and explaining goes on too."""
+    return min(max(cores() // 2, 1), _MOST_PROCESSES)
 
 
 def _prepare(to_explain: bool) -> None:

@@ -22,7 +22,7 @@ from calibrant.evaluation.comparison import Comparison
 from calibrant.evaluation.sentences import describe_margin, describe_models, describe_order
 from calibrant.evaluation.study import Case, Study
 from calibrant.evaluation.subgroups import in_words
-from calibrant.explanation.whitebox import whitebox_tables
+from calibrant.explanation.whitebox import served_formula, whitebox_tables
 from calibrant.formatting import (
     amount,
     exact_percent,
@@ -75,6 +75,7 @@ def _templates() -> Environment:
             describe_challenge,
             describe_moves,
             group_change_rows,
+            served_formula,
             switch_rows,
         )
     }
@@ -134,6 +135,9 @@ def comparison_page(
         overview=Overview.of(comparison),
         glossary=Glossary(comparison.ranked),
         insides=_insides(comparison.ranked),
+        never_blank=[
+            f"{it.name} is missing" for it in (dataset.profile if dataset else ()) if not it.missing
+        ],
         threshold=config.evaluation.costs.threshold if config.evaluation.costs else 0.5,
         target=comparison.target,
         figures=figures,

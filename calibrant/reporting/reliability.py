@@ -64,6 +64,7 @@ def _band(ax: Axes, curve: pd.DataFrame) -> None:
 
 def _banded(title: str, curve: pd.DataFrame, base_rate: float, **style: Any) -> Figure:
     figure, (ax,) = panel(_SQUARE)
+    figure.set_label("curve")
     _frame(ax, title, base_rate, _highest([curve]))
     _band(ax, curve)
     ax.plot(curve["predicted"], curve["observed"], linewidth=1.6, clip_on=False, **style)
@@ -109,7 +110,7 @@ def _overlay(ax: Axes, lines: Sequence[_Line], title: str) -> None:
 def _overlay_with_histograms(lines: Sequence[_Line], title: str) -> Figure:
     figure, (top, bottom) = panel(_SQUARE, 0.9)
     bottom.sharex(top)
-    _overlay(top, lines, title)
+    _overlay(top, lines, title + ", top label" * (len(lines[0].contender.assessment.curves) > 1))
     for contender, _, colour in lines:
         style = {"color": colour, "linestyle": line_of(contender.method)["linestyle"]}
         _histogram(bottom, contender.assessment.headline_curves, linewidth=1.1, **style)
@@ -150,9 +151,12 @@ def histogram_figure(name: str, assessment: Assessment, colour: str) -> Figure:
     figure, (ax,) = panel(1.6)
     curves, rate = assessment.headline_curves, assessment.base_rate
     _histogram(ax, curves, color=colour, fill=True)
+    tallest = curves.histogram["share"].max()
+    ax.set_ylim(0, next(each for each in (0.1, 0.2, 0.4, 0.6, 1.0) if each >= min(tallest, 1)))
+    figure.set_label("histogram")
     label = "Accuracy" if len(assessment.curves) > 1 else "Base rate"
     ax.axvline(rate, color=GREY, linewidth=1, linestyle="--", label=label)
-    ax.set(title=plain(name, 26))
+    ax.set(title=plain(name, 18) + ", top label" if len(assessment.curves) > 1 else plain(name, 26))
     probability_axis(ax, "x", rate, _last_bar(curves))
     ax.legend(loc="lower right", bbox_to_anchor=(1.03, 0.97), borderpad=0)
     return figure
@@ -175,7 +179,7 @@ def before_and_after_figure(ranked: Sequence[Contender]) -> list[Figure]:
     for each in ranked:
         colour = GREY if each.method == "raw" else colours[each.base]
         lines.setdefault(each.base, []).append(_Line(each, str(each.method), colour))
-    return [_overlay_with_histograms(own, plain(base)) for base, own in lines.items()]
+    return [_overlay_with_histograms(own, plain(base, 24)) for base, own in lines.items()]
 
 
 @drawn

@@ -7,15 +7,16 @@ side, and a page takes them apart again, so that they can wrap.
 import io
 import re
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, wraps
+from functools import cache, cached_property, wraps
 from itertools import cycle
 from typing import Any, ParamSpec
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib import font_manager
+from matplotlib.artist import Artist, setp
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -23,6 +24,7 @@ from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter
 from PIL import Image
 
+from calibrant.arrays import Floats
 from calibrant.evaluation.predictions import RARE
 
 WIDTH = 4.5
@@ -35,37 +37,48 @@ _OPENING = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Picture:
-    """A picture is kept as PNG, and as SVG whose text stays text."""
+    """Panels in rows of two, or of three where there are many."""
 
-    png: bytes
-    svg: bytes
+    panels: Sequence[Figure]
 
-    @classmethod
-    def of(cls, panels: Sequence[Figure]) -> "Picture":
-        """Render panels, and put them in rows of two, or of three where there are many."""
-        across = min(len(panels), 2 if len(panels) < 5 else 3)
+    @cached_property
+    def _layout(self) -> tuple[list[tuple[float, float]], Floats]:
+        """Give each panel's corner and the whole size, in inches."""
+        across = min(len(self.panels), 2 if len(self.panels) < 5 else 3)
         corners, top = [], 0.0
-        for start in range(0, len(panels), across):
-            row = panels[start : start + across]
+        for start in range(0, len(self.panels), across):
+            row = self.panels[start : start + across]
             corners += [(at * WIDTH, top) for at in range(len(row))]
             top += max(panel.get_figheight() for panel in row)
-        size = np.array([across * WIDTH, top])
-        sheet = Image.new("RGB", tuple((size * _DPI).astype(int).tolist()), "white")
-        parts = [_OPENING.format(*size * _POINTS)]
-        for panel, (x, y) in zip(panels, corners, strict=True):
-            sheet.paste(_pixels(panel), (int(x * _DPI), int(y * _DPI)))
-            parts.append(
-                f'<g transform="translate({x * _POINTS:g} {y * _POINTS:g})">{_vectors(panel)}</g>'
-            )
-        png = io.BytesIO()
-        sheet.save(png, "png", compress_level=3, dpi=(_DPI, _DPI))
-        return cls(png.getvalue(), "\n".join([*parts, "</svg>"]).encode())
+        return corners, np.array([across * WIDTH, top])
 
-    def files(self, stem: str) -> dict[str, bytes]:
-        """Give both files by their paths."""
-        return {f"{stem}.png": self.png, f"{stem}.svg": self.svg}
+    @property
+    def png(self) -> bytes:
+        """Render the picture as PNG. A palette makes it a third of the size."""
+        (corners, size), png = self._layout, io.BytesIO()
+        sheet = Image.new("RGB", tuple((size * _DPI).astype(int).tolist()), "white")
+        with mpl.rc_context(_settings()):
+            for panel, (x, y) in zip(self.panels, corners, strict=True):
+                sheet.paste(_pixels(panel), (int(x * _DPI), int(y * _DPI)))
+        sheet.quantize(method=Image.Quantize.FASTOCTREE).save(png, "png", dpi=(_DPI, _DPI))
+        return png.getvalue()
+
+    @property
+    def svg(self) -> bytes:
+        """Render the picture as SVG, whose text stays text."""
+        corners, size = self._layout
+        with mpl.rc_context(_settings()):
+            parts = [
+                f'<g transform="translate({x * _POINTS:g} {y * _POINTS:g})">{_vectors(panel)}</g>'
+                for panel, (x, y) in zip(self.panels, corners, strict=True)
+            ]
+        return "\n".join([_OPENING.format(*size * _POINTS), *parts, "</svg>"]).encode()
+
+    def files(self, stem: str, for_page: bool = True) -> dict[str, bytes]:
+        """Give the PNG by its path, and the SVG too if a page will show it."""
+        return {f"{stem}.png": self.png} | ({f"{stem}.svg": self.svg} if for_page else {})
 
 
 def panels_of(svg: bytes) -> list[str]:
@@ -73,12 +86,28 @@ def panels_of(svg: bytes) -> list[str]:
     return re.findall(r'<svg class="panel".*?</svg>', svg.decode(), re.DOTALL)
 
 
+_frames: dict[Hashable, Any] = {}
+
+
 def _pixels(panel: Figure) -> Image.Image:
+    """Render a panel. Those of one label share their axes' pixels, which take most of the time."""
     panel.set_dpi(_DPI)
-    canvas = FigureCanvasAgg(panel)
-    canvas.draw()  # type: ignore[no-untyped-call]
-    panel.set_layout_engine(None)  # The layout is settled, and would be worked out again.
-    return Image.fromarray(np.asarray(canvas.buffer_rgba()))  # type: ignore[no-untyped-call]
+    canvas: Any = FigureCanvasAgg(panel)
+    if not panel.get_label():
+        canvas.draw()
+        return Image.fromarray(np.asarray(canvas.buffer_rgba()))
+    (ax,) = panel.axes
+    frame = [ax.xaxis, ax.yaxis, ax.patch, *ax.spines.values()]
+    marks = sorted((it for it in ax.get_children() if it not in frame), key=Artist.get_zorder)
+    if (key := (panel.get_label(), ax.get_xscale(), ax.get_xlim(), ax.get_ylim())) not in _frames:
+        setp(marks, visible=False)
+        canvas.draw()
+        setp(marks, visible=True)
+        _frames[key] = canvas.copy_from_bbox(panel.bbox)
+    canvas.restore_region(_frames[key])
+    for each in marks:
+        ax.draw_artist(each)
+    return Image.fromarray(np.asarray(canvas.buffer_rgba()))
 
 
 def _vectors(panel: Figure) -> str:
@@ -106,10 +135,11 @@ _MODEL_COLOURS = {
     "boosting": "#D55E00",
     "naive_bayes": "#56B4E9",
     "spline": "#8C6D31",
+    "scorecard": "#44AA99",
     "pairs": "#661100",
     "blend": "#332288",
 }
-_OTHER_COLOURS = ("#999933", "#882255", "#117733", "#AA4499", "#44AA99", "#88CCEE")
+_OTHER_COLOURS = ("#999933", "#882255", "#117733", "#AA4499", "#88CCEE")
 _METHOD_LINES = {
     "raw": (":", "o"),
     "platt": ("-", "s"),
@@ -168,7 +198,7 @@ def drawn(draw: Callable[Arguments, Figure | Sequence[Figure]]) -> Callable[Argu
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         with mpl.rc_context(_settings()):
             panels = draw(*args, **kwargs)
-            return Picture.of([panels] if isinstance(panels, Figure) else panels)
+            return Picture([panels] if isinstance(panels, Figure) else panels)
 
     return picture
 

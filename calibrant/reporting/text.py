@@ -320,14 +320,13 @@ def _describe_set(answer: RowAnswer) -> str:
 def describe_lime(quality: dict[str, Any]) -> str:
     """Say whether to trust a LIME explanation, with the measures and any limit that one misses."""
     local, served = quality["local_prediction"], quality["probability"]
-    gives = f"{'' if 0 <= local <= 1 else 'an impossible '}{exact_percent(local)}"
     far = f", over {100 * MOST_MISS:g} points off" if abs(local - served) > MOST_MISS else ""
     return (
         f"LIME is {'reliable' if quality['reliable'] else 'UNRELIABLE, so go by SHAP'}: "
         f"R² {_beside_limit(quality['fidelity'], LEAST_FIDELITY)}, "
         f"stability {_beside_limit(quality['stability'], LEAST_STABILITY)}, "
         f"agreement with SHAP {quality['shap_agreement']:.0%}; "
-        f"it gives {gives} for {exact_percent(served)}{far}"
+        f"it gives {exact_percent(local)} for {exact_percent(served)}{far}"
     )
 
 

@@ -93,7 +93,8 @@ def publish_audit(
     with comparison_run(config, "audit") if log else nullcontext() as run:
         records = []
         for each in comparison.ranked[::-1] if log else comparison.ranked[:1]:
-            files = contender_files(each.name, colours[each.base], each.assessment, each.test)
+            colour, wins = colours[each.base], each is comparison.winner
+            files = contender_files(each.name, colour, each.assessment, each.test, wins)
             records.append(record_contender(run, each, comparison, files))
         files = comparison_files(comparison)
         return publish(title, comparison, files, records, config, report=report, run=run)

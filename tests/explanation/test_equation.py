@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import samples
-from calibrant.explanation.whitebox import whitebox_tables
+from calibrant.explanation.whitebox import served_formula, whitebox_tables
 from samples import graded, loans
 
 
@@ -24,7 +24,7 @@ def by_hand(term, frame):
 
 @pytest.mark.parametrize(("base", "table"), [("logistic", loans), ("spline", graded)])
 def test_the_equation_gives_the_models_log_odds_from_the_users_own_cells(base, table):
-    rng, frame = np.random.default_rng(0), table(1500)
+    rng, frame = np.random.default_rng(5), table(1500)
     frame = frame.assign(
         debt=rng.lognormal(8, 1.5, 1500).round(),
         opened=(np.datetime64("2020-01-01") + rng.integers(900, size=1500)).astype(str),
@@ -37,3 +37,12 @@ def test_the_equation_gives_the_models_log_odds_from_the_users_own_cells(base, t
     expected = model.scorer.totals(model.schema.values_of(rows))
     assert terms @ found.to_numpy() == pytest.approx(expected, abs=1e-4)
     assert found.index[0] == "intercept" and {"age", "shop is shop 59"} <= set(found.index)
+
+
+def test_the_formula_beside_it_gives_the_served_probability():
+    model, rows = samples.model("logistic", "platt"), loans(20, seed=1)
+    formulas = re.findall(r"(?:be|is) (.*?\))(?:, and|\. |\.$)", served_formula(model))
+    names = {"x": model.scorer.totals(model.schema.values_of(rows)), "exp": np.exp, "ln": np.log}
+    for name, formula in zip("qzp", formulas, strict=True):
+        names[name] = eval(formula.replace(" z ", " * z "), names)
+    assert names["p"][:, 0] == pytest.approx(samples.served().predict_proba(rows)[:, 1], abs=1e-7)

@@ -100,16 +100,15 @@ def test_rows_can_be_named_by_id():
 
 def test_white_boxes_show_their_rules_and_coefficients():
     rules = whitebox_tables(samples.model("tree"))["tree_rules"]
-    assert rules["rows"].sum() == 960 and rules["rule"].iloc[0].startswith("income <= ")
+    assert rules["rows"].sum() == 1200 and rules["rule"].iloc[0].startswith("income <= ")
     terms = whitebox_tables(samples.model())["coefficients"].set_index("term")["log_odds_yes"]
     assert terms["owner is yes"] < 0 < terms["region is south"]
 
 
-@pytest.mark.parametrize(("local", "served"), [(1.11, 0.97), (1.001, 1), (-0.02, 0.01)])
-def test_an_impossible_probability_is_never_reliable(local, served):
-    found = explain_lime(samples.served(), ROW)
-    assert replace(found, local_prediction=served, probability=served).reliable
-    assert not replace(found, local_prediction=local, probability=served).reliable
+def test_the_rules_fit_a_row_of_the_highest_risk_and_never_pass_certainty():
+    found = explain_lime(samples.served(), ROW.assign(income=5.0, age=18))
+    assert found.probability > 0.98 and found.reliable and found.fidelity > 0.7
+    assert found.local_prediction == pytest.approx(found.probability, abs=0.01)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +116,6 @@ def test_an_impossible_probability_is_never_reliable(local, served):
     [
         ({"fidelity": 0.499}, "R² 0.49 (under 0.50)"),
         ({"stability": 0.43}, "stability 0.43 (under 0.60)"),
-        ({"local_prediction": 1.11, "probability": 0.97}, "an impossible 111.00% for 97.0%"),
         ({"local_prediction": 0.5, "probability": 0.9}, "50.0% for 90.0%, over 20 points off"),
     ],
 )

@@ -7,8 +7,10 @@ from PIL import Image
 
 import samples
 from calibrant.evaluation.study import study_model
+from calibrant.formatting import points
 from calibrant.reporting.artifacts import assessment_files, comparison_files, study_files
-from calibrant.reporting.reliability import together_figure
+from calibrant.reporting.reliability import reliability_figure, together_figure
+from calibrant.reporting.style import Picture
 from calibrant.training.pipeline import prepare, run_pipeline
 
 
@@ -50,3 +52,62 @@ def test_a_rare_outcomes_histogram_lies_on_the_scale_of_its_curve():
     curve, histogram = together_figure.__wrapped__(ranked).axes
     places = [ax.transData.transform((0.01, 0))[0] for ax in (curve, histogram)]
     assert places[0] == pytest.approx(places[1])
+
+
+def drawn_points(figure):
+    """Every point of a figure's lines and markers, and the length of each bar."""
+    (ax, *_) = figure.axes
+    lines = [each.get_xydata() for each in ax.lines]
+    return lines, [bar.get_width() for bars in ax.containers for bar in bars]
+
+
+@pytest.mark.parametrize("table", [samples.loans, samples.graded])
+def test_each_figure_shows_the_table_that_is_logged_beside_it(table, monkeypatch):
+    shown = {}
+    monkeypatch.setattr(Picture, "files", lambda it, stem, _=True: shown.update({stem: it}) or {})
+    settings = {"models": "logistic", "explain": {"rows": 20, "lime": {"rows": 0}}}
+    config, dataset = samples.config_for(settings), samples.dataset_of(table(600), settings)
+    winner = run_pipeline(setup := prepare(dataset, config)).winner
+    study = study_model(winner.model, dataset, setup.split, config)
+    files = assessment_files(winner.name, winner.assessment, "k") | study_files(study, "k")
+    logged = {
+        name[:-4]: pd.read_csv(io.BytesIO(it)) for name, it in files.items() if ".csv" in name
+    }
+
+    def first_class(name):
+        return logged[name][logged[name]["class"] == logged[name]["class"][0]]
+
+    for name, panel in zip(
+        ("reliability", "reliability_isotonic"), shown["reliability"].panels, strict=True
+    ):
+        assert drawn_points(panel)[0][-1] == pytest.approx(
+            first_class(name)[["predicted", "observed"]].to_numpy()
+        )
+    (stairs,) = shown["histogram"].panels[0].axes[0].patches
+    assert stairs.get_data().values == pytest.approx(first_class("histogram")["share"])
+    bars = {name: drawn_points(it.panels[0])[1] for name, it in shown.items()}
+    importance = logged["explanations/importance"]
+    assert bars["explanations/importance"] == pytest.approx(100 * importance["mean_abs_shap"])
+    dots = logged["explanations/beeswarm"]
+    for column, panel in zip(
+        importance["column"], shown["explanations/dependence"].panels, strict=True
+    ):
+        effects = 100 * dots.loc[dots["column"] == column, "shap"].to_numpy()
+        assert any(np.allclose(axis, effects) for axis in drawn_points(panel)[0][0].T)
+        assert panel.texts[0].get_text().endswith(f"probability of {dots['class'][0]}")
+    for case in study.cases:
+        stem = f"explanations/{case.key}_"
+        assert bars[stem + "lime"] == pytest.approx(100 * logged[stem + "lime"]["weight"])
+        values = logged[stem + "shap"].filter(like="shap_").iloc[0, 1:]
+        assert sorted(bars[stem + "waterfall"]) == pytest.approx(sorted(values))
+        assert f"by {points(values.abs().max())}" in case.reasons[0]
+
+
+def test_a_panel_on_a_shared_frame_has_the_pixels_of_one_drawn_whole():
+    found = [samples.compared(samples.loans(300, seed)).winner.assessment for seed in (0, 1)]
+    shared = [reliability_figure("a", each, "k") for each in found]
+    pixels = [np.asarray(Image.open(io.BytesIO(each.png)).convert("L"), int) for each in shared]
+    for each in shared[1].panels:
+        each.set_label("")
+    whole = np.asarray(Image.open(io.BytesIO(shared[1].png)).convert("L"), int)
+    assert (abs(pixels[1] - whole) > 40).mean() < 0.0005 < (abs(pixels[0] - whole) > 40).mean()
