@@ -1,4 +1,4 @@
-"""This module compiles kernels, and runs them on threads.
+"""Compiled kernels, and the threads that run them.
 
 Kernels release the GIL and run on plain threads, because numba's own thread pool aborts when two
 tasks enter it at once. Work is cut into blocks of a fixed size, so that no result depends on the

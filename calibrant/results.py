@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 
 class Result(BaseModel):
-    """A result is typed inside Calibrant, and a plain document outside."""
+    """A result that is typed inside Calibrant, and a plain document outside."""
 
     model_config = ConfigDict(frozen=True)
 

@@ -1,4 +1,4 @@
-"""This package holds the Prefect flows and their deployments."""
+"""The Prefect flows and their deployments."""
 
 from calibrant.workspace.environment import prepare_environment
 

@@ -1,4 +1,4 @@
-"""The main job takes a table to the best-calibrated model in MLflow.
+"""The main job: from a table to the best-calibrated model in MLflow.
 
 Each stage is a task that submits smaller ones, so Prefect's graph shows the stages, which unfold.
 """

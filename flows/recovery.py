@@ -1,4 +1,4 @@
-"""This module clears up in Prefect after processes that were killed."""
+"""Clearing up in Prefect after processes that were killed."""
 
 from datetime import UTC, datetime
 from functools import partial

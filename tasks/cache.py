@@ -1,4 +1,4 @@
-"""Finished fits are kept on disk, so that a rerun does not repeat them.
+"""Finished fits on disk, so that a rerun does not repeat them.
 
 Prefect's own result store is not used: it does not write atomically, and never removes anything.
 """

@@ -36,7 +36,7 @@ _STEPS_A_STUDY = 4
 
 @dataclass(frozen=True, eq=False)
 class Explained:
-    """This holds a candidate's explanations and their figures."""
+    """A candidate's explanations and their figures."""
 
     name: str
     study: Study
@@ -45,7 +45,7 @@ class Explained:
 
 @dataclass(frozen=True, eq=False)
 class Logged:
-    """This holds each candidate's record by its name, and the figures that compare them."""
+    """Each candidate's record by its name, and the figures that compare them."""
 
     records: dict[str, Record]
     files: Files

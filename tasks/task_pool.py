@@ -25,7 +25,7 @@ from calibrant.workspace.cluster import dask_client
 
 
 class Named(Protocol):
-    """This is anything with a name, such as a plan or a candidate."""
+    """Anything with a name, such as a plan or a candidate."""
 
     @property
     def name(self) -> str:
@@ -55,7 +55,7 @@ def name_flow_run(name: str) -> None:
 
 
 class Pool:
-    """A pool has a task runner of its own, since a flow's is set before its config is read."""
+    """A pool with a task runner of its own, since a flow's is set before its config is read."""
 
     def __init__(self, runner: TaskRunner[Any]) -> None:
         self._runner, self._flow = runner, copy_context()
@@ -128,7 +128,7 @@ def _cluster(address: str) -> Iterator[Pool]:
 
 @dataclass(frozen=True, eq=False)
 class Survivors(Generic[Result]):
-    """A stage gives the results that it has, and by name the cause of each that failed."""
+    """The results that a stage has, and by name the cause of each that failed."""
 
     results: list[Result]
     failures: dict[str, str]

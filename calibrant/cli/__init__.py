@@ -1,4 +1,4 @@
-"""This package is the `calibrant` command. Each command imports what it needs as it runs."""
+"""The `calibrant` command. Each command imports what it needs as it runs."""
 
 import atexit
 import gc

@@ -1,4 +1,4 @@
-"""This is `calibrant explain`."""
+"""The command `calibrant explain`."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 

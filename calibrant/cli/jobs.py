@@ -1,4 +1,4 @@
-"""This module runs a flow for a command, and shows what it found."""
+"""A flow as a command runs it, and its result in the terminal."""
 
 import os
 import signal

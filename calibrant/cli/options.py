@@ -1,4 +1,4 @@
-"""This module holds the arguments that commands share, and turns them into a config."""
+"""The arguments that commands share, and the config that they make."""
 
 from itertools import pairwise
 from pathlib import Path

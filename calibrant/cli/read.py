@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Inspection:
-    """An inspection says how a table is read. Its fields are the keys of the command's JSON."""
+    """How a table is read. Its fields are the keys of the command's JSON."""
 
     rows: int
     columns: tuple["ColumnProfile", ...]

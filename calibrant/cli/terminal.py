@@ -1,4 +1,4 @@
-"""This module prints results on standard output, and all else on standard error."""
+"""Printing: results on standard output, and all else on standard error."""
 
 import io
 import json

@@ -1,4 +1,4 @@
-"""This package holds every setting with its default, and reads them from YAML."""
+"""Every setting with its default, and the reading of YAML."""
 
 from .policy import Policy
 from .settings import (

@@ -1,4 +1,4 @@
-"""These are the settings of the table and of how it is read."""
+"""The settings of the table and of how it is read."""
 
 import codecs
 from typing import Annotated, Literal
@@ -13,7 +13,7 @@ from .fields import Count, Kind, Location, Section, Share, Span, Text, Texts
 
 
 class DataConfig(Section):
-    """These settings name the table and the roles of its columns, and say how to read it."""
+    """The table, the roles of its columns, and how to read it."""
 
     path: Location | None = None
     """A file, or a database URL that goes with `query`."""

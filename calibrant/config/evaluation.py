@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from .fields import Count, Section, as_list
 
 Factor = str | dict[str, list[float]]
-"""A factor is a column's name, or that name with the cut points that make its groups."""
+"""A column's name, alone or with the cut points that make its groups."""
 Subgroup = Factor | list[Factor]
 """A list of factors is their crossing."""
 _FORMAT_1 = {"bins", "binning", "tolerance", "resamples", "subgroups", "costs"}

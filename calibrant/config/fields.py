@@ -63,7 +63,7 @@ Kind = Literal["number", "boolean", "category", "date", "text"]
 
 
 class Section(BaseModel):
-    """A section is frozen, and refuses a key that it does not know with the nearest one."""
+    """A frozen section, which refuses a key that it does not know with the nearest one."""
 
     model_config = ConfigDict(
         extra="forbid",

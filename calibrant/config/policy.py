@@ -35,7 +35,7 @@ class ReasonCode(Section):
 
 
 class Policy(Section):
-    """A policy says how a decision's reasons are worded, and what a person could change."""
+    """How a decision's reasons are worded, and what a person could change."""
 
     mutable: dict[
         Text, Annotated[Direction | list[Text], BeforeValidator(_direction_or_values)]

@@ -1,4 +1,4 @@
-"""This is the whole config. docs/config.md is generated from the docstrings of its sections."""
+"""The whole config. docs/config.md is generated from the docstrings of its sections."""
 
 import re
 from pathlib import Path
@@ -40,7 +40,7 @@ __all__ = [
 
 
 class ComputeConfig(Section):
-    """These settings say where the work runs. No result depends on them."""
+    """Where the work runs. No result depends on them."""
 
     threads: Count | None = None
     """Tasks that run at once. By default one a core."""
@@ -51,7 +51,7 @@ class ComputeConfig(Section):
 
 
 class Config(Section):
-    """A config holds all the settings of a comparison and of its nightly re-evaluation."""
+    """All the settings of a comparison and of its nightly re-evaluation."""
 
     name: Name | None = None
     """The MLflow experiment and registered model. By default the data file's name."""

@@ -1,4 +1,4 @@
-"""These are the settings of the splits and of each model."""
+"""The settings of the splits and of each model."""
 
 from typing import Annotated, Any, Self
 
@@ -12,11 +12,11 @@ from .fields import Count, Section, Text, Texts
 
 BLEND_MEMBERS = ("logistic", "spline", "svm", "forest", "boosting", "pairs")
 GIVEN = "(an object in Python)"
-"""This stands in a model's settings for an estimator that no config can describe."""
+"""What stands in a model's settings for an estimator that no config can describe."""
 
 
 class SplitConfig(Section):
-    """These settings say how rows are held out."""
+    """How rows are held out."""
 
     test_size: Annotated[float, Field(ge=0, lt=1)] = 0.2
     """The share of rows that checks the result, and takes no part in the choice."""
@@ -31,7 +31,7 @@ class SplitConfig(Section):
 
 
 class ModelConfig(Section):
-    """These are one model's settings. Any other key is a hyperparameter of its estimator."""
+    """One model's settings. Any other key is a hyperparameter of its estimator."""
 
     model_config = ConfigDict(extra="allow")
 

@@ -22,7 +22,7 @@ _PATHS = {
 
 
 class _Loader(yaml.SafeLoader):
-    """This reads YAML as 1.2 does: ``no`` and ``007`` stay text, and ``1e-3`` is a number."""
+    """A reader of YAML 1.2, where ``no`` and ``007`` stay text, and ``1e-3`` is a number."""
 
     yaml_implicit_resolvers = {
         first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(("null", "merge"))]
@@ -41,7 +41,7 @@ class _Loader(yaml.SafeLoader):
 
 
 class _Dumper(yaml.SafeDumper):
-    """This quotes text that `_Loader` would take for a number."""
+    """A writer that quotes text that `_Loader` would take for a number."""
 
 
 for _tag, _pattern in {

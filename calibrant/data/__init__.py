@@ -1,1 +1,1 @@
-"""This package turns the table that a user has into arrays that a model can use."""
+"""A user's table: reading it into arrays, splitting its rows, and writing results."""

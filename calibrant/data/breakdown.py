@@ -1,4 +1,4 @@
-"""This module finds the columns by which a result is broken down, such as subgroups."""
+"""The columns by which a result is broken down, such as subgroups."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -29,12 +29,12 @@ class Breakdown:
     """A breakdown says, for each row, where it falls. Every part may be absent."""
 
     subgroups: pd.DataFrame = field(default_factory=pd.DataFrame)
-    """This has a categorical column for each entry of ``evaluation.subgroups``."""
+    """A categorical column for each entry of ``evaluation.subgroups``."""
     groups: pd.DataFrame = field(default_factory=pd.DataFrame)
-    """This has the column of ``data.group``, where its groups are few enough to show."""
+    """The column of ``data.group``, where its groups are few enough to show."""
     grades: pd.Categorical | None = None
     searched: dict[Column, Floats] = field(default_factory=dict)
-    """These are the values in which to look for segments."""
+    """The values in which to look for segments."""
     time: Column | None = None
     """The column that the rows' times were read from."""
 

@@ -36,12 +36,12 @@ from calibrant.formatting import percent
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """A dataset holds a training table as arrays, with an entry for each row with an outcome."""
+    """A training table as arrays, with an entry for each row with an outcome."""
 
     schema: Schema
     target: Target
     values: Floats
-    """These are ``(rows, columns)``, as `calibrant.columns.schema` describes them."""
+    """``(rows, columns)``, as `calibrant.columns.schema` describes them."""
     outcomes: Ints
     weights: Floats | None = None
     groups: Ints | None = None
@@ -52,10 +52,10 @@ class Dataset:
     """Whether a group may be scored once a horizon has passed since its fitted rows."""
     roles: CaseRoles = field(default_factory=CaseRoles)
     ids: pd.Series = field(default_factory=pd.Series)
-    """These are each row's id, or else its number in the file."""
+    """Each row's id, or else its number in the file."""
     breakdown: Breakdown = field(default_factory=Breakdown)
     test_rows: int = 0
-    """This many of the last rows came from a separate test file."""
+    """How many of the last rows came from a separate test file."""
     origin: str = "The table"
     profile: tuple[ColumnProfile, ...] = ()
     notes: tuple[str, ...] = ()

@@ -15,7 +15,7 @@ from calibrant.data.dataset import Dataset
 from calibrant.errors import InputError, counted
 
 Fold = tuple[Ints, Ints]
-"""A fold is the rows that its model is fitted on, and those that it scores."""
+"""The rows that a fold's model is fitted on, and those that it scores."""
 
 _PROBES = 500
 _FIRST_SHARE = 1 / 6
@@ -26,7 +26,7 @@ _TURNS = 3
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """A split holds the positions of the training rows, the test rows and each fold's."""
+    """The positions of the training rows, the test rows and each fold's."""
 
     train: Ints
     test: Ints

@@ -25,7 +25,7 @@ _REASONS = ("largest", "adverse")
 
 @dataclass(frozen=True)
 class Request:
-    """A request says what to add to the probabilities. Its fields are the served ``params``."""
+    """What to add to the probabilities. Its fields are the served ``params``."""
 
     explain: bool = False
     reasons: str | None = None
@@ -79,16 +79,16 @@ def answer(
 
 
 class RowAnswer(Result):
-    """This is what `calibrant explain` says of one row, beside its SHAP values and LIME's rules."""
+    """What `calibrant explain` says of one row, beside its SHAP values and LIME's rules."""
 
     prediction: Any
     adverse: bool = Field(exclude=True)
-    """This says whether the reasons are only those that raised the risk."""
+    """Whether the reasons are only those that raised the risk."""
     reasons: list[str]
     reason_codes: list[str] | None = None
     unusual: list[str]
     interval: tuple[float, float] | None = None
-    """This is the range of the explained class's probability."""
+    """The range of the explained class's probability."""
     coverage: float | None = None
     prediction_set: list[Any] | None = None
     what_if: list[WhatIf] | None = None

@@ -25,7 +25,7 @@ _TAIL = 0.005
 
 @dataclass(frozen=True, eq=False)
 class Options:
-    """These are the values that one row may have in one column: its own, and then the nearest."""
+    """The values that one row may have in one column: its own, and then the nearest."""
 
     values: Floats
     distances: Floats
@@ -97,7 +97,7 @@ def _round_numbers(seen: Floats, low: float, high: float, column: Column) -> Flo
 
 
 class Plausibility:
-    """This finds extreme numbers, and pairs of common values that never occur together.
+    """A finder of extreme numbers, and pairs of common values that never occur together.
 
     For the pairs, numbers are cut into fifths. So a customer with no internet is not told to add
     streaming, nor a borrower to ask for more than the goods cost.

@@ -21,7 +21,7 @@ _STANDARD_ERRORS = 2
 
 @dataclass(frozen=True)
 class _Reason:
-    """This is a reason that could be given: one column, or all that share a code."""
+    """A reason that could be given: one column, or all that share a code."""
 
     positions: Sequence[int]
     code: str = ""

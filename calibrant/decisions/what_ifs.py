@@ -195,7 +195,7 @@ def _first_of_each_set(points: Ints) -> Ints:
 
 
 class WhatIf(Result):
-    """This is one way to another prediction."""
+    """One way to another prediction."""
 
     changes: dict[str, Any]
     """Each changed column's new value."""
@@ -208,14 +208,14 @@ class WhatIf(Result):
 
 
 class WhatIfs(Result):
-    """These are a row's what-ifs, best first, and the best in words or why there is none."""
+    """A row's what-ifs, best first, and the best in words or why there is none."""
 
     what_if: list[WhatIf]
     what_if_text: str
 
 
 class WhatIfFinder:
-    """This finds the what-ifs of one model's rows, within its policy."""
+    """The search for the what-ifs of one model's rows, within its policy."""
 
     def __init__(self, model: CalibratedModel) -> None:
         if not model.policy.mutable:

@@ -50,7 +50,7 @@ METRICS = {
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    """An assessment holds all that is measured of one set of predictions."""
+    """All that is measured of one set of predictions."""
 
     predictions: Predictions
     estimates: dict[str, Estimate]
@@ -58,16 +58,16 @@ class Assessment:
     """Of perfectly calibrated forecasts of these rows, 95% have a calibration error under this."""
     judgement: Judgement
     informative: bool
-    """This says whether it clearly ranks better than chance, or beats the base rate's Brier."""
+    """Whether it clearly ranks better than chance, or beats the base rate's Brier."""
     base_rate: float
-    """This is the rate of the event in the first of the `curves`."""
+    """The rate of the event in the first of the `curves`."""
     predicted_rate: float
     curves: dict[str, Curves]
-    """These are of the positive class; or of the top label and then of each class."""
+    """The curves of the positive class; or of the top label and then of each class."""
     recalibrated_brier: float
-    """This is about the Brier score that a good calibrator would give on new rows."""
+    """Roughly the Brier score that a good calibrator would give on new rows."""
     resampled: dict[str, Floats]
-    """These are the Brier score and, if it is finite, the log loss, in each resample."""
+    """The Brier score and, if it is finite, the log loss, in each resample."""
     degrees_of_freedom: int
     decision: Decision | None
 
@@ -119,7 +119,7 @@ class Assessment:
 
 @dataclass(frozen=True, eq=False)
 class _Event:
-    """This is the assessment of one class against the rest."""
+    """The assessment of one class against the rest."""
 
     estimates: dict[str, Estimate]
     floor: float

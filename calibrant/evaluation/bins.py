@@ -26,7 +26,7 @@ class Bins:
 
     of_row: Ints
     points: Ints
-    """This is the point of the reliability curve that each bin belongs to."""
+    """The point of the reliability curve that each bin belongs to."""
     rows: Ints
     shares: Floats
     probabilities: Floats

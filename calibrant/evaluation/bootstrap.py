@@ -20,7 +20,7 @@ MAX_UNITS = 1500
 
 
 class Estimate(NamedTuple):
-    """An estimate is a value with its 95% interval."""
+    """A value with its 95% interval."""
 
     value: float
     low: float
@@ -40,7 +40,7 @@ UNDEFINED = Estimate(np.nan, np.nan, np.nan)
 
 @dataclass(frozen=True, eq=False)
 class Bootstrap:
-    """A bootstrap holds each row's unit, and ``(resamples, units)`` counts of their draws."""
+    """Each row's unit, and ``(resamples, units)`` counts of their draws."""
 
     units: Ints
     counts: Floats

@@ -24,7 +24,7 @@ class Movement:
     worst_tenth: float
     """One row in ten moves this far, or further."""
     flipped: float
-    """This is the share of rows whose predicted class is not the same in all folds."""
+    """The share of rows whose predicted class is not the same in all folds."""
     is_large: bool
 
     def metrics(self) -> dict[str, float]:
@@ -84,13 +84,13 @@ _SIMPLEST_FIRST = (
 
 @dataclass(frozen=True, eq=False)
 class Contender:
-    """A contender is whatever gives probabilities: a candidate, or a column in an audit."""
+    """Whatever gives probabilities: a candidate, or a column in an audit."""
 
     name: str
     predictions: Predictions
     assessment: Assessment
     test: Assessment | None
-    """This is the assessment of the test set, where there is one."""
+    """The assessment of the test set, where there is one."""
 
     @property
     def base(self) -> str:

@@ -36,14 +36,14 @@ from calibrant.evaluation.warnings import warn_of_data, warn_of_parts, warn_of_r
 
 @dataclass(frozen=True, eq=False)
 class Comparison(Generic[Entry]):
-    """A comparison holds contenders in order, with the reason and what to watch."""
+    """Contenders in order, with the reason and what to watch."""
 
     target: Target
     ranked: Sequence[Entry]
     ranked_by: Score
     tied: list[str]
     simplest: str | None
-    """This is the simplest of the winner and its ties, where they are trained candidates."""
+    """The simplest of the winner and its ties, where they are trained candidates."""
     reason: str
     warnings: list[str]
     subgroups: pd.DataFrame
@@ -51,7 +51,7 @@ class Comparison(Generic[Entry]):
     grades: pd.DataFrame
     """Subgroups, segments and grades are the winner's."""
     notes: tuple[str, ...] = ()
-    """These say how the table was read."""
+    """Notes on how the table was read."""
     margin: float | None = None
     training: Contender | None = None
     """Where a stored model is validated, this is how it did on held-out rows in training."""

@@ -16,7 +16,7 @@ GAIN_SHARES = (0.01, 0.05, 0.1, 0.2)
 
 @dataclass(frozen=True)
 class Decision:
-    """A decision has mean costs a row. Acting from `threshold` up is cheapest if calibrated."""
+    """Mean costs a row. Acting from `threshold` up is cheapest if calibrated."""
 
     threshold: float
     share_acted_on: float

@@ -18,7 +18,7 @@ class Curves:
 
     binned: pd.DataFrame
     isotonic: pd.DataFrame
-    """This is the curve without bins (CORP; Dimitriadis, Gneiting and Jordan, PNAS 2021)."""
+    """The curve without bins (CORP; Dimitriadis, Gneiting and Jordan, PNAS 2021)."""
     histogram: pd.DataFrame
 
 

@@ -22,7 +22,7 @@ _FEWEST_DRAWS = 50
 
 @dataclass(frozen=True, eq=False)
 class GapSimulation:
-    """This holds truths of growing miscalibration, from none, and frequencies drawn under each."""
+    """Truths of growing miscalibration, from none, and frequencies drawn under each."""
 
     bins: Bins
     truths: Floats

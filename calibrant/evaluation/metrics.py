@@ -15,7 +15,7 @@ from calibrant.models.logistic import fit_logistic, information
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """A tally has ``(samples, levels)`` weights of positives and of all, by rising probability."""
+    """The ``(samples, levels)`` weights of positives and of all, by rising probability."""
 
     positives: Floats
     totals: Floats

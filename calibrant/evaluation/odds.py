@@ -19,7 +19,7 @@ from calibrant.models.logistic import fit_logistic, softplus
 
 ONE_SIDED = float(ndtri(0.95))
 _LINE, _CURVE, _FINE = 2, 5, 20
-"""These count the knots of three curves: for level and slope, for bends, and for waves."""
+"""The knots of three curves: for level and slope, for bends, and for waves."""
 _SHARE_OF_ALARMS = {_LINE: 0.7, _CURVE: 0.15, _FINE: 0.15}
 _INFORMATION_A_KNOT = 10
 _STEPS = 512
@@ -31,14 +31,14 @@ TRIFLE = float(np.log(1.1))
 
 @dataclass(frozen=True)
 class OddsError:
-    """These are one-sided 95% bounds on the error in log odds. `low` is 0 if none was found."""
+    """One-sided 95% bounds on the error in log odds. `low` is 0 if none was found."""
 
     low: float
     high: float
     information: float
-    """This is the sum of ``p(1 - p)``, less what weights and groups cost."""
+    """The sum of ``p(1 - p)``, less what weights and groups cost."""
     slope: float
-    """This is the slope of the true log odds on the given ones, or NaN if those are all alike."""
+    """The slope of the true log odds on the given ones, or NaN if those are all alike."""
 
     @property
     def factors(self) -> tuple[float, float]:
@@ -49,7 +49,7 @@ class OddsError:
 
 @dataclass(frozen=True, eq=False)
 class _Pooled:
-    """A forecast is pooled in narrow steps of log odds, so that fits cost the same at any size."""
+    """A forecast pooled in narrow steps of log odds, so that fits cost the same at any size."""
 
     of_row: Ints
     weights: Floats

@@ -15,7 +15,7 @@ _STRATA = 20
 
 @dataclass(frozen=True, eq=False)
 class Forecast:
-    """A forecast gives the probability of one event. Arrays are ``(rows,)``; weights average 1."""
+    """The probability of one event. Arrays are ``(rows,)``; weights average 1."""
 
     outcomes: Floats
     probabilities: Floats
@@ -71,7 +71,7 @@ class Forecast:
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """Predictions hold ``(rows, classes)`` probabilities, and ``(rows,)`` of all else."""
+    """Predictions: ``(rows, classes)`` probabilities, and ``(rows,)`` of all else."""
 
     outcomes: Ints
     probabilities: Floats

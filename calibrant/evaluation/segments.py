@@ -28,7 +28,7 @@ _LARGEST_SHARE = 0.75
 
 @dataclass(frozen=True, eq=False)
 class Residuals:
-    """These are ``(rows, 4)`` weighted terms, whose sums over any rows give their score test.
+    """``(rows, 4)`` weighted terms, whose sums over any rows give their score test.
 
     The columns are the residual as given, the residual after recalibrating, the information, and
     the variance. That is a third as seen and two thirds as implied, which takes the skew out of
@@ -108,7 +108,7 @@ class Condition:
 
 @dataclass(frozen=True, eq=False)
 class Conditions:
-    """These are all conditions on some columns, with each row's code in each column."""
+    """All conditions on some columns, with each row's code in each column."""
 
     each: list[Condition]
     codes: list[Ints]

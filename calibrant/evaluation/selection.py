@@ -16,11 +16,11 @@ from calibrant.evaluation.summary import Score
 
 @dataclass(frozen=True)
 class Choice:
-    """A choice orders the candidates, best first."""
+    """The candidates' order, best first."""
 
     ranked: list[str]
     tied: list[str]
-    """These follow the winner, which does not clearly beat them."""
+    """The candidates right after the winner, which it does not clearly beat."""
     score: Score
 
 

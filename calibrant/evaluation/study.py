@@ -22,10 +22,10 @@ _POOL_ROWS = 5000
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """A case is one row, explained by both SHAP and LIME."""
+    """One row, explained by both SHAP and LIME."""
 
     key: str
-    """This names its files."""
+    """The stem of its files' names."""
     title: str
     contributions: Contributions
     lime: LimeExplanation
@@ -43,7 +43,7 @@ class Case:
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """A study holds one candidate's explanations, with their tables and metrics."""
+    """One candidate's explanations, with their tables and metrics."""
 
     candidate: str
     contributions: Contributions

@@ -12,7 +12,7 @@ Score = Literal["brier", "log_loss"]
 
 
 class CandidateSummary(Result):
-    """This is one line of the leaderboard."""
+    """One line of the leaderboard."""
 
     name: str
     model: str | None = None
@@ -29,13 +29,13 @@ class CandidateSummary(Result):
 
 
 class SubgroupSummary(Result):
-    """This is the winner's result within one group of one column or crossing."""
+    """The winner's result within one group of one column or crossing."""
 
     column: str
     group: str
     rows: int
     event: str
-    """This is the class, or the top label, that the rates and errors are of."""
+    """The class, or the top label, that the rates and errors are of."""
     predicted: float | None
     observed: float | None
     gap: float | None
@@ -48,7 +48,7 @@ class SubgroupSummary(Result):
     verdict: Verdict
     events_needed: int | None
     beyond_overall: bool
-    """This says whether it would still be off once the overall error is mended."""
+    """Whether it would still be off once the overall error is mended."""
     roc_auc: float | None
     acted_on: float | None
     false_positive_rate: float | None
@@ -72,7 +72,7 @@ class Period(Result):
 
 
 class Segment(Result):
-    """A segment holds the rows that meet a rule, where the winner is off."""
+    """The rows that meet a rule, where the winner is off."""
 
     rule: str
     columns: list[str]
@@ -83,7 +83,7 @@ class Segment(Result):
 
 
 class GradeSummary(Result):
-    """This is the winner's result within one rating grade."""
+    """The winner's result within one rating grade."""
 
     grade: str
     rows: int
@@ -187,7 +187,7 @@ class ColumnShift(Result):
 
 
 class Summary(Result):
-    """This is what every comparison finds, and all that an audit gives."""
+    """What every comparison finds, and all that an audit gives."""
 
     winner: str
     ranked_by: Score = "brier"
@@ -235,7 +235,7 @@ class LoggedSummary(Summary):
 
 
 class RunSummary(LoggedSummary):
-    """A run also says what it registered, and why each model that is absent failed."""
+    """A run's summary, with what it registered, and why each model that is absent failed."""
 
     name: str
     model_version: str

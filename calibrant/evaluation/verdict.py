@@ -26,17 +26,17 @@ TOP_LABEL = "(top label)"
 
 @dataclass(frozen=True)
 class Judgement:
-    """A judgement is a verdict with its grounds."""
+    """A verdict with its grounds."""
 
     verdict: Verdict
     event: str
-    """This is the class, or the top label, that decided the verdict."""
+    """The class, or the top label, that decided the verdict."""
     error: OddsError
     events: int
     events_needed: int | None = None
     """About this many events in all would settle an inconclusive verdict."""
     too_few_groups: int | None = None
-    """This is the number of groups, where they are too few."""
+    """The number of groups, where they are too few."""
 
 
 def forecasts_of(predictions: Predictions, classes: Sequence[str]) -> dict[str, Forecast]:

@@ -39,7 +39,7 @@ _RAREST = 0.05
 
 @dataclass(frozen=True, eq=False)
 class Neighbourhood:
-    """This holds the range that each of a row's values lies in, and draws rows around it."""
+    """The range that each of a row's values lies in, and draws of rows around it."""
 
     row: Floats
     ordered: Floats
@@ -173,7 +173,7 @@ def quality_of(explanation: LimeExplanation) -> dict[str, Any]:
 
 
 class Lime:
-    """This explains one model's rows with LIME. Ribeiro, Singh and Guestrin, KDD 2016."""
+    """LIME for one model's rows. Ribeiro, Singh and Guestrin, KDD 2016."""
 
     def __init__(self, model: CalibratedModel, config: LimeConfig) -> None:
         self._model, self._config = model, config
@@ -242,7 +242,7 @@ class Lime:
 
 
 class _Draws:
-    """These are independent draws of neighbours, with the model's probability for each."""
+    """Independent draws of neighbours, with the model's probability for each."""
 
     def __init__(
         self, model: CalibratedModel, near: Neighbourhood, output: int, width: float, seed: int

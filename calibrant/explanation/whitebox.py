@@ -134,7 +134,7 @@ def _sides(
 
 
 class _Term(NamedTuple):
-    """A feature is the sum of ``scale * term + shift`` over its terms, and 0 for a blank."""
+    """A term of a feature, which is the sum of ``scale * term + shift``, or 0 for a blank."""
 
     text: str
     scale: float = 1

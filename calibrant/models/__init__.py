@@ -1,1 +1,1 @@
-"""This package trains base models, calibrates them, and stores the result."""
+"""What a stored model needs to score: its encoder, scorer and calibrator, and its files."""

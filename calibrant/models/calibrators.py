@@ -1,4 +1,4 @@
-"""A calibrator maps a base model's scores to probabilities."""
+"""Calibrators, which map a base model's scores to probabilities."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ Apply = Callable[[Floats, Floats], Floats]
 
 @dataclass(frozen=True)
 class Method:
-    """A method is one way to calibrate: how it is fitted, and how it is applied."""
+    """One way to calibrate: how it is fitted, and how it is applied."""
 
     fit: Fit
     apply: Apply
@@ -53,7 +53,7 @@ class Method:
 
 @dataclass(frozen=True)
 class Calibrator:
-    """A calibrator is a fitted method, with parameters for each output or for all at once."""
+    """A fitted method, with parameters for each output or for all at once."""
 
     method: str
     parameters: tuple[tuple[float, ...], ...]

@@ -1,4 +1,4 @@
-"""An encoder turns the user's columns into the numeric features that an estimator takes."""
+"""The encoder, which turns the user's columns into the numeric features that an estimator takes."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property

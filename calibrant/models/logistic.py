@@ -1,4 +1,4 @@
-"""This module fits the logistic regressions that scikit-learn's cannot.
+"""The logistic regressions that scikit-learn cannot fit.
 
 Calibration needs soft targets and an offset, and a blend needs bounds and a penalty with a centre.
 """

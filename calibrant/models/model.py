@@ -1,4 +1,4 @@
-"""A calibrated model is what gets served, explained and monitored."""
+"""The calibrated model, which is what gets served, explained and monitored."""
 
 import re
 from dataclasses import dataclass, field
@@ -67,7 +67,7 @@ class HeldOut:
 
 @dataclass(frozen=True, eq=False)
 class Refit:
-    """This is the model as it comes out of one bootstrap sample of the training rows."""
+    """The model as it comes out of one bootstrap sample of the training rows."""
 
     scorer: Scorer | None
     """A model that came trained has one scorer, which its refits do not repeat."""
@@ -83,7 +83,7 @@ class CalibrationLine(BaseModel, frozen=True):
 
 
 class Provenance(BaseModel, frozen=True):
-    """This says how a model was made. It is stored, so a new field needs a default."""
+    """How a model was made. It is stored, so a new field needs a default."""
 
     calibrant: str
     scikit_learn: str
@@ -96,7 +96,7 @@ class Provenance(BaseModel, frozen=True):
     base_settings: ModelConfig
     hyperparameters: dict[str, str]
     members: dict[str, ModelConfig] = {}
-    """These are the settings of each model that a blend was offered."""
+    """The settings of each model that a blend was offered."""
     shares: dict[str, float] = {}
     """A blend gives each of them this share of its weight."""
     monotone: dict[str, Literal["increasing", "decreasing"]] = {}

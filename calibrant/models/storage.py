@@ -46,7 +46,7 @@ _ESTIMATOR = "estimator.skops"
 
 
 class _Details(BaseModel):
-    """These are the fields that are stored as JSON, for the kinds of scorer that have them."""
+    """The fields that are stored as JSON, for the kinds of scorer that have them."""
 
     inputs: tuple[Input, ...] = ()
     member_schema: Schema | None = None
@@ -54,7 +54,7 @@ class _Details(BaseModel):
 
 
 class ScorerRecord(BaseModel):
-    """This is what the manifest says of a scorer, and of each scorer inside it."""
+    """What the manifest says of a scorer, and of each scorer inside it."""
 
     scorer: str
     scorer_settings: dict[str, str | float]
@@ -64,7 +64,7 @@ class ScorerRecord(BaseModel):
 
 @dataclass
 class Contents:
-    """These are a model's arrays by key, and its estimators by file name."""
+    """A model's arrays by key, and its estimators by file name."""
 
     arrays: dict[str, Any] = field(default_factory=dict)
     estimators: dict[str, Any] = field(default_factory=dict)
@@ -134,14 +134,14 @@ _MANIFEST, _ARRAYS = "model.json", "arrays.npz"
 
 
 class RefitRecord(BaseModel):
-    """This is what the manifest says of one bootstrap refit."""
+    """What the manifest says of one bootstrap refit."""
 
     scorer: ScorerRecord | None
     calibrator: Calibrator
 
 
 class Manifest(ScorerRecord):
-    """This is the content of ``model.json``."""
+    """The content of ``model.json``."""
 
     format: int
     name: str
@@ -155,7 +155,7 @@ class Manifest(ScorerRecord):
     policy: Policy = Policy()
     refits: tuple[RefitRecord, ...] = ()
     requirements: list[str]
-    """These pin the libraries of a user's own estimator. Format 1 also lists Calibrant."""
+    """The pinned libraries of a user's own estimator. Format 1 also lists Calibrant."""
     sha256: dict[str, str]
 
 

@@ -39,7 +39,7 @@ from calibrant.reporting.style import (
 from calibrant.reporting.text import describe_lime
 
 _MARGIN, _LINE = 0.08, 0.165
-"""These are inches."""
+"""In inches."""
 _LABEL_LETTERS, _LINE_LETTERS = 23, 56
 _MOST_COLUMNS, _MOST_STEPS, _MOST_LEVELS = 12, 9, 8
 _LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", [LOWERS, "#c9b8c4", RAISES])

@@ -44,7 +44,7 @@ _LAST_CHECK = {
 
 @dataclass(frozen=True)
 class Overview:
-    """An overview has a headline, and a few sentences for each of a reader's three questions."""
+    """A headline, and a few sentences for each of a reader's three questions."""
 
     headline: str
     which: str
@@ -59,7 +59,7 @@ class Overview:
 
 
 class Glossary:
-    """A glossary explains the parts of candidates' names, each only the first time."""
+    """A glossary of the parts of candidates' names, each only the first time."""
 
     def __init__(self, contenders: Sequence[Contender]) -> None:
         self._candidates = [each for each in contenders if isinstance(each, Candidate)]

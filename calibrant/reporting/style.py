@@ -28,7 +28,7 @@ from calibrant.arrays import Floats
 from calibrant.evaluation.predictions import RARE
 
 WIDTH = 4.5
-"""A panel is this many inches wide, at which its text is over 10 px high on a screen of 390 px."""
+"""A panel's width in inches, at which its text is over 10 px high on a screen of 390 px."""
 _DPI, _POINTS = 120, 72
 _OPENING = (
     '<svg xmlns="http://www.w3.org/2000/svg" xmlns:xlink="http://www.w3.org/1999/xlink" '

@@ -1,1 +1,1 @@
-"""This package starts the Prefect and MLflow servers on 127.0.0.1, and leaves none behind."""
+"""The Prefect and MLflow servers on 127.0.0.1, of which none is left behind."""

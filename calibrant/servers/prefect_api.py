@@ -19,7 +19,7 @@ _PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4)
 
 @dataclass(frozen=True)
 class RetryingWhileLocked:
-    """This ASGI app repeats a request that found SQLite locked, and so changed nothing.
+    """An ASGI app that repeats a request that found SQLite locked, and so changed nothing.
 
     Prefect answers such a request with 503. Its Python client then tries again, but not its UI.
     """

@@ -1,4 +1,4 @@
-"""This module runs a server as a child process."""
+"""A server as a child process."""
 
 import os
 import re
@@ -23,7 +23,7 @@ _ERROR = re.compile(r"[\w.]*(?:Error|Exception): (.+)")
 
 @dataclass(frozen=True)
 class Server:
-    """A server is a running process with a log."""
+    """A running process with a log."""
 
     name: str
     process: subprocess.Popen[bytes]

@@ -1,4 +1,4 @@
-"""This module starts what `calibrant up` runs: Prefect, the deployments and the MLflow UI."""
+"""What `calibrant up` runs: Prefect, the deployments and the MLflow UI."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -29,7 +29,7 @@ class Served(BaseModel):
     on_demand: str
     nightly: str
     scoring: str
-    """These are full names, such as ``reevaluate/nightly``."""
+    """Full names, such as ``reevaluate/nightly``."""
     default_config: Path | None
     """The on-demand deployment trains by this unless it is given another."""
     notes: list[str]
@@ -37,14 +37,14 @@ class Served(BaseModel):
 
 @dataclass(frozen=True)
 class Stack:
-    """A stack holds the running servers, and their addresses without any login."""
+    """The running servers, and their addresses without any login."""
 
     prefect: str
     mlflow: str
     servers: list[Server]
     served: Served
     found_by_prefect: bool
-    """This says whether the `prefect` command finds the server in this folder by itself."""
+    """Whether the `prefect` command finds the server in this folder by itself."""
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""This module runs a command, and ends it with all of its children once standard input closes.
+"""A command's guard, which ends it with all of its children once standard input closes.
 
 The pipe closes when the parent goes, however it goes, so not even ``kill -9`` leaves a server.
 """

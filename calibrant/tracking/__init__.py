@@ -1,4 +1,4 @@
-"""This package alone imports MLflow, for runs, the registry and the history of nights."""
+"""The only code that imports MLflow: runs, the registry and the history of nights."""
 
 from calibrant.workspace.environment import switch_telemetry_off
 

@@ -1,4 +1,4 @@
-"""This module logs a comparison as a parent run, with a child for each candidate."""
+"""A comparison in MLflow: a parent run, with a child for each candidate."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""This module loads the stored model that it came with. Each model has a copy, under a new name.
+"""The loader of the stored model that it came with. Each model has a copy, under a new name.
 
 The archive beside it holds the scoring code. Neither is named ``calibrant``, because MLflow puts
 a model's code first on the import path, where it would hide an installed Calibrant.

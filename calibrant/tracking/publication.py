@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Record:
-    """A record holds what has been drawn and logged of one contender."""
+    """What has been drawn and logged of one contender."""
 
     name: str
     files: Files

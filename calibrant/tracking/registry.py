@@ -1,4 +1,4 @@
-"""This module registers and loads models, and knows which version is the champion."""
+"""The registry: models' versions, loading them, and which is the champion."""
 
 import re
 import tempfile
@@ -44,11 +44,11 @@ _REGISTERED = re.compile(
 _FLAVOURS = ("sklearn", "lightgbm", "xgboost", "catboost")
 
 ModelVersion = Any
-"""This is MLflow's entity."""
+"""MLflow's entity."""
 
 
 class Promotion(Result):
-    """This is a change of champion, as `promote` and `rollback` tell of it."""
+    """A change of champion, as `promote` and `rollback` tell of it."""
 
     name: str
     champion: str

@@ -24,7 +24,7 @@ LONGEST_TEXT = 5000
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """A run is one entry of an experiment in a store."""
+    """One entry of an experiment in a store."""
 
     store: Store
     id: str

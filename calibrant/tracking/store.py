@@ -1,4 +1,4 @@
-"""This module opens the MLflow store: ``./mlruns``, unless MLflow's variables name another."""
+"""The MLflow store: ``./mlruns``, unless MLflow's variables name another."""
 
 import os
 import re
@@ -39,13 +39,13 @@ _ARTIFACT_PACKAGES = {
 
 @dataclass(frozen=True, eq=False)
 class Store:
-    """A store holds runs at one URI, and registered models at the same or another."""
+    """A store, with runs at one URI, and registered models at the same or another."""
 
     uri: str
     registry_uri: str
     client: MlflowClient
     artifacts: Path | None
-    """This is the folder of artifacts, unless a server decides where they go."""
+    """The folder of artifacts, unless a server decides where they go."""
 
     @property
     def is_remote(self) -> bool:

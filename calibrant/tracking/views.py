@@ -1,4 +1,4 @@
-"""This module leads a visitor of MLflow's UI to the results, by saved views and a description.
+"""Saved views and a description, which lead a visitor of MLflow's UI to the results.
 
 By itself the UI opens on an empty page for language models, and then on runs without metrics.
 """

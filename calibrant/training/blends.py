@@ -1,4 +1,4 @@
-"""A blend's weights are fitted to its members' held-out scores (stacking; Wolpert 1992)."""
+"""A blend's weights, fitted to its members' held-out scores (stacking; Wolpert 1992)."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -20,7 +20,7 @@ from calibrant.models.model import group_size
 from calibrant.training.text_fits import fit_text
 
 MAX_INDICATORS = 50
-"""This many levels of a category get a feature each. One with more also gets its levels' rates."""
+"""The levels of a category that get a feature each. One with more also gets its levels' rates."""
 
 Numbers = Literal["linear", "log", "linear and log", "spline"]
 """A model takes numbers as they are; skewed ones by their logarithm, in their place or beside them;
@@ -32,7 +32,7 @@ _YEAR, _WEEK, _DAY = 365.2425, 7.0, 1.0
 
 
 class Feature(NamedTuple):
-    """A feature is an operation of `calibrant.models.encoding`, with its numbers."""
+    """An operation of `calibrant.models.encoding`, with its numbers."""
 
     operation: int
     a: float = 0

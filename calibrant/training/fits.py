@@ -26,7 +26,7 @@ _SEARCH_FOLDS = 3
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """A part names the rows that one fit learns from, and the rows that it then scores."""
+    """The rows that one fit learns from, and the rows that it then scores."""
 
     name: str
     fitted: Ints
@@ -37,26 +37,26 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class PartFit:
-    """This is what remains of one fit."""
+    """What remains of one fit."""
 
     scores: Floats
     probe_scores: Floats
-    """These are the scores of `Split.probes`."""
+    """The scores of `Split.probes`."""
     hyperparameters: dict[str, str]
     scorer: Scorer | None
 
 
 @dataclass(frozen=True, eq=False)
 class BaseFit:
-    """This is a base model after all of its fits."""
+    """A base model after all of its fits."""
 
     plan: Plan
     scorer: Scorer
     hyperparameters: dict[str, str]
     held_out: Floats
-    """These are the scores of `held_out_rows`, each from a fit that did not see its row."""
+    """The scores of `held_out_rows`, each from a fit that did not see its row."""
     fold_scores: Floats
-    """These are the ``(folds, rows, outputs)`` scores that each fold's fit gives `Split.probes`."""
+    """The ``(folds, rows, outputs)`` scores that each fold's fit gives `Split.probes`."""
     shares: dict[str, float] = field(default_factory=dict)
     """A blend gives each member this share of its weight."""
 

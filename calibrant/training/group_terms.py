@@ -26,7 +26,7 @@ from calibrant.training.fits import BaseFit
 from calibrant.training.held_out import cross_fit, held_out_rows
 
 _SPREADS = np.geomspace(0.01, 3, 30)
-"""These are the standard deviations of the groups' terms that are tried, in log odds."""
+"""The standard deviations of the groups' terms that are tried, in log odds."""
 _MOST_VALUES = 20
 """A number with more different values is not taken as groups, but gets a curve through fifths."""
 

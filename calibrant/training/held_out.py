@@ -15,10 +15,10 @@ Fitted = TypeVar("Fitted")
 
 @dataclass(frozen=True, eq=False)
 class CrossFit(Generic[Fitted]):
-    """This is a step that was fitted to held-out scores, with its own results on them."""
+    """A step that was fitted to held-out scores, with its own results on them."""
 
     fitted: Fitted
-    """This fit ships."""
+    """The fit that ships."""
     held_out: Floats
     """Each row's result comes from a fit that did not see the row."""
 

@@ -1,4 +1,4 @@
-"""This module translates hyperparameters that name the user's classes or columns.
+"""Hyperparameters that name the user's classes or columns.
 
 An estimator is fitted on numbered classes and features, which its user should never have to know.
 """

@@ -14,7 +14,7 @@ from calibrant.models.model import CalibratedModel
 
 SIGNS = {"increasing": 1, "decreasing": -1}
 HYPERPARAMETERS = ("monotonic_cst", "monotone_constraints")
-"""These are scikit-learn's name for the constraint, and that of LightGBM, XGBoost and CatBoost."""
+"""The constraint's name in scikit-learn, and in LightGBM, XGBoost and CatBoost."""
 _ROWS, _POINTS, _ROUNDING = 200, 60, 1e-9
 
 

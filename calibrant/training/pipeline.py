@@ -1,4 +1,4 @@
-"""The method has five steps: prepare, train, blend, calibrate and compare.
+"""The method's five steps: prepare, train, blend, calibrate and compare.
 
 The flow submits these steps as tasks. All else that trains a model calls `run_pipeline`.
 """
@@ -58,19 +58,19 @@ from calibrant.training.plans import Plan, make_plans, short_cuts
 
 @dataclass(frozen=True, eq=False)
 class Setup:
-    """A setup holds all that is settled before the first fit."""
+    """All that is settled before the first fit."""
 
     config: Config
     dataset: Dataset
     """Its weights follow ``data.base_rate``."""
     sample: Dataset
-    """These are the same rows with the user's own weights. Base models learn best from them."""
+    """The same rows with the user's own weights. Base models learn best from them."""
     split: Split
     plans: list[Plan]
-    """These are the models that are trained."""
+    """The models that are trained."""
     blends: list[Plan]
     grouped_by: list[int]
-    """These are the positions of the columns in ``calibrate_by``."""
+    """The positions of the columns in ``calibrate_by``."""
     background: Background
     reference: ReferenceRows
     fingerprints: Ints

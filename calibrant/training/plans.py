@@ -55,14 +55,14 @@ BLEND = "blend"
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """A plan is one of the config's models, checked and ready to fit."""
+    """One of the config's models, checked and ready to fit."""
 
     name: str
     settings: ModelConfig
     recipe: Recipe
     seed: int
     kind: Any = None
-    """This is the estimator's class. A blend has none, nor has a model that came trained."""
+    """The estimator's class. A blend has none, nor has a model that came trained."""
     trained: Scorer | None = None
     inputs: tuple[Input, ...] = ()
     """An estimator that has these is fitted on the user's columns, and any other on features."""
@@ -71,11 +71,11 @@ class Plan:
     calibrators: tuple[str, ...] = ()
     """Those of the config that apply to this model. One that only serves a blend has none."""
     members: tuple[str, ...] = ()
-    """These are the models in a blend. Any other model has none."""
+    """The models in a blend. Any other model has none."""
     directions: tuple[int, ...] = ()
     """For each column, 1 or -1 where the score may only rise or only fall with it, and else 0."""
     unused: tuple[int, ...] = ()
-    """These columns were dropped, and are only in the schema to calibrate by."""
+    """The columns that were dropped, and are only in the schema to calibrate by."""
 
     @property
     def hyperparameters(self) -> dict[str, Any]:

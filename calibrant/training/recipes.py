@@ -23,7 +23,7 @@ from calibrant.training.scorecards import fit_scorecard
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """These are the encoded rows of one fit."""
+    """The encoded rows of one fit."""
 
     dataset: Dataset
     rows: Ints
@@ -89,7 +89,7 @@ def fit_estimator(estimator: Any, examples: Examples) -> Scorer:
 
 @dataclass(frozen=True)
 class Recipe:
-    """A recipe names an estimator class, and says how its fit becomes a scorer."""
+    """An estimator class, and how its fit becomes a scorer."""
 
     estimator: str
     fit: Callable[[Any, Examples], Scorer] = fit_estimator
@@ -100,7 +100,7 @@ class Recipe:
     keeps_directions: bool = False
     """Whether ``fit`` itself keeps the score monotone, with no hyperparameter for it."""
     defaults_for: Callable[[Dataset], dict[str, Any]] | None = None
-    """This gives the defaults that depend on the table."""
+    """A function that gives the defaults that depend on the table."""
     takes_pairs: bool = False
     """Whether it also gets ratios and differences of columns. In a blend it must show a gain."""
 

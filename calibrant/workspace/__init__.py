@@ -1,1 +1,1 @@
-"""This package knows a project's folders, the addresses of its servers, and its environment."""
+"""A project's folders, the addresses of its servers, and its environment."""

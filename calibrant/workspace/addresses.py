@@ -1,4 +1,4 @@
-"""This module tells other commands where the servers of `calibrant up` are."""
+"""Where the servers of `calibrant up` are, for other commands."""
 
 import json
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""This module sets the environment variables that Prefect and MLflow read."""
+"""The environment variables that Prefect and MLflow read."""
 
 import os
 from urllib.parse import unquote, urlsplit

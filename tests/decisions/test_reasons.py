@@ -71,7 +71,9 @@ def test_the_risk_can_be_the_other_class_and_must_be_named_among_several():
     with pytest.raises(InputError, match=r"3 classes.*explain\.adverse_class"):
         predict(graded, ROWS, reasons="adverse")
     rich = predict(graded, RISKY.assign(income=90.0, age=45), reasons="adverse", adverse_class="a")
-    assert rich["reason_1"][0].startswith("income is 90 (high), which raises the probability of 'a' by")
+    assert rich["reason_1"][0].startswith(
+        "income is 90 (high), which raises the probability of 'a' by"
+    )
 
 
 @pytest.mark.parametrize(

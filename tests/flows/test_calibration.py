@@ -200,3 +200,12 @@ def test_ctrl_c_ends_a_long_fit_at_once_and_leaves_no_process(project, write_con
     assert not psutil.wait_procs(family, 60)[1]
     assert runs("comparison")[-1].info.status == "KILLED"
     assert log.read_text().splitlines()[-1].endswith("from loans.csv"), "no noise on the way out"
+
+
+def test_a_winner_that_its_report_warns_against_gets_no_alias(calibrant, prefect, write_config):
+    write_config({"models": "tree", "calibrators": "raw", "name": "loans"})
+    said = " ".join(calibrant("run").out.split())
+    assert "neither champion nor challenger, since it is miscalibrated" in said
+    assert said.index("tree+raw is miscalibrated") < said.index("is version 1")
+    assert "champion" in calibrant("predict", "loans.csv", "--model=loans", "--total").refusal
+    assert "calibrant promote loans 1" in said and calibrant("promote", "loans", "1").code == 0

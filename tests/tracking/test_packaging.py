@@ -15,7 +15,7 @@ import samples
 from calibrant import Model, load, predict
 from calibrant.config import ExplainConfig
 from calibrant.decisions.policy import with_policy
-from calibrant.tracking.mlflow_models import save_mlflow_model
+from calibrant.tracking.mlflow_models import save_mlflow_model, scoring_sources
 from calibrant.tracking.store import open_store
 from services import ONE_CORE
 
@@ -153,3 +153,14 @@ def test_a_model_of_format_1_is_stored_anew_without_its_need_of_calibrant(projec
         assert "calibrant" not in (folder / "requirements.txt").read_text()
         served = mlflow.pyfunc.load_model(folder).predict(rows)
         assert np.array_equal(served.iloc[:, :-1], old.predict_proba(rows))
+
+
+def test_the_carried_code_imports_itself_only_relatively():
+    named = {
+        (path, getattr(node, "module", None) or node.names[0].name)
+        for path, source in scoring_sources().items()
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.Import | ast.ImportFrom) and not getattr(node, "level", 0)
+    }
+    assert ("models/model.py", "numpy") in named
+    assert not [each for each in named if each[1].startswith("calibrant")]

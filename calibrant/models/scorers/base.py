@@ -13,7 +13,7 @@ from ...parallel import map_blocks
 
 @dataclass(frozen=True, eq=False)
 class Scorer(ABC):
-    """A scorer is a fitted base model. It has one output for two classes, and else one a class."""
+    """A fitted base model. It has one output for two classes, and else one a class."""
 
     link: Link
     block_rows: ClassVar[int] = 4096

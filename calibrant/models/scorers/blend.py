@@ -1,4 +1,4 @@
-"""A blend is a weighted sum of other scorers."""
+"""A blend: a weighted sum of other scorers."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""This module takes the probabilities that another system logged as the base model."""
+"""Probabilities that another system logged, as a base model."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ class Scores(Scorer):
 
     columns: Ints
     rates: Floats
-    """These are the classes' shares, which are all that a night knows of a row without a score."""
+    """The classes' shares, which are all that a night knows of a row without a score."""
 
     def totals(self, values: Floats) -> Floats:
         scores = values[:, self.columns]

@@ -1,4 +1,4 @@
-"""This module lets a whole model, with its own columns and classes, be the base of another."""
+"""A whole model, with its own columns and classes, as the base of another."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,7 +21,7 @@ class Wrapped(Scorer):
     members: tuple[Scorer]
     schema: Schema
     classes: Ints
-    """This says which of our classes each of the member's is."""
+    """The position among our classes of each of the member's."""
     member_schema: Schema | None = None
     """If the member has columns of its own, they are found among ours by name."""
     calibrator: Calibrator | None = None

@@ -14,7 +14,7 @@ from calibrant.serving.onnx.graph import OnnxGraph, mapped
 from calibrant.serving.tensors import Tensor, side_by_side, where
 
 _FARTHEST_DAY = 3_000_000
-"""This is after the year 9999, so a larger date is in seconds or the like."""
+"""A day after the year 9999, so a larger date is in seconds or the like."""
 _UNSEEN = float(np.finfo(float).max)
 
 
