@@ -12,7 +12,7 @@ from calibrant.results import Result
 from calibrant.tracking import registry
 from calibrant.tracking.history import erase_from_format_1, histories_of, open_history
 from calibrant.tracking.nights import write_overview
-from calibrant.tracking.runs import PARENT, find_run
+from calibrant.tracking.runs import KIND, PARENT, find_run
 from calibrant.tracking.store import Store
 from calibrant.tracking.watched import find_watched, history_key, history_runs, open_watch
 from calibrant.workspace.folders import locked, report_path
@@ -91,7 +91,7 @@ def _versions(store: Store, name: str) -> list[str]:
             found.append(f"{label}. An earlier release stored real rows in it.")
         elif held := holdings(model)[1:-1]:
             found.append(f"{label}. {' '.join(held)}")
-        if (run := find_run(store, version.run_id)) and PARENT in run.data.tags:
+        if (run := find_run(store, version.run_id)) and run.data.tags.get(KIND) == "candidate":
             found.append(
                 f"The MLflow run {run.data.tags[PARENT]}, which made version {version.version}: "
                 "the rows that it explained, its other candidates and the hashes of its rows."
