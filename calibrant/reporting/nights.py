@@ -55,7 +55,7 @@ def night_files(night: Night, timeline: pd.DataFrame) -> Files:
 
 def night_page(night: LoggedNight, timeline: pd.DataFrame, figures: Files) -> str:
     """Write the report of a night or a replay."""
-    which = "a replay" if night.batches else f"night {len(timeline)}, {timeline['date'].iloc[-1]}"
+    which = "a replay" if night.batches else f"night {len(timeline)}"
     title = f"{night.name}, {which}"
     return render(
         "night.html",
