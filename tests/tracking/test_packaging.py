@@ -1,3 +1,4 @@
+import ast
 import json
 import os
 import subprocess
