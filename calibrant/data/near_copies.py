@@ -8,19 +8,21 @@ random ordering puts side by side are compared.
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 
 from calibrant.arrays import Flags, Floats, Ints, sample_rows
 from calibrant.columns.schema import Column
-from calibrant.parallel import using_threads
+from calibrant.parallel import compiled, using_threads
 
 _MOST_COLUMNS = 40
 _MOST_LEVELS = 50
 """A category with more, such as a postcode, is left out: its rows may well share outcomes."""
 _ORDERINGS = 32
 _LARGEST_GROUP = 50
+_LARGE = 20_000
 _FITTED_ROWS = 5000
 
 
@@ -66,14 +68,14 @@ class Ranks:
     def _discrete(self) -> Flags:
         return np.array([column.is_discrete for column in self.columns], bool)
 
-    def closeness(self, first: Ints, second: Ints) -> Floats:
-        """Give how close each pair of rows is in each column, as ``(pairs, columns)``."""
-        one, other = self.low[first], self.low[second]
-        between = np.maximum(self.high[first], self.high[second]) - np.minimum(one, other)
-        return -np.log(np.where(self._discrete & (one != other), 1, np.maximum(between, 1e-9)))
+    def closeness(self, order: Ints) -> Floats:
+        """Give how close each row of an ordering is to the one before it."""
+        return _closeness(self.low, self.high, self._discrete, order)
 
     def agreement(self, first: Ints, second: Ints) -> Floats:
         """Give each column's agreement within the pairs: 0 by chance, and 1 where it is whole."""
+        some = sample_rows(len(first), _FITTED_ROWS)
+        first, second = first[some], second[some]
 
         def distance(others: Ints) -> Floats:
             apart = np.abs(self.low[first] - self.low[others])
@@ -117,6 +119,19 @@ class Ranks:
         return left / max(np.sqrt(np.mean(np.sum(left**2, axis=1))), 0.1)
 
 
+@compiled
+def _closeness(low: Floats, high: Floats, discrete: Flags, order: Ints) -> Floats:
+    found = np.empty(len(order) - 1)
+    for at in range(len(found)):
+        one, other, chance = order[at], order[at + 1], 1.0
+        for column in range(low.shape[1]):
+            first, second = low[one, column], low[other, column]
+            if first == second or not discrete[column]:
+                chance *= max(high[one, column], high[other, column]) - min(first, second)
+        found[at] = -np.log(max(chance, 1e-300))
+    return found
+
+
 def likeness(residuals: Floats, first: Ints, second: Ints) -> Floats:
     """Give each pair's product of residuals, whose mean is their correlation."""
     return np.sum(residuals[first] * residuals[second], axis=1)
@@ -127,10 +142,13 @@ def group_near_copies(ranks: Ranks) -> Ints | None:
     rows = len(ranks.outcomes)
     if len(ranks.columns) < 2 or rows < 50:
         return None
-    first, second, closeness = _links(ranks)
     rng = np.random.default_rng(0)
     shuffled = {each: rng.permutation(np.asarray(ranks.features[each])) for each in ranks.columns}
-    by_chance = _links(replace(ranks, features=shuffled))[2]
+    unrelated = replace(ranks, features=shuffled)
+    if rows > _LARGE and not _has_close_rows(ranks, unrelated):
+        return None
+    first, second, closeness = _links(ranks)
+    by_chance = _links(unrelated)[2]
     if np.sum(closeness > by_chance[len(by_chance) // 50] + 0.01) < 0.05 * rows:
         return None
     # Neighbours in time are alike in any series, and a forward split deals with those.
@@ -152,6 +170,18 @@ def group_near_copies(ranks: Ranks) -> Ints | None:
     return _merged(rows, first[kept], second[kept])
 
 
+def _has_close_rows(ranks: Ranks, unrelated: Ranks) -> bool:
+    """Tell cheaply whether the full search could find anything, from a few of its orderings."""
+
+    def closest(rows: Ranks) -> Floats:
+        found = np.zeros(len(rows))
+        for order in islice(_orderings(rows), _ORDERINGS // 4):
+            found[order[1:]] = np.maximum(found[order[1:]], rows.closeness(order))
+        return found
+
+    return bool(np.mean(closest(ranks) > np.quantile(closest(unrelated), 0.995) + 0.01) > 0.01)
+
+
 def connected(size: int, first: Ints, second: Ints) -> Ints:
     """Number the parts into which links between ``first`` and ``second`` join so many points."""
     from scipy.sparse import coo_array
@@ -171,7 +201,7 @@ def _links(ranks: Ranks) -> tuple[Ints, Ints, Floats]:
     for orders in np.split(np.array(list(_orderings(ranks)), np.int32), 4):
         found = tree.tocsr()
         for order in orders:
-            closeness = ranks.closeness(order[1:], order[:-1]).sum(axis=1, dtype=float)
+            closeness = ranks.closeness(order)
             found = found.minimum(coo_array((-1 - closeness, (order[1:], order[:-1])), tree.shape))
         tree = minimum_spanning_tree(found).tocoo()
     order = np.argsort(tree.data, kind="stable")

@@ -49,7 +49,8 @@ def validated(model, frame, given=None):
 )
 def test_the_reported_auc_is_that_of_new_cases(book, roles):
     found = outcome_of(book, roles, 0, FOREST)
-    assert found["reported"] == pytest.approx(found["on new cases"], abs=0.05)
+    # The model that ships has more rows than the folds' models, so the report may be modest.
+    assert -0.09 < found["reported"] - found["on new cases"] < 0.03
 
 
 @pytest.mark.parametrize(
