@@ -22,6 +22,7 @@ from calibrant.tasks.night import (
     replay_rows,
     tell_people,
     telling_of_failure,
+    write_metrics,
 )
 from calibrant.tasks.task_pool import name_flow_run, say, workers
 from calibrant.tracking.watched import history_key
@@ -73,7 +74,10 @@ def _night(config: Config, restart: bool, caller: Caller) -> dict[str, Any]:
         watch = pool.run(begin_night, watched, config, restart, caller)
         registry = MlflowRegistry(watched, run)
         run_night(watch, find_arrivals(watch), registry, as_stages(pool))
-        return pool.run(tell_people, registry, watch).document()
+        night = pool.run(tell_people, registry, watch)
+        if url := config.monitor.metrics_output:
+            pool.run(write_metrics, night, url, config.monitor.metrics_table)
+        return night.document()
 
 
 @flow(name="replay")

@@ -3,12 +3,16 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from prefect.artifacts import create_markdown_artifact
 from prefect.events import emit_event
 
 from calibrant.config import Config
+from calibrant.data.database import upsert
 from calibrant.errors import InputError, without_logins
 from calibrant.models.model import CalibratedModel
 from calibrant.monitoring.history.state import Caller, Message, PastNight
@@ -119,6 +123,16 @@ def tell_people(mlflow: MlflowRegistry, watch: Watch) -> LoggedNight:
     for note in notes:
         say(note)
     return logged.model_copy(update={"notes": [*logged.notes, *notes]})
+
+
+@step("write the metrics")
+def write_metrics(night: LoggedNight, url: str, table: str) -> None:
+    """Add a night's metrics to a table of the team's own database."""
+    about = {"model": night.name, "model_version": night.model_version, "run_id": night.run_id}
+    at = night.at.astimezone(UTC).replace(tzinfo=None)
+    metrics = {"metric": [*night.metrics], "value": np.array([*night.metrics.values()], float)}
+    frame = pd.DataFrame(about | {"at": at, "status": night.status} | metrics)
+    upsert([frame], url, table, ["run_id", "metric"])
 
 
 def _emit(name: str, message: Message) -> Any:

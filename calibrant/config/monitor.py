@@ -82,7 +82,10 @@ class MonitorConfig(Section):
     """Whether a clearly better challenger becomes the champion by itself."""
     webhook_env: str = "CALIBRANT_WEBHOOK_URL"
     """The environment variable that holds a Slack-compatible webhook for alerts."""
-
+    metrics_output: Location | None = None
+    """The URL of a database that also gets each night's metrics, for your own dashboards."""
+    metrics_table: Text = "calibrant_metrics"
+    """Its table, which gets a row for each night and metric."""
     reminder_days: Count = 14
     """The days after which people hear again of an alert that is still open."""
 

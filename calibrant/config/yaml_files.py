@@ -16,7 +16,7 @@ MAX_BYTES = 256 * 1024
 _MAX_VALUES = 100_000
 _PATHS = {
     "data": ("path", "test_path"),
-    "monitor": ("path", "outcomes"),
+    "monitor": ("path", "outcomes", "metrics_output"),
     "score": ("path", "output"),
 }
 

@@ -1,7 +1,7 @@
 """A base model's fits: one a fold and one or two more, which all of its calibrators share."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,8 @@ from calibrant.data.dataset import Dataset
 from calibrant.data.splits import Split, make_folds
 from calibrant.models.calibrators import Calibrator, fit_calibrator
 from calibrant.models.libraries import booster_of
-from calibrant.models.scorers import PrefitScorer, Scorer
+from calibrant.models.scorers import PrefitScorer, Scorer, Trees
+from calibrant.models.scorers.blend import as_logits
 from calibrant.parallel import using_threads
 from calibrant.training.column_fits import fit_on_columns, to_ship
 from calibrant.training.features import encode_with_rates, fit_encoder
@@ -22,6 +23,7 @@ from calibrant.training.plans import Plan
 from calibrant.training.recipes import Examples
 
 _SEARCH_FOLDS = 3
+_FEWEST_PROBES = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,11 +92,40 @@ def fit_part(plan: Plan, part: Part, dataset: Dataset, split: Split) -> PartFit:
 
 def join_fits(plan: Plan, fits: Sequence[PartFit], split: Split) -> BaseFit:
     """Join a model's fits, which come in the order of `parts_of`."""
-    shipped = fits[-1]
-    assert shipped.scorer is not None
-    held_out = np.concatenate([each.scores for each in fits])
+    shipped, scores = fits[-1], [each.scores for each in fits]
+    scorer = shipped.scorer
+    assert scorer is not None
     fold_scores = np.stack([each.probe_scores for each in fits[: len(split.folds)]])
-    return BaseFit(plan, shipped.scorer, shipped.hyperparameters, held_out, fold_scores)
+    is_comparable = len(split.test) >= _FEWEST_PROBES and not split.warm_up
+    if plan.recipe.overfits and isinstance(scorer, Trees) and is_comparable:
+        tested = len(split.folds) * (1 + len(split.repeats))
+        slope, shift = _towards(fold_scores, fits[tested].probe_scores)
+        scores[tested] = scorer.linked(slope * _logits(scores[tested]) + shift)
+        if (
+            len(fits) > tested + 1
+        ):  # A fit on all rows has no unseen ones, so the trend is continued.
+            sizes = np.log([len(split.folds[0][0]), len(split.train), len(split.everything)])
+            # The trend flattens, so the last step counts half.
+            steps = 1 + min((sizes[2] - sizes[1]) / (sizes[1] - sizes[0]), 1) / 2
+            slope, shift = slope**steps, shift * steps * slope ** ((steps - 1) / 2)
+        scorer = replace(scorer, leaves=slope * scorer.leaves, bias=slope * scorer.bias + shift)
+    return BaseFit(plan, scorer, shipped.hyperparameters, np.concatenate(scores), fold_scores)
+
+
+def _towards(fold_scores: Floats, scores: Floats) -> tuple[float, Floats]:
+    """Give the line that takes a fit's log odds to the mean and spread of the fold models'.
+
+    Boosting is less sure of itself with more rows. A calibrator that learned from the folds would
+    then be too high for the model that ships: by a fifth, at a rate of 1% in 10,000 rows.
+    """
+    theirs, ours = _logits(fold_scores), _logits(scores)
+    slope = float(np.sqrt((theirs.var(axis=1).mean() + 1e-9) / (ours.var(axis=0).mean() + 1e-9)))
+    return slope, theirs.mean(axis=(0, 1)) - slope * ours.mean(axis=0)
+
+
+def _logits(probabilities: Floats) -> Floats:
+    logits = as_logits(probabilities, "logit", 1e-15)
+    return logits - logits.mean(axis=-1, keepdims=True) if logits.shape[-1] > 1 else logits
 
 
 def cross_calibrate(

@@ -101,6 +101,8 @@ class Recipe:
     """Whether ``fit`` itself keeps the score monotone, with no hyperparameter for it."""
     defaults_for: Callable[[Dataset], dict[str, Any]] | None = None
     """A function that gives the defaults that depend on the table."""
+    overfits: bool = False
+    """Whether the spread of its log odds depends on its number of rows, as in boosting."""
     takes_pairs: bool = False
     """Whether it also gets ratios and differences of columns. In a blend it must show a gain."""
 
@@ -236,6 +238,7 @@ RECIPES = {
             "min_samples_leaf": 3,
         },
         defaults_for=_boosting_length,
+        overfits=True,
     ),
     "pairs": Recipe(
         "sklearn.ensemble.HistGradientBoostingClassifier",
@@ -249,6 +252,7 @@ RECIPES = {
             "min_samples_leaf": 10,
             "early_stopping": False,
         },
+        overfits=True,
         takes_pairs=True,
     ),
     # An indicator that is constant within a class needs more than the default smoothing.

@@ -224,3 +224,12 @@ def test_a_night_that_is_killed_while_it_is_logged_is_nowhere_called_ok(monitor,
     assert runs("night")[0].info.run_name.startswith("unfinished")
     assert calibrant("status", "--json").json["models"][0]["status"] == "failed"
     assert monitor().json["metrics"]["rows"] == 100
+
+
+def test_each_nights_metrics_reach_the_teams_own_table(calibrant, project):
+    loans(300, seed=4).to_csv("night.csv", index=False)
+    output = "--set=monitor.metrics_output=sqlite:///team.db"
+    night = calibrant("monitor", "night.csv", "--model=loans", output, "--json").json
+    table = pd.read_sql_table("calibrant_metrics", "sqlite:///team.db").set_index("metric")
+    assert set(table.index) == set(night["metrics"]) and table.loc["rows", "value"] == 300
+    assert set(table["run_id"]) == {night["run_id"]} and set(table["status"]) == {night["status"]}

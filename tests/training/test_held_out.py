@@ -157,3 +157,10 @@ def test_matrix_scaling_mends_classes_that_are_confused_and_is_tried_only_on_sev
     settings = {"models": "logistic", "calibrators": ["platt", "matrix"]}
     assert list(trained(graded(200), settings)) == ["logistic+platt", "logistic+matrix"]
     assert list(trained(loans(200), settings)) == ["logistic+platt"]
+
+
+def test_boosting_on_all_rows_keeps_the_level_that_its_calibrator_learned():
+    frame, new = loans(4000, odds=0.02), loans(5000, seed=1)
+    found = trained(frame, {"models": "boosting", "split.folds": 5})["boosting+platt"]
+    shipped = found.model.probabilities(found.model.schema.values_of(new))[:, 1]
+    assert shipped.mean() == pytest.approx(found.predictions.probabilities[:, 1].mean(), rel=0.1)
