@@ -29,6 +29,7 @@ from calibrant.evaluation.candidates import Candidate
 from calibrant.evaluation.comparison import Comparison
 from calibrant.models.model import CalibratedModel
 from calibrant.parallel import using_threads
+from calibrant.tracking.model_sources import open_configured
 from calibrant.training.pipeline import calibrate, fit_models, prepare, run_pipeline
 
 ROOT, RELEASE = Path(__file__).parents[1], "bef2705"
@@ -98,7 +99,7 @@ def show(title: str, table: pd.DataFrame) -> None:
 
 def candidates_of(dataset: Dataset, config: Config) -> list[Candidate]:
     """Train what the flow trains, in the config's order, without Prefect or MLflow."""
-    setup = prepare(dataset, config)
+    setup = prepare(dataset, config, given=open_configured(config))
     fits = fit_models(setup)
     return [calibrate(fit, method, setup) for fit in fits for method in fit.plan.calibrators]
 

@@ -16,6 +16,7 @@ from calibrant.columns.table import Table
 from calibrant.config import make_config
 from calibrant.data.dataset import make_dataset
 from calibrant.evaluation.audit import audit_table
+from calibrant.models.calibrators import METHODS
 from calibrant.training.pipeline import prepare, run_pipeline
 
 ROOT = Path(__file__).parents[1]
@@ -146,3 +147,11 @@ def awkward(source):
     frame.loc[:20, ["region", "shop", "owner"]] = "new"
     frame.loc[15:18, "debt"] = [-np.inf, 1e300, -1e300, 0]
     return frame.mask(rng.random(frame.shape) < 0.1)
+
+
+def every_model_and_calibrator(frame, models):
+    """Each model with the two usual calibrators, and logistic regression with every other."""
+    usual = {"models": models, "calibrators": ["platt", "isotonic"], "split.folds": 2}
+    return trained(frame, usual | {"models": "logistic", "calibrators": [*METHODS]}) | trained(
+        frame, usual
+    )

@@ -24,6 +24,7 @@ SAYS = {
     "export": r"region string a category .* not anonymity",
     "audit": r"Probabilities of 'yes' .* p_old .* p_new",
     "monitor": r"\d+ rows|Batch Version Status",
+    "status": r"loans",
     "promote": r"champion of loans is version \d",
     "rollback": r"champion of loans is version 1",
 }

@@ -36,8 +36,9 @@ def test_a_stored_model_gives_its_probabilities_and_can_be_explained(folder):
     assert explain_lime(model, rows[:1], max_samples=64, samples=64, width=1).as_list()
 
 
-def test_every_kind_of_scorer_is_among_the_stored_models():
-    assert {type(load_model(folder).scorer) for folder in MODELS} == set(SCORERS.values())
+def test_every_kind_of_scorer_that_was_released_is_among_the_stored_models():
+    released = {kind for name, kind in SCORERS.items() if name != "scorecard"}  # It is of format 3.
+    assert {type(load_model(folder).scorer) for folder in MODELS} == released
 
 
 @pytest.mark.parametrize(("stored", "name"), [(FIRST, "tree"), (SECOND, "matrix")], ids=["1", "2"])

@@ -69,6 +69,8 @@ def predict(
         config = options.config_from(None, settings, flags)
         request = Request(explain, reasons, coverage, interval, unusual, what_if)
         destination = Destination(output, table) if output else None
+        if destination:  # Before the model is opened, which takes seconds.
+            destination.check_apart_from(data)
         summary = Scoring(
             *open_version(model), config, request, destination, total is not None, total or None
         ).run()

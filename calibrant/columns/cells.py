@@ -109,7 +109,9 @@ def texts_in(cells: pd.Series) -> pd.Series:
     if cells.dtype == "str":
         return cells
     texts = cells.tolist() if cells.dtype.kind in "OU" else []
-    return pd.Series([text for text in texts if isinstance(text, str)], dtype="str")
+    # Arrow holds no lone surrogate, which a Python string may.
+    valid = [text.encode(errors="replace").decode() for text in texts if isinstance(text, str)]
+    return pd.Series(valid, dtype="str")
 
 
 class Levels:

@@ -59,9 +59,10 @@ class Destination:
         """Say whether the rows are read later by others, who must be told what made them."""
         return self.scheduled or self.table is not None
 
-    def replaces(self, location: str) -> bool:
-        """Say whether writing would replace that file."""
-        return not self.table and Path(self.location).resolve() == Path(location).resolve()
+    def check_apart_from(self, source: str) -> None:
+        """Refuse to write over the file that is being read."""
+        if not self.table and Path(self.location).resolve() == Path(source).resolve():
+            raise InputError(f"The output would replace {source}. Choose another file.")
 
     def write(self, frames: Iterable[pd.DataFrame], keys: Sequence[str]) -> None:
         """Replace the file, or those of the table's rows that have the same ``keys``."""

@@ -121,8 +121,8 @@ class Scoring:
     def run(self) -> ScoringSummary:
         """Score the table, and write all of the scores or none."""
         source, destination = self.config.data.path or "", self.destination
-        if destination and destination.replaces(source):
-            raise InputError(f"The output would replace {source}. Choose another file.")
+        if destination:
+            destination.check_apart_from(source)
         scoring, tally = replace(self, model=with_policy(self.model, self.config.explain)), Tally()
         frames = scoring._frames(tally)
         if self.capacity:

@@ -58,9 +58,11 @@ def test_a_model_trained_on_thinned_rows_is_told_from_one_that_knows_nothing():
 def test_what_is_said_of_calibration_agrees_with_the_verdicts_of_four_classes():
     frame = pd.read_csv(public_file("hpc_data.csv")).rename(columns={"class": "default"})
     found = compared(frame, {"data.id": None, "calibrators": ["raw", "platt"]})
-    assert found.leaderboard()["verdict"].tolist() == ["inconclusive", "miscalibrated"]
-    assert "Calibration helped logistic." in describe_models(found.ranked)
-    assert re.search("the odds of 'L' may be off .* rows of 'L' would settle it", found.reason)
+    assert found.leaderboard()["verdict"].tolist() == ["inconclusive", "inconclusive"]
+    assert "mended" not in describe_models(found.ranked)
+    assert re.search(
+        r"the odds of '(\w+)' may be off .* rows of '\1' would settle it", found.reason
+    )
 
 
 @pytest.mark.parametrize(

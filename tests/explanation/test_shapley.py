@@ -60,7 +60,7 @@ def test_any_other_model_goes_through_shap():
         "own+platt"
     ].model
     rows = model.schema.values_of(ODD[:2])
-    found = contributions(model, rows, tolerance=2e-3)
+    found = contributions(model, rows, tolerance=1e-3)
     np.testing.assert_allclose(found.shapley, [brute_force(model, row) for row in rows], atol=8e-3)
     np.testing.assert_allclose(found.probabilities, model.outputs(rows), atol=1e-9, rtol=0)
 

@@ -48,7 +48,7 @@ def test_the_job_logs_every_candidate_and_registers_the_winner(project, runs):
     explained = {"beeswarm.png", "force.html", "borderline_waterfall.png", "borderline_lime.png"}
     assert {f"explanations/{name}" for name in explained} <= artifacts_of(winner["run_id"])
     version = open_store().client.get_model_version_by_alias("loans", "champion")
-    assert version.run_id == winner["run_id"] and "Trained on 2,400 rows" in version.description
+    assert version.run_id == winner["run_id"] and "Trained on 3,000 rows" in version.description
 
 
 def test_prefect_shows_the_method_and_the_leaderboard(project, prefect):
@@ -70,15 +70,18 @@ def test_prefect_shows_the_method_and_the_leaderboard(project, prefect):
     winner = project["winner"]
     method = ["train", "calibrate", "choose the winner"]
     ways = [
-        [*method, "explain", "report", "register"],
-        ["choose the winner", "draw and log", "report"],
+        [*method, "explain", "report", "give an alias"],
+        ["choose the winner", "draw and log", "register"],
+        ["choose the winner", "compare with the champion"],
         ["train tree, fold 5", "gather the fits of tree", "calibrate and evaluate tree+platt"],
         [f"calibrate and evaluate {winner}", f"explain {winner}"],
         [f"explain {winner}", f"draw the explanations of {winner}"],
         [f"draw {winner}", f"log {winner}", f"log the explanations of {winner}"],
     ]
     assert {edge for way in ways for edge in pairwise(way)} - edges == set()
-    assert tasks.keys() - stage_of.keys() == {*ways[0], *ways[1]}, "only the stages show at first"
+    assert tasks.keys() - stage_of.keys() == {*ways[0], *ways[1], *ways[2]}, (
+        "only the stages show at first"
+    )
     assert stage_of["train tree, fold 5"] == "train"
     (run,) = ask_prefect(prefect, "flow_runs", flow)
     assert re.fullmatch(rf"loans [\d-]{{10}} {re.escape(winner)} wins", run["name"])

@@ -132,7 +132,9 @@ def test_validate_sets_new_rows_beside_training_and_changes_nothing(calibrant):
     assert now["verdict"] == "miscalibrated"
     for metric in ("brier", "roc_auc"):
         assert then[metric] == pytest.approx(candidate.test[metric], rel=0.01)
-    assert "In training" in Path(found["report"]).read_text() and not Path("mlruns").exists()
+    assert (
+        "Held out when trained" in Path(found["report"]).read_text() and not Path("mlruns").exists()
+    )
 
 
 def test_validate_takes_a_boosters_own_file_and_offers_the_remedy(calibrant):
@@ -155,7 +157,8 @@ def test_production_is_watched_as_it_is_by_the_command_that_audit_prints(calibra
     printed = calibrant("audit", "my scores.csv", *flags, *QUICK).out.splitlines()[-1]
     command = shlex.split(printed)[2:]
     found = calibrant(*command, "--id=id", "--set=calibrators=[raw]", "--json").json
-    assert (found["name"], found["winner"], found["alias"]) == ("prod", "logged+raw", "champion")
+    assert (found["name"], found["winner"], found["alias"]) == ("prod", "logged+raw", None)
+    assert calibrant("promote", "prod", "1").code == 0  # It is miscalibrated, so that takes a word.
     np.testing.assert_allclose(load("prod").predict_proba(past)[:, 1], past["p_prod"])
 
     night = past[:600].drop(columns=["default", "p_other"])
@@ -170,7 +173,7 @@ def test_a_registered_model_is_recalibrated_under_a_new_name(calibrant, project)
     found = calibrant("recalibrate", "site.csv", *flags, "--json").json
     assert (found["winner"], found["model_version"]) == ("original+intercept", "1")
     assert {each["column"] for each in found["subgroups"]} == {"region"}
-    model = load("loans-site")
+    model = load("loans-site/1")
     assert model.predict_proba(new)[:, 1].mean() > 0.8
     assert pd.Series(model.predict(new) == "yes").equals(
         pd.Series(model.predict_proba(new)[:, 1] >= 0.25)

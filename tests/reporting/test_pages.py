@@ -103,8 +103,9 @@ def test_a_force_plots_axis_shows_only_probabilities(browser):
     assert round(100 * cases[0].base, 1) in shown
 
 
-def test_every_figure_is_also_stored_as_svg(project):
-    pictures = list(Path("mlruns/artifacts").glob("**/*.png"))
+def test_every_figure_of_the_report_is_also_stored_as_svg(project):
+    runs = project["run_id"], project["candidates"][0]["run_id"]
+    pictures = [png for run in runs for png in Path("mlruns/artifacts").glob(f"*/{run}/**/*.png")]
     assert len(pictures) > 12
     for png in pictures:
         drawing = ElementTree.parse(png.with_suffix(".svg"))

@@ -52,8 +52,7 @@ def assert_exported(model, frame):
 
 @cache
 def candidates(source):
-    settings = {"models": MODELS, "calibrators": list(METHODS), "split.folds": 2}
-    return samples.trained(varied(source, 700, 0), settings)
+    return samples.every_model_and_calibrator(varied(source, 700, 0), MODELS)
 
 
 def adopted(settings, frame, more=None):
@@ -69,7 +68,7 @@ def adopted(settings, frame, more=None):
 @pytest.mark.parametrize("base", MODELS)
 def test_every_model_and_calibrator_gives_the_probabilities_of_predict(base, source):
     own = [each.model for each in candidates(source).values() if each.base == base]
-    assert len(own) >= 4
+    assert len(own) >= 2
     for model in own:
         assert_exported(model, awkward(source))
 

@@ -17,7 +17,6 @@ from calibrant import Model
 from calibrant.columns.table import Table
 from calibrant.data.dataset import make_dataset
 from calibrant.errors import InputError
-from calibrant.models.calibrators import METHODS
 from calibrant.servers.processes import HOST
 from calibrant.serving import formulas
 from calibrant.serving.sql.export import export_query, query_of
@@ -36,8 +35,7 @@ def quirky(frame):
 @cache
 def candidates(source):
     models = MEMBERS | {"spline": {}, "blend": {}} | ({"scorecard": {}} if source is loans else {})
-    settings = {"models": models, "calibrators": list(METHODS), "split.folds": 2}
-    return samples.trained(quirky(varied(source, 700, 0)), settings)
+    return samples.every_model_and_calibrator(quirky(varied(source, 700, 0)), models)
 
 
 @pytest.fixture(params=["sqlite", "postgresql", "duckdb"])
@@ -69,7 +67,7 @@ def test_every_model_and_calibrator_equals_predict(source, run):
     rows = quirky(awkward(source)).assign(id=range(300))
     rows = rows[rows["debt"].fillna(0).between(-1e12, np.inf) & (rows["debt"] != 1e300)]
     for name, each in candidates(source).items():
-        if each.base == "blend" or each.method in ("platt", "isotonic"):
+        if each.base in ("logistic", "tree") or each.method == "platt":
             expected = Model(each.model).predict_proba(rows)
             np.testing.assert_allclose(run(each.model, rows), expected, 0, 1e-6, err_msg=name)
 

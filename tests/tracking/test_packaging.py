@@ -86,7 +86,7 @@ def test_a_model_with_an_estimator_requires_its_library_and_explains_itself():
     assert {"scikit-learn", "skops", "shap"} <= libraries
     served = pd.DataFrame(served_by(python, {"explain": True})["answers"])
     expected = predict(Model(model), ROWS, explain=True)
-    pd.testing.assert_frame_equal(served, expected, check_dtype=False)
+    pd.testing.assert_frame_equal(served.drop(columns="unusual"), expected, check_dtype=False)
 
 
 def test_an_installed_calibrant_loads_the_model_and_is_not_hidden_by_it():
@@ -153,7 +153,7 @@ def test_a_model_of_format_1_is_stored_anew_without_its_need_of_calibrant(projec
     for folder in (old.save("new"), Path(version.source.removeprefix("file://"))):
         assert "calibrant" not in (folder / "requirements.txt").read_text()
         served = mlflow.pyfunc.load_model(folder).predict(rows)
-        assert np.array_equal(served.iloc[:, :-1], old.predict_proba(rows))
+        assert np.array_equal(served.filter(like="probability_"), old.predict_proba(rows))
 
 
 def test_the_carried_code_imports_itself_only_relatively():

@@ -6,13 +6,15 @@ from sklearn.ensemble import RandomForestClassifier
 import samples
 from calibrant import Model
 from calibrant.errors import InputError
+from calibrant.tracking.model_sources import open_configured
 from calibrant.training.pipeline import prepare, run_pipeline
 from calibrant.training.updates import retrain
 from samples import SMALL, graded, loans
 
 
 def compared(frame, settings):
-    return run_pipeline(prepare(samples.dataset_of(frame, settings), samples.config_for(settings)))
+    config, dataset = samples.config_for(settings), samples.dataset_of(frame, settings)
+    return run_pipeline(prepare(dataset, config, given=open_configured(config)))
 
 
 def steps(model, column, values):

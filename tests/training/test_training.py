@@ -19,6 +19,7 @@ from calibrant import Model
 from calibrant.errors import InputError
 from calibrant.parallel import using_threads
 from calibrant.training.centroids import find_centroids, fit_machines
+from calibrant.training.fits import Part, fit_part
 from calibrant.training.pipeline import fit_model, prepare
 from samples import BUILT_IN, SMALL, graded, loans, trained
 
@@ -32,7 +33,8 @@ def prepared(frame, settings):
 @pytest.mark.parametrize("name", [each for each in BUILT_IN if each != "svm"])
 def test_the_compiled_scorer_gives_what_scikit_learn_gives(name, table):
     plan, setup = prepared(table(600), {"models": {name: SMALL[name]}})
-    fit, dataset, split = fit_model(plan, setup), setup.dataset, setup.split
+    dataset, split = setup.dataset, setup.split
+    fit = fit_part(plan, Part("all", split.train, split.test, ships=True), dataset, split)
     features = fit.scorer.encoder.transform(dataset.values).astype(float)
     train, test, outcomes = (
         features[split.train],
@@ -41,10 +43,10 @@ def test_the_compiled_scorer_gives_what_scikit_learn_gives(name, table):
     )
     outputs = [1] if table is loans else [0, 1, 2]
     expected = plan.estimator().fit(train, outcomes).predict_proba(test)[:, outputs]
-    np.testing.assert_allclose(fit.held_out[-len(test) :], expected, atol=1e-9)
+    np.testing.assert_allclose(fit.scores, expected, atol=1e-9)
 
 
-def test_a_model_is_fitted_once_a_fold_and_once_more():
+def test_a_model_is_fitted_once_a_fold_then_for_the_test_set_and_then_on_all_rows():
     plan, setup = prepared(loans(300), {"models": "logistic", "split.folds": 4})
     sizes = []
 
@@ -53,7 +55,7 @@ def test_a_model_is_fitted_once_a_fold_and_once_more():
         return plan.recipe.fit(estimator, examples)
 
     fit_model(replace(plan, recipe=replace(plan.recipe, fit=counting)), setup)
-    assert sizes == pytest.approx([180, 180, 180, 180, 240], abs=1)
+    assert sizes == pytest.approx([180, 180, 180, 180, 240, 300], abs=1)
 
 
 def test_the_default_candidates_have_no_raw_svm_and_an_unpruned_tree():
