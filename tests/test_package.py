@@ -69,7 +69,7 @@ def test_the_wheel_is_whole_and_runs_the_demo(checkout):
     assert all(line.split()[1] == "s" for line in done.stderr.splitlines()), "only progress"
     summary = json.loads(done.stdout)
     assert (
-        len(summary["candidates"]) == 17 and summary["candidates"][0]["verdict"] != "miscalibrated"
+        len(summary["candidates"]) == 23 and summary["candidates"][0]["verdict"] != "miscalibrated"
     )
     assert len(list(Path("mlruns").glob("**/beeswarm.png"))) == 6
     assert [each["status"] for each in summary["simulated_nights"]["batches"]] == ["ok", "alert"]

@@ -211,7 +211,13 @@ def _codes(groups: Any, used: Flags) -> Ints:
     return pd.factorize(np.asarray(groups)[used], use_na_sentinel=False)[0]
 
 
-_TRAINED = ("sklearn.FrozenEstimator", "calibrant.Model", "lightgbm.Booster", "xgboost.Booster")
+_TRAINED = (
+    "sklearn.FrozenEstimator",
+    "calibrant.Model",
+    "calibrant.ModelEstimator",
+    "lightgbm.Booster",
+    "xgboost.Booster",
+)
 
 
 def described_models(models: Any) -> tuple[dict[str, Any], dict[str, Any]]:

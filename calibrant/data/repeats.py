@@ -42,6 +42,8 @@ class Repeats:
     groups: Ints | None = None
     column: str | None = None
     note: str | None = None
+    blanks: int = 0
+    """The rows with no value in that column, which may be any customer's."""
 
 
 def case_codes(table: Table, name: str) -> Ints:
@@ -55,7 +57,10 @@ def named_repeats(table: Table, id_: str | None, group: str | None) -> Repeats:
     by_id = _own_if_blank(case_codes(table, id_)) if id_ else np.arange(len(table))
     repeats = len(np.unique(by_id)) < len(table)
     if group is None:
-        return _by_column(table.require(id_), by_id, "repeats") if id_ and repeats else Repeats()
+        if not (id_ and repeats):
+            return Repeats()
+        blanks = int((case_codes(table, id_) < 0).sum())
+        return _by_column(table.require(id_), by_id, "repeats", blanks)
     groups = case_codes(table, group)
     both = joined(groups, by_id) if repeats else groups
     if both.max() + 1 < (groups.max() + 1) / 2:
@@ -79,7 +84,8 @@ def find_repeats(
     A column that may be either a customer or a kind of customer, and that the outcome follows,
     is refused with ``ask``. Without it the column is a group, which only widens intervals.
     """
-    if named.groups is not None and np.mean(np.bincount(named.groups)[named.groups] > 1) > 0.5:
+    shared = 0 if named.groups is None else np.mean(np.bincount(named.groups)[named.groups] > 1)
+    if shared > 0.5 and named.blanks <= len(table) / 100:
         return named
     suspects = sorted(_suspects(table, candidates, ranks.features), key=lambda each: -each.levels)
     if column := next((each for each in suspects if each.is_customer(ranks)), None):
@@ -106,7 +112,10 @@ def find_repeats(
     assert found.groups is not None
     if named.groups is None:
         return found
-    return replace(found, groups=joined(named.groups, found.groups))
+    both = joined(named.groups, found.groups)
+    if named.blanks and not found.column:
+        return replace(named, groups=both, note=f"{named.note} Their near copies stay with them.")
+    return replace(found, groups=both)
 
 
 def joined(first: Ints, second: Ints) -> Ints:
@@ -119,12 +128,13 @@ def _own_if_blank(codes: Ints) -> Ints:
     return pd.factorize(np.where(codes < 0, -1 - np.arange(len(codes)), codes))[0]
 
 
-def _by_column(name: str, codes: Ints, why: str) -> Repeats:
+def _by_column(name: str, codes: Ints, why: str, blanks: int = 0) -> Repeats:
+    without = f", of which {blanks:,} have none" * bool(blanks)
     note = (
-        f"Column {name!r} {why}: {codes.max() + 1:,} values in {len(codes):,} rows. "
-        "The rows of each are kept together."
+        f"Column {name!r} {why}: {codes.max() + 1 - blanks:,} values in {len(codes):,} rows"
+        f"{without}. The rows of each are kept together."
     )
-    return Repeats(codes, name, note)
+    return Repeats(codes, name, note, blanks)
 
 
 def _question(name: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibrant.arrays import Floats, Ints, modelled_classes, sample_rows
+from calibrant.arrays import Flags, Floats, Ints, modelled_classes, sample_rows
 from calibrant.columns.schema import Column
 from calibrant.data.breakdown import CROSSED
 from calibrant.data.dataset import Dataset
@@ -169,10 +169,14 @@ def _leaks(dataset: Dataset, rows: Ints, winner: Candidate) -> Iterator[str]:
         return
     outputs = modelled_classes(len(dataset.target.classes))
     hits = (dataset.outcomes[rows, None] == outputs).astype(float)
+    units = np.arange(len(rows)) if dataset.groups is None else dataset.groups[rows]
+    half = np.unique(units, return_inverse=True)[1] % 2 == 0
     aucs = [
         _text_auc(winner.model, dataset.values[rows[:2000]], at, hits[:2000])
         if column.kind == "text"
-        else np.mean([_held_out_auc(_codes(column, dataset.values[rows, at]), y) for y in hits.T])
+        else np.mean(
+            [_held_out_auc(_codes(column, dataset.values[rows, at]), y, half) for y in hits.T]
+        )
         for at, column in enumerate(columns)
     ]
     enough = max(_SUSPECT_AUC, 0.5 + _NEARLY_ALL * (overall - 0.5)) if columns[1:] else 1
@@ -225,9 +229,9 @@ def _codes(column: Column, values: Floats) -> Ints:
     return np.searchsorted(cuts, values)
 
 
-def _held_out_auc(codes: Ints, hits: Floats) -> float:
-    """Give the AUC of each code's rate in half of the rows, as a forecast for the others."""
-    size, learn, judge = codes.max() + 1, slice(0, None, 2), slice(1, None, 2)
+def _held_out_auc(codes: Ints, hits: Floats, learn: Flags) -> float:
+    """Give the AUC of each code's rate in the rows to ``learn``, as a forecast for the others."""
+    size, judge = codes.max() + 1, ~learn
     positives = np.bincount(codes[learn], hits[learn], size) + hits.mean()
     rates = positives / (np.bincount(codes[learn], minlength=size) + 1)
     return Tally.exact(

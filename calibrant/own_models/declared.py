@@ -28,6 +28,8 @@ class Categorical(NamedTuple):
     """Whether it takes every cell as text and refuses a blank, as CatBoost does."""
     digits: bool = False
     """Whether those texts were made of numbers."""
+    from_file: bool = False
+    """Whether the cells are a file's text, in which pandas takes words such as None for blanks."""
 
     @property
     def is_numeric(self) -> bool:

@@ -112,6 +112,8 @@ def as_classifier(trained: Any, origin: str) -> Any:
         return as_classifier(trained.estimator, origin)
     if is_a(trained, "calibrant.CalibratedSearchCV") and hasattr(trained, "best_model_"):
         return as_classifier(trained.best_model_, origin)
+    if is_a(trained, "calibrant.ModelEstimator"):
+        return as_classifier(trained.model, origin)
     if is_a(trained, "calibrant.Model"):
         return trained._model
     if is_a(trained, "lightgbm.Booster", "xgboost.Booster"):

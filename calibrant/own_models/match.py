@@ -277,7 +277,8 @@ class Match:
         table = table_of(self.dataset)
         rows = self._frame([original_cells(table, column) for column in self._columns])
         cells = table.frame[[column.name for column in self._columns]]
-        return declared.categorical_columns(self.estimator, rows, cells, self.origin)
+        known = declared.categorical_columns(self.estimator, rows, cells, self.origin)
+        return {at: each._replace(from_file=not table.typed) for at, each in known.items()}
 
     def _classes(self, given: list[str], setting: str) -> tuple[Ints, bool]:
         """Give our class for each of the estimator's, and whether it only numbers them."""

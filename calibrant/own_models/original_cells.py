@@ -19,6 +19,7 @@ from calibrant.models.scorers.estimator import Cell, Input
 from calibrant.own_models.declared import Categorical
 
 UNKNOWN = "(other)"
+_BLANK_IN_PANDAS = ("None", "NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "<NA>", "#N/A")
 
 
 def original_cells(table: Table, column: Column, known: Categorical | None = None) -> pd.Series:
@@ -62,6 +63,8 @@ def _spelled_as(known: Categorical, cells: pd.Series) -> pd.Series:
     def spelled(text: str) -> Any:
         if (at := exact.get(text, numbers.find(text))) is not None:
             return known.categories[at]
+        if known.from_file and text in _BLANK_IN_PANDAS:
+            return spelled("")
         if not text or known.coded:
             return np.nan
         if not known.is_numeric or pd.isna(number := _number_in(text)):

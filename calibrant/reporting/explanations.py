@@ -163,10 +163,11 @@ def dependence_figure(found: Contributions) -> list[Figure]:
 
 def _dependence(found: Contributions, position: int, output: int) -> Figure:
     column, values = found.schema.columns[position], found.rows[:, position]
-    effects, style = 100 * found.shapley[:, position, output], {"color": LOWERS, "alpha": 0.6}
+    effects = 100 * found.shapley[:, position, output]
+    style: dict[str, Any] = {"color": LOWERS, "alpha": 0.6, "markersize": 3, "markeredgewidth": 0}
     if not column.is_discrete:
         figure, (ax,) = panel(1.7, top=0.5)
-        ax.plot(values, effects, "o", markersize=3, markeredgewidth=0, **style)
+        ax.plot(values, effects, "o", **style)
         ax.axhline(0, color=GREY, linewidth=0.8)
         ax.locator_params(nbins=3 if column.kind == "date" else 4)
         ax.xaxis.set_major_formatter(FuncFormatter(partial(_tick_label, column)))
@@ -179,7 +180,7 @@ def _dependence(found: Contributions, position: int, output: int) -> Figure:
         places = levels.get_indexer(texts).clip(max=_MOST_LEVELS)
         figure, (ax,) = panel(1.7, left=max(0.8, _room_for(labels)), top=0.5)
         jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(places))
-        ax.plot(effects, places + jitter, "o", markersize=3, markeredgewidth=0, **style)
+        ax.plot(effects, places + jitter, "o", **style)
         ax.set_yticks(range(len(labels)), labels)
         ax.axvline(0, color=GREY, linewidth=0.8)
         ax.locator_params(axis="x", nbins=4)

@@ -16,7 +16,7 @@ from typing import Any, ParamSpec
 import matplotlib as mpl
 import numpy as np
 from matplotlib import font_manager
-from matplotlib.artist import Artist, setp
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -100,9 +100,9 @@ def _pixels(panel: Figure) -> Image.Image:
     frame = [ax.xaxis, ax.yaxis, ax.patch, *ax.spines.values()]
     marks = sorted((it for it in ax.get_children() if it not in frame), key=Artist.get_zorder)
     if (key := (panel.get_label(), ax.get_xscale(), ax.get_xlim(), ax.get_ylim())) not in _frames:
-        setp(marks, visible=False)
+        for each in marks:
+            each.set_animated(True)  # A canvas then leaves it out, though a saved file has it.
         canvas.draw()
-        setp(marks, visible=True)
         _frames[key] = canvas.copy_from_bbox(panel.bbox)
     canvas.restore_region(_frames[key])
     for each in marks:

@@ -221,3 +221,23 @@ def test_a_follow_up_that_is_left_among_the_features_is_named():
     frame = pd.read_csv(public_file("rotterdam.csv")).drop(columns=["death", "dtime"])
     found = compared(frame, {"data.target": "recur", "data.id": "pid"})
     assert any("'rtime'" in each and "data.follow_up" in each for each in found.warnings)
+
+
+def coin_flips():
+    """200 customers of 12 like rows, whose outcome is each customer's own coin."""
+    rng, who = np.random.default_rng(0), np.arange(200).repeat(12)
+    a, b, c = rng.normal(size=(3, 200))[:, who]
+    left = np.where(rng.random(200)[who] < 0.5, "yes", "no")
+    ids, usage = [f"C{each}" for each in who], rng.normal(size=2400)
+    return pd.DataFrame({"id": ids, "a": a, "b": b, "c": c, "usage": usage, "default": left})
+
+
+def test_a_column_that_only_marks_the_customer_is_not_called_a_leak():
+    assert not [each for each in compared(coin_flips()).warnings if "alone it has" in each]
+
+
+def test_rows_whose_id_is_blank_stay_with_their_customer():
+    frame = coin_flips()
+    found = compared(frame.assign(id=frame["id"].mask(frame.index % 3 == 0)), {"models": "tree"})
+    assert found.winner.assessment["roc_auc"] < 0.6
+    assert "200 values in 2,400 rows, of which 800 have none" in " ".join(found.notes)

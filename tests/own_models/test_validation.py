@@ -6,9 +6,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 from calibrant import Model
 from calibrant.config import make_config
+from calibrant.own_models.estimators import as_classifier
 from calibrant.own_models.validation import validate_model, validate_models
 from samples import loans, trained
 
@@ -79,3 +84,22 @@ def test_a_run_compares_its_challenger_and_validate_names_the_versions(calibrant
     found = calibrant("validate", "later.csv", *both, "--json").json
     assert [each["name"] for each in found["candidates"]] == ["loans", "loans@challenger"]
     assert "validate --model=loans/1 --model=loans/3" in Path(found["report"]).read_text()
+
+
+def test_a_model_as_an_estimator_is_still_matched_by_its_columns_names():
+    estimator = as_classifier(FrozenEstimator(Model(model()).as_estimator()), "it")
+    found = validate_model(estimator, settings(NEW[NEW.columns[::-1]])).comparison.winner
+    assert found.predictions.probabilities == pytest.approx(Model(model()).predict_proba(NEW))
+
+
+@pytest.mark.parametrize("as_blank", [True, False])
+def test_the_word_none_reaches_a_pipeline_as_it_did_in_training(as_blank):
+    rows = NEW.replace({"region": {"south": "None"}})[["region", "default"]]
+    configured = settings(rows)
+    read = pd.read_csv("new.csv", keep_default_na=as_blank)
+    own = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression())
+    own.fit(read[["region"]], read["default"])
+    given = {"data.target": "default", "models": {"own": {"trained": "own.pkl"}}}
+    found = validate_model(own, lambda defaults: make_config(configured(defaults), given))
+    expected = own.predict_proba(read[["region"]])
+    assert found.comparison.winner.predictions.probabilities == pytest.approx(expected)

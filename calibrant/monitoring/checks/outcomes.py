@@ -191,7 +191,8 @@ def vindicate(inputs: Findings, outcomes: OutcomeFindings, watch: Watch) -> Find
     """Call implausible values mere drift, once their outcomes have shown the model to be right."""
     name, before = "implausible_values", watch.state.incidents.get("implausible_values")
     faults = {check.name: check for check in inputs.checks if check.remedy in FAULTS}
-    if list(faults) != [name]:
+    # Logged scores do not depend on the columns here, so their outcomes say nothing of those.
+    if list(faults) != [name] or watch.champion.model.provenance.base_settings.scores:
         return replace(inputs, updates={})
     columns, cohorts = set(faults[name].subjects), [c.model_copy() for c in watch.state.cohorts]
     odd = [cohort for cohort in cohorts if columns <= set(cohort.suspects)]

@@ -243,7 +243,8 @@ class History:
         self._read_spans.cache_clear()
         for _ in range(2):  # The state before the last is kept too.
             self.save()
-        listed = {state.waiting, state.held, *(each.file for each in [*state.cohorts, *state.log])}
+        listed = {state.waiting, state.held, *(each.file for each in state.cohorts)}
+        listed |= {each.file for each in state.log}
         for name in set(self.storage.tables()) - listed:
             self.storage.discard(name)
         places = (place for place, each in state.sources.items() if each.number in sources)
