@@ -179,13 +179,12 @@ def demo(settings: options.Settings = None, json: options.Json = False) -> None:
             summary = calibrated(setup, json)
             progress.info("Simulating two nights")
             from calibrant.flows.reevaluation import replay
+            from calibrant.tracking.model_sources import open_model
 
             path = state_folder("demo") / "simulated-nights.csv"
-            simulated_nights(setup.sample, config).to_csv(path, index=False)
-            watch = {
-                "monitor.path": str(path),
-                "monitor.model": f"{summary.name}/{summary.model_version}",
-            }
+            winner = f"{summary.name}/{summary.model_version}"
+            simulated_nights(open_model(winner)).to_csv(path, index=False)
+            watch = {"monitor.path": str(path), "monitor.model": winner}
             nights = replay(make_config(config, watch), NIGHT_ROWS)
     if json:
         show_json(summary.document() | {"simulated_nights": nights})

@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibrant.config import Config
-from calibrant.data.dataset import Dataset
-from calibrant.data.splits import split_rows
+from calibrant.models.model import CalibratedModel
 
 NIGHT_ROWS = 600
 SETTINGS: dict[str, Any] = {
@@ -21,16 +19,14 @@ SETTINGS: dict[str, Any] = {
 }
 
 
-def simulated_nights(dataset: Dataset, config: Config) -> pd.DataFrame:
-    """Test rows drawn again: as they are, then with lower incomes and thrice the odds of bad."""
-    split = split_rows(dataset, config.split, config.seed)
-    test = split.test if len(split.test) else split.train
-    rng = np.random.default_rng(config.seed)
-    tilt = 1.0 + 2 * dataset.outcomes[test]
-    rows = np.concatenate(
-        [rng.choice(test, NIGHT_ROWS, p=odds) for odds in (None, tilt / tilt.sum())]
-    )
-    nights = dataset.schema.frame_of(dataset.values[rows])
+def simulated_nights(model: CalibratedModel) -> pd.DataFrame:
+    """Draw outcomes for made-up rows: as the model says, then at lower incomes and higher odds."""
+    rng = np.random.default_rng(model.provenance.seed)
+    values = rng.permutation(np.vstack([model.background.sample, model.reference.values]))
+    nights = model.schema.frame_of(values[: 2 * NIGHT_ROWS])
     if "Income" in nights:
         nights.loc[NIGHT_ROWS:, "Income"] *= 0.75
-    return nights.assign(Status=np.array(dataset.target.classes)[dataset.outcomes[rows]])
+    good, bad = model.probabilities(model.schema.values_of(nights)).T
+    bad = bad * np.where(nights.index < NIGHT_ROWS, 1, 3)
+    outcomes = rng.random(len(nights)) < bad / (good + bad)
+    return nights.assign(Status=np.take(model.target.classes, outcomes.astype(int)))

@@ -160,7 +160,8 @@ def compare(
     choice = choose({name: contender.assessment for name, contender in by_name.items()})
     ranked = [by_name[name] for name in choice.ranked]
     winner, classes, settings = ranked[0], target.classes, config.evaluation
-    level = [each for each in ranked[: len(choice.tied) + 1] if isinstance(each, Candidate)]
+    tied = [winner, *(by_name[name] for name in choice.tied)]
+    level = [each for each in tied if isinstance(each, Candidate)]
     simplest = min(level, key=lambda each: each.complexity).name if level else None
 
     named, searched = breakdown.subgroups, breakdown.searched if settings.segments else {}

@@ -20,7 +20,7 @@ class Choice:
 
     ranked: list[str]
     tied: list[str]
-    """The candidates right after the winner, which it does not clearly beat."""
+    """The candidates that the winner does not clearly beat, and that pass the gate if it does."""
     score: Score
 
 
@@ -37,8 +37,8 @@ def choose(assessments: Mapping[str, Assessment]) -> Choice:
         return [name for name in names if not is_ahead(first, assessments[name], score=score)]
 
     near = level_with_first(ranked)
-    front = level_with_first([name for name in near if assessments[name].passes] or near)
-    return Choice([*front, *(name for name in ranked if name not in front)], front[1:], score)
+    winner, *tied = level_with_first([name for name in near if assessments[name].passes] or near)
+    return Choice([winner, *(name for name in ranked if name != winner)], tied, score)
 
 
 def is_ahead(first: Assessment, second: Assessment, among: int = 1, score: Score = "brier") -> bool:

@@ -119,7 +119,7 @@ def check_the_leaderboard(summary):
     key = leaderboard_key(summary)
     assert ("log loss" in key) == (summary.ranked_by == "log_loss" and len(lines) > 1)
     assert (scores == sorted(scores)) == ("gives way" not in key)
-    assert summary.tied == [each.name for each in lines[1 : len(summary.tied) + 1]]
+    assert summary.tied == [each.name for each in lines[1:] if each.name in summary.tied]
 
 
 def check_the_reason(summary):
