@@ -54,13 +54,13 @@ def case_codes(table: Table, name: str) -> Ints:
 
 def named_repeats(table: Table, id_: str | None, group: str | None) -> Repeats:
     """Group the rows by the columns that the settings name. An id counts where it repeats."""
-    by_id = _own_if_blank(case_codes(table, id_)) if id_ else np.arange(len(table))
+    codes = case_codes(table, id_) if id_ else np.arange(len(table))
+    by_id = _own_if_blank(codes)
     repeats = len(np.unique(by_id)) < len(table)
     if group is None:
         if not (id_ and repeats):
             return Repeats()
-        blanks = int((case_codes(table, id_) < 0).sum())
-        return _by_column(table.require(id_), by_id, "repeats", blanks)
+        return _by_column(table.require(id_), by_id, "repeats", int((codes < 0).sum()))
     groups = case_codes(table, group)
     both = joined(groups, by_id) if repeats else groups
     if both.max() + 1 < (groups.max() + 1) / 2:

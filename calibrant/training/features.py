@@ -13,10 +13,8 @@ import numpy as np
 
 from calibrant.arrays import MIN_CASES, Floats, Ints
 from calibrant.columns.schema import Column, Schema
-from calibrant.data.dataset import Dataset
 from calibrant.data.kinds import RARE_ROWS
 from calibrant.models.encoding import BLANK, EQUALS, LOG, LOOKUP, RAMP, SCALED, TEXT, WAVE, Encoder
-from calibrant.models.model import group_size
 from calibrant.training.text_fits import fit_text
 
 MAX_INDICATORS = 50
@@ -70,12 +68,6 @@ def fit_encoder(
             found += [] if position in monotone else _special_features(column, filled)
         by_column.append([] if position in unused else found)
     return encoder_of(by_column)
-
-
-def window_for(dataset: Dataset) -> int:
-    """Give the rows of enough cases for `smoothed_quantiles`, but at most a twentieth of all."""
-    rows = round(dataset.min_cases * group_size(dataset.groups))
-    return max(dataset.min_cases, min(rows, len(dataset) // 20))
 
 
 def encoder_of(by_column: Sequence[Sequence[Feature]]) -> Encoder:

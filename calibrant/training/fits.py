@@ -101,13 +101,8 @@ def join_fits(plan: Plan, fits: Sequence[PartFit], split: Split) -> BaseFit:
         tested = len(split.folds) * (1 + len(split.repeats))
         slope, shift = _towards(fold_scores, fits[tested].probe_scores)
         scores[tested] = scorer.linked(slope * _logits(scores[tested]) + shift)
-        if (
-            len(fits) > tested + 1
-        ):  # A fit on all rows has no unseen ones, so the trend is continued.
-            sizes = np.log([len(split.folds[0][0]), len(split.train), len(split.everything)])
-            # The trend flattens, so the last step counts half.
-            steps = 1 + min((sizes[2] - sizes[1]) / (sizes[1] - sizes[0]), 1) / 2
-            slope, shift = slope**steps, shift * steps * slope ** ((steps - 1) / 2)
+        if len(fits) > tested + 1:
+            slope, shift = _continued(slope, shift, split)
         scorer = replace(scorer, leaves=slope * scorer.leaves, bias=slope * scorer.bias + shift)
     return BaseFit(plan, scorer, shipped.hyperparameters, np.concatenate(scores), fold_scores)
 
@@ -121,6 +116,14 @@ def _towards(fold_scores: Floats, scores: Floats) -> tuple[float, Floats]:
     theirs, ours = _logits(fold_scores), _logits(scores)
     slope = float(np.sqrt((theirs.var(axis=1).mean() + 1e-9) / (ours.var(axis=0).mean() + 1e-9)))
     return slope, theirs.mean(axis=(0, 1)) - slope * ours.mean(axis=0)
+
+
+def _continued(slope: float, shift: Floats, split: Split) -> tuple[float, Floats]:
+    """Carry the line of `_towards` on to the fit on all rows, which has no unseen ones to ask."""
+    sizes = np.log([len(split.folds[0][0]), len(split.train), len(split.everything)])
+    # The trend flattens, so the last step counts half.
+    steps = 1 + min((sizes[2] - sizes[1]) / (sizes[1] - sizes[0]), 1) / 2
+    return slope**steps, shift * steps * slope ** ((steps - 1) / 2)
 
 
 def _logits(probabilities: Floats) -> Floats:

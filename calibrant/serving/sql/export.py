@@ -3,7 +3,6 @@
 import math
 import sqlite3
 import textwrap
-from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -28,7 +27,16 @@ from calibrant.serving.exports import (
     spellings,
 )
 from calibrant.serving.formulas import calibrated, complete, scores_of
-from calibrant.serving.sql.expressions import Expression, case, joined, query, quoted, sql, total
+from calibrant.serving.sql.expressions import (
+    Expression,
+    case,
+    joined,
+    query,
+    quoted,
+    sql,
+    total,
+    uses_in,
+)
 from calibrant.serving.sql.graph import Dialect, SqlGraph, other_level
 from calibrant.workspace.folders import replacing
 
@@ -88,7 +96,7 @@ def query_of(model: CalibratedModel, dialect: Dialect, table: str, id_: str | No
     probabilities = graph.columns(
         complete(calibrated(model.calibrator, scores_of(model.scorer, values)))
     )
-    reached = set(_inside(probabilities, set()))
+    reached = uses_in(probabilities)
     used = [at for at, (value, _) in enumerate(cells) if value in reached]
     faults = [fault for at in used for fault in cells[at][1]]
     flags = [sql("CASE WHEN {} THEN 1 ELSE 0 END", each) for each in faults]
@@ -101,14 +109,6 @@ def query_of(model: CalibratedModel, dialect: Dialect, table: str, id_: str | No
     words = " ".join([about, *notes_on(model)]).split()  # A line break would end the comment.
     comment = "".join(f"-- {line}\n" for line in textwrap.wrap(" ".join(words), 96))
     return Query(comment + query(outputs, table, graph.prefix), [schema.columns[at] for at in used])
-
-
-def _inside(expressions: list[Expression], seen: set[Expression]) -> Iterator[Expression]:
-    for each in expressions:
-        if each not in seen:
-            seen.add(each)
-            yield each
-            yield from _inside(each.operands, seen)
 
 
 def _source(name: str) -> Expression:

@@ -81,16 +81,22 @@ def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def uses_in(expressions: Iterable[Expression]) -> Counter[Expression]:
+    """Count the uses of these expressions, and of each one inside them."""
+    uses, waiting = Counter[Expression](), [*expressions]
+    while waiting:
+        uses[each := waiting.pop()] += 1
+        waiting += each.operands if uses[each] == 1 else []
+    return uses
+
+
 def query(outputs: Mapping[str, Expression], table: str, prefix: str) -> str:
     """Write the SELECT of these columns from the table, whose alias is ``source``.
 
     Each expression that has a label or is used twice becomes a column of a step, named after the
     ``prefix``. Steps are materialized, or the engine would paste their columns back into each use.
     """
-    uses, waiting = Counter[Expression](), [*outputs.values()]
-    while waiting:
-        uses[each := waiting.pop()] += 1
-        waiting += each.operands if uses[each] == 1 else []
+    uses = uses_in(outputs.values())
     steps: dict[int, list[str]] = {}
     written: dict[Expression, tuple[str, int]] = {}
 
