@@ -11,10 +11,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from calibrant.arrays import MIN_CASES, Floats, Ints
+from calibrant.arrays import Floats, Ints
 from calibrant.columns.schema import Column, Schema
 from calibrant.data.kinds import RARE_ROWS
 from calibrant.models.encoding import BLANK, EQUALS, LOG, LOOKUP, RAMP, SCALED, TEXT, WAVE, Encoder
+from calibrant.models.made_up import Cases
 from calibrant.training.text_fits import fit_text
 
 MAX_INDICATORS = 50
@@ -46,14 +47,15 @@ def fit_encoder(
     monotone: Collection[int] = (),
     unused: Collection[int] = (),
     rates: int = 0,
-    window: int = MIN_CASES,
+    cases: Cases | None = None,
 ) -> Encoder:
     """Choose the features for some rows of ``(rows, columns)`` values.
 
     The columns in ``monotone`` get only features that never fall as the value rises. A category
     with many levels gets ``rates`` lookups, and a text as many scores. `encode_with_rates` fits
-    both. For ``window``, see `smoothed_quantiles`.
+    both. ``cases`` says whose the rows are, where they are not independent.
     """
+    cases = cases or Cases.of(rows, None)
     by_column: list[list[Feature]] = []
     for position, column in enumerate(schema.columns):
         cells = values[rows, position]
@@ -64,7 +66,7 @@ def fit_encoder(
         elif len(filled) and column.kind == "text":
             found += [Feature(TEXT, c=output) for output in range(rates)]
         elif len(filled):
-            found += _number_features(column, filled, numbers, window)
+            found += _number_features(column, filled, numbers, cases.take(~np.isnan(cells)))
             found += [] if position in monotone else _special_features(column, filled)
         by_column.append([] if position in unused else found)
     return encoder_of(by_column)
@@ -91,24 +93,31 @@ def level_features(column: Column, filled: Floats, rows: int, rates: int = 0) ->
         yield from [Feature(LOOKUP, b=len(column.levels))] * rates
 
 
-def smoothed_quantiles(filled: Floats, quantiles: Sequence[float], window: int) -> Floats:
-    """Average ``window`` sorted values around each quantile, so that none is one row's value."""
-    window = min(window, len(filled))
-    starts = np.round(np.array(quantiles) * len(filled) - window / 2).clip(0, len(filled) - window)
-    near = np.sort(filled)[starts.astype(int)[:, None] + np.arange(window)]
-    return np.where(near[:, 0] == near[:, -1], near[:, 0], near.mean(axis=1))
+def smoothed_quantiles(filled: Floats, quantiles: Sequence[float], cases: Cases) -> Floats:
+    """Average the values of enough cases around each quantile, so that none is one case's value."""
+    ordered = np.sort(filled)
+
+    def around(quantile: float, size: int) -> float:
+        size = min(size, len(filled))
+        start = min(max(round(quantile * len(filled) - size / 2), 0), len(filled) - size)
+        near = ordered[start : start + size]
+        if size < len(filled) and not cases.suffice((filled >= near[0]) & (filled <= near[-1])):
+            return around(quantile, 2 * size)
+        return near[0] if near[0] == near[-1] else near.mean()
+
+    return np.array([around(each, cases.fewest_rows) for each in quantiles])
 
 
-def ramps(filled: Floats, quantiles: Sequence[float], window: int = MIN_CASES) -> Iterator[Feature]:
+def ramps(filled: Floats, quantiles: Sequence[float], cases: Cases) -> Iterator[Feature]:
     """Give the pieces of a linear spline, each of which is 0 at the median, as for a blank."""
-    *found, median = smoothed_quantiles(filled, [*quantiles, 0.5], window)
+    *found, median = smoothed_quantiles(filled, [*quantiles, 0.5], cases)
     knots = np.unique(found)
     for start, width in zip(knots[:-1], np.diff(knots), strict=True):
         yield Feature(RAMP, start, width, np.clip((median - start) / width, 0, 1))
 
 
 def _number_features(
-    column: Column, filled: Floats, numbers: Numbers, window: int
+    column: Column, filled: Floats, numbers: Numbers, cases: Cases
 ) -> Iterator[Feature]:
     if column.kind == "boolean":
         yield Feature(SCALED, filled.mean(), 1)
@@ -116,15 +125,15 @@ def _number_features(
     spread = filled.std() if np.ptp(filled) else 1
     graded = numbers != "linear" and ((filled > filled.min()) & (filled < filled.max())).any()
     skewed = graded and column.kind == "number" and abs(_skewness(filled, spread)) > _SKEWED
-    (median,) = smoothed_quantiles(filled, [0.5], window)
+    (median,) = smoothed_quantiles(filled, [0.5], cases)
     if not skewed or numbers != "log":
         yield Feature(SCALED, median, spread)
     if skewed:
-        (unit,) = smoothed_quantiles(np.abs(filled[filled != 0]), [0.25], window)
+        (unit,) = smoothed_quantiles(np.abs(filled[filled != 0]), [0.25], cases.take(filled != 0))
         logs = np.arcsinh(filled / unit)
         yield Feature(LOG, np.arcsinh(median / unit), logs.std() or 1, unit)
     if graded and numbers == "spline":
-        yield from ramps(filled, _KNOTS, window)
+        yield from ramps(filled, _KNOTS, cases)
 
 
 def _skewness(filled: Floats, spread: float) -> float:

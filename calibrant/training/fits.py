@@ -12,6 +12,7 @@ from calibrant.data.dataset import Dataset
 from calibrant.data.splits import Split, make_folds
 from calibrant.models.calibrators import Calibrator, fit_calibrator
 from calibrant.models.libraries import booster_of
+from calibrant.models.made_up import Cases
 from calibrant.models.scorers import PrefitScorer, Scorer, Trees
 from calibrant.models.scorers.blend import as_logits
 from calibrant.parallel import using_threads
@@ -186,8 +187,9 @@ def _examples(plan: Plan, dataset: Dataset, rows: Ints, weights: Floats | None) 
     hits = (outcomes[:, None] == modelled_classes(classes)).astype(float)
     directions, numbers = np.array(plan.directions), plan.recipe.numbers
     monotone = np.flatnonzero(directions).tolist()
+    cases = Cases.of(rows, dataset.groups, dataset.min_cases)
     encoder = fit_encoder(
-        dataset.schema, dataset.values, rows, numbers, monotone, plan.unused, hits.shape[1]
+        dataset.schema, dataset.values, rows, numbers, monotone, plan.unused, hits.shape[1], cases
     )
     groups = None if dataset.groups is None else dataset.groups[rows]
     encoder, features = encode_with_rates(

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit, softmax
 
-from calibrant.arrays import MIN_CASES, Flags, Floats, Ints
+from calibrant.arrays import Flags, Floats, Ints, is_shared
 from calibrant.columns.cells import name_key
 from calibrant.columns.schema import Column
 from calibrant.config import Config
@@ -19,6 +19,7 @@ from calibrant.data.splits import Split
 from calibrant.errors import InputError
 from calibrant.models.encoding import BLANK, EQUALS
 from calibrant.models.logistic import FAINT, as_rows, fit_penalised, smoothing_for
+from calibrant.models.made_up import Cases
 from calibrant.models.scorers import Additive, Blend
 from calibrant.models.scorers.blend import as_logits
 from calibrant.training.features import Feature, encoder_of, level_features, ramps
@@ -52,9 +53,10 @@ def add_group_terms(
     fit: BaseFit, positions: Sequence[int], dataset: Dataset, split: Split, refit: bool
 ) -> BaseFit:
     """Give the fit with cross-fitted terms for the groups in the columns at these positions."""
+    cases = Cases.of(split.train, dataset.groups, dataset.min_cases)
     encoder = encoder_of(
         [
-            _groups(column, dataset.values[split.train, at]) if at in positions else []
+            _groups(column, dataset.values[split.train, at], cases) if at in positions else []
             for at, column in enumerate(dataset.schema.columns)
         ]
     )
@@ -97,14 +99,15 @@ def _fit_terms(
     return slope, found[0], found[1:]
 
 
-def _groups(column: Column, values: Floats) -> list[Feature]:
-    filled = values[~np.isnan(values)]
+def _groups(column: Column, values: Floats, cases: Cases) -> list[Feature]:
+    filled, cases = values[~np.isnan(values)], cases.take(~np.isnan(values))
     if column.kind == "category":
         return [Feature(BLANK), *level_features(column, filled, len(values))]
-    distinct, sizes = np.unique(filled, return_counts=True)
+    distinct, codes = np.unique(filled, return_inverse=True)
     if len(distinct) <= _MOST_VALUES:
-        return [Feature(BLANK), *(Feature(EQUALS, value) for value in distinct[sizes >= MIN_CASES])]
-    return [Feature(BLANK), *ramps(filled, (0.01, 0.2, 0.4, 0.6, 0.8, 0.99))]
+        shared = distinct[is_shared(codes, cases.groups, cases.fewest_rows)]
+        return [Feature(BLANK), *(Feature(EQUALS, value) for value in shared)]
+    return [Feature(BLANK), *ramps(filled, (0.01, 0.2, 0.4, 0.6, 0.8, 0.99), cases)]
 
 
 def _penalties(

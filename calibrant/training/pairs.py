@@ -11,8 +11,9 @@ from itertools import combinations
 
 import numpy as np
 
-from calibrant.arrays import MIN_CASES, Floats
+from calibrant.arrays import Floats
 from calibrant.models.encoding import LOG, SCALED, Encoder
+from calibrant.models.made_up import Cases
 from calibrant.training.features import Feature, smoothed_quantiles
 from calibrant.training.recipes import Examples
 
@@ -38,7 +39,7 @@ def with_best_pairs(examples: Examples) -> Examples:
     numbers = [
         at
         for at in np.argsort(-by_column, kind="stable")[: np.count_nonzero(by_column)]
-        if columns[at].kind in ("number", "date") and len(np.unique(_filled(some, at))) > 2
+        if columns[at].kind in ("number", "date") and len(np.unique(some.filled(at)[0])) > 2
     ]
     if not (pairs := list(_pairs_of(numbers[:_COLUMNS], some))):
         return examples
@@ -52,32 +53,27 @@ def with_best_pairs(examples: Examples) -> Examples:
 def _pairs_of(positions: list[int], examples: Examples) -> Iterator[Pair]:
     """List the pairs of these columns that make sense, and that can keep both their directions."""
     columns, directions = examples.dataset.schema.columns, examples.column_directions
-    filled = {at: _filled(examples, at) for at in positions}
-    plain = {at: (at, Feature(SCALED, _median(filled[at]), 1)) for at in positions}
-    logs = {at: (at, _logarithm(filled[at])) for at in positions}
+    filled = {at: examples.filled(at) for at in positions}
+    plain = {at: (at, Feature(SCALED, _median(*filled[at]), 1)) for at in positions}
+    logs = {at: (at, _logarithm(*filled[at])) for at in positions}
     for one, other in combinations(positions, 2):
         signs = [sign for sign in (-1, 1) if directions[one] * directions[other] * sign >= 0]
         if columns[one].kind == columns[other].kind == "date":
             yield from ((plain[one], plain[other], sign) for sign in signs if sign < 0)
         elif columns[one].kind == columns[other].kind:
             yield from ((logs[one], logs[other], sign) for sign in signs)
-            if 1 / _LIKE_UNITS < filled[one].std() / filled[other].std() < _LIKE_UNITS:
+            if 1 / _LIKE_UNITS < filled[one][0].std() / filled[other][0].std() < _LIKE_UNITS:
                 yield from ((plain[one], plain[other], sign) for sign in signs)
 
 
-def _filled(examples: Examples, position: int) -> Floats:
-    cells = examples.dataset.values[examples.rows, position]
-    return cells[~np.isnan(cells)]
-
-
-def _logarithm(filled: Floats) -> Feature:
+def _logarithm(filled: Floats, cases: Cases) -> Feature:
     """Give a feature that is the logarithm of all but the smallest values, and 0 at the median."""
-    (low,) = smoothed_quantiles(np.abs(filled[filled != 0]), [0.05], MIN_CASES)
-    return Feature(LOG, np.arcsinh(_median(filled) / (low / 4)), 1, low / 4)
+    (low,) = smoothed_quantiles(np.abs(filled[filled != 0]), [0.05], cases.take(filled != 0))
+    return Feature(LOG, np.arcsinh(_median(filled, cases) / (low / 4)), 1, low / 4)
 
 
-def _median(filled: Floats) -> float:
-    return smoothed_quantiles(filled, [0.5], MIN_CASES)[0]
+def _median(filled: Floats, cases: Cases) -> float:
+    return smoothed_quantiles(filled, [0.5], cases)[0]
 
 
 def _with_pairs(examples: Examples, pairs: list[Pair]) -> Examples:

@@ -12,6 +12,7 @@ from calibrant.data.splits import held_out
 from calibrant.errors import InputError
 from calibrant.models.encoding import BLANK, Encoder
 from calibrant.models.libraries import weights_for
+from calibrant.models.made_up import Cases
 from calibrant.models.scorers import Additive, Kernel, Scorer
 from calibrant.models.scorers.estimator import EstimatorScorer, link_of
 from calibrant.own_models.conversion import Inexact, convert_features, is_tree_ensemble
@@ -45,6 +46,12 @@ class Examples:
         own = self.column_directions[self.encoder.columns] * (self.encoder.operations != BLANK)
         first, second, signs = self.encoder.pairs.T
         return np.append(own, np.sign(own[first] + signs * own[second]))
+
+    def filled(self, position: int) -> tuple[Floats, Cases]:
+        """Give a column's cells that are not blank, and whose they are."""
+        cells = self.dataset.values[self.rows, position]
+        rows = self.rows[~np.isnan(cells)]
+        return cells[~np.isnan(cells)], Cases.of(rows, self.dataset.groups, self.dataset.min_cases)
 
     def fit(self, estimator: Any, **more: Any) -> Any:
         """Fit an estimator to these rows, with their weights if they have any."""

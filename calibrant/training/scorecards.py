@@ -15,6 +15,7 @@ from scipy.special import expit, logit
 from calibrant.arrays import Floats, Ints
 from calibrant.models.encoding import BLANK, LOOKUP, STEP
 from calibrant.models.logistic import fit_rising
+from calibrant.models.made_up import Cases
 from calibrant.models.scorers.scorecard import POINT, Scorecard
 from calibrant.training.features import Feature, encoder_of, smoothed_quantiles
 
@@ -103,14 +104,14 @@ def _binned(examples: "Examples", weights: Floats) -> Iterator[_Binned]:
             places[common] = 1 + np.argsort(np.argsort((excess / (sizes + _FINE_BINS))[common]))
             yield _Binned(position, places[levels], np.delete(places, other), True, 1)
         elif column.kind != "text" and not blank.all():
-            lowest = _cuts(cells[~blank], dataset.min_cases)
+            lowest = _cuts(*examples.filled(position))
             codes = np.where(blank, 0, np.searchsorted(lowest, cells, side="right"))
             yield _Binned(position, codes, lowest, False, examples.column_directions[position])
 
 
-def _cuts(filled: Floats, window: int) -> Floats:
+def _cuts(filled: Floats, cases: Cases) -> Floats:
     """Give minus infinity, and then the roundest number between each two quantiles."""
-    quantiles = np.unique(smoothed_quantiles(filled, [*np.linspace(0, 1, _FINE_BINS + 1)], window))
+    quantiles = np.unique(smoothed_quantiles(filled, [*np.linspace(0, 1, _FINE_BINS + 1)], cases))
     if np.array_equal(filled, filled.round()):
         quantiles = np.unique(quantiles.round())
     digits = -np.floor(np.log10(np.diff(quantiles)) + 1e-9).astype(int)

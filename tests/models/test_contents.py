@@ -74,6 +74,15 @@ def test_nothing_that_was_planted_in_the_training_rows_ships(text):
     assert found_in([pickle.dumps(frame)], frame)[:2] == ["zebulon", "quist"]
 
 
+def test_a_customer_with_many_rows_supplies_no_median_or_knot():
+    balances = np.random.default_rng(0).lognormal(8, 1, 40)
+    frame = samples.loans(960).assign(customer=np.arange(960) // 24, balance=balances.repeat(24))
+    models = dict.fromkeys(("logistic", "spline", "scorecard"))
+    settings = {"models": models, "calibrators": "platt", "split.folds": 2}
+    for name, each in samples.trained(frame, settings | {"data.group": "customer"}).items():
+        assert not found_in(Model(each.model).__getstate__().values(), frame), name
+
+
 def test_the_setting_lets_a_model_name_rarer_levels():
     frame = planted().drop(columns="note")
     levels = [
