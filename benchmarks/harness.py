@@ -1,12 +1,9 @@
 """What the benchmarks share: timing, and printing their tables as Markdown."""
 
-import io
 import json
 import os
 import re
-import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 from collections.abc import Callable
@@ -32,7 +29,7 @@ from calibrant.parallel import using_threads
 from calibrant.tracking.model_sources import open_configured
 from calibrant.training.pipeline import calibrate, fit_models, prepare, run_pipeline
 
-ROOT, RELEASE = Path(__file__).parents[1], "bef2705"
+ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("CALIBRANT_TABLES", Path(__file__).parents[2] / "shared/data")).resolve()
 TABLES: dict[str, tuple[str, dict[str, Any]]] = {
     "telco": ("Telco-Customer-Churn.csv", {"data.target": "Churn", "data.id": "customerID"}),
@@ -75,14 +72,6 @@ def cpu_timed(work: Callable[[], Any]) -> tuple[float, Any]:
     start = time.process_time()
     result = work()
     return time.process_time() - start, result
-
-
-def unpack_release(folder: Path) -> Path:
-    """Take the first release's code from git, and give the folder to put on ``PYTHONPATH``."""
-    archive = ["git", "-C", str(ROOT), "archive", RELEASE, "calibrant", "flows", "tasks"]
-    with tarfile.open(fileobj=io.BytesIO(subprocess.check_output(archive))) as files:
-        files.extractall(folder, filter="data")
-    return folder.resolve()
 
 
 def show(title: str, table: pd.DataFrame) -> None:

@@ -1,10 +1,8 @@
-"""A model away from home: from its folder, in an environment of its own, and as ONNX.
+"""A model away from home: in an environment of its own, and as ONNX.
 
-python -m benchmarks.serving [folder] [environment] [onnx]
+python -m benchmarks.serving [environment] [onnx]
 """
 
-import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -17,14 +15,12 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness import (
-    ROOT,
     TABLES,
     compared_on,
     config_of,
     cpu_timed,
     rows_apart,
     show,
-    unpack_release,
 )
 from calibrant import Model
 from calibrant.arrays import Floats
@@ -38,48 +34,12 @@ from calibrant.tracking.mlflow_models import save_mlflow_model
 from calibrant.workspace.environment import prepare_environment
 
 ROWS = 1000
-FORMAT_1 = ROOT / "tests/fixtures/format-1"
-PREDICT = "-m calibrant predict ten.csv --output out.csv --model"
-LOAD = "import calibrant, pandas; calibrant.load('{}').predict_proba(pandas.read_csv('ten.csv'))"
 SERVE = """
 import importlib.util, mlflow.pyfunc, pandas
 assert not importlib.util.find_spec("calibrant")
 answers = mlflow.pyfunc.load_model("model").predict(pandas.read_csv("rows.csv"))
 answers.iloc[:, :-1].to_parquet("answers.parquet")
 """
-
-
-def python_seconds(python: Any, *arguments: Any, **variables: str) -> float:
-    """Give the CPU seconds of a new Python process, on one thread."""
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    environment = os.environ | {"OMP_NUM_THREADS": "1"} | variables
-    subprocess.run([python, *arguments], env=environment, check=True, stdout=subprocess.DEVNULL)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-
-
-def folder() -> list[dict]:
-    """Score ten rows in turn with today's code and the release's, from the same folder."""
-    release = unpack_release(Path("release"))
-    pd.read_csv(FORMAT_1 / "rows.csv")[:10].to_csv("ten.csv", index=False)
-    model, found = FORMAT_1 / "models/forest", []
-    for work, arguments in {
-        "calibrant predict": [*PREDICT.split(), model],
-        "calibrant.load": ["-c", LOAD.format(model)],
-        "importing pandas, numba, scipy and pydantic": [
-            "-c",
-            "import pandas, numba, scipy.special, pydantic.main",
-        ],
-    }.items():
-        rounds = [
-            [
-                python_seconds(sys.executable, *arguments, PYTHONPATH=at)
-                for at in (str(release), ROOT)
-            ]
-            for _ in range(6)
-        ]
-        old, new = np.median(rounds[1:], axis=0)  # The first round compiles.
-        found.append({"work": work, "release, s": old, "today, s": new, "times faster": old / new})
-    return found
 
 
 def trained(table: str) -> tuple[Comparison, pd.DataFrame]:
@@ -104,9 +64,9 @@ def environment() -> list[dict]:
     venv.create("env", symlinks=True)
     python, packages = "env/bin/python", next(Path("env").glob("lib/*/site-packages"))
     install = ["install", "--quiet", "--no-compile", "--requirement", "model/requirements.txt"]
-    python_seconds(sys.executable, "-m", "pip", "--python", python, *install)
+    subprocess.run([sys.executable, "-m", "pip", "--python", python, *install], check=True)
     size = sum(each.stat().st_size for each in packages.rglob("*") if each.is_file())
-    python_seconds(python, "-I", "-c", SERVE)
+    subprocess.run([python, "-I", "-c", SERVE], check=True)
     own = Model(model).predict_proba(pd.read_csv("rows.csv"))
     difference = np.abs(pd.read_parquet("answers.parquet").to_numpy() - own).max()
     count = len(list(packages.glob("*.dist-info")))
@@ -168,7 +128,7 @@ def onnx() -> list[dict]:
 
 if __name__ == "__main__":
     prepare_environment()
-    studies = {study.__name__: study for study in (folder, environment, onnx)}
+    studies = {study.__name__: study for study in (environment, onnx)}
     for name in sys.argv[1:] or studies:
         with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
             show(name.capitalize(), pd.DataFrame(studies[name]()))
