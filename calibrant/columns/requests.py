@@ -9,10 +9,10 @@ import pandas as pd
 
 from ..arrays import Floats
 from ..errors import InputError
-from .cells import as_text, held_type, name_key
+from .cells import cell_text, held_type, name_key
 from .numbers import NUMERIC
 from .schema import Column, Reading, Schema
-from .table import Table
+from .table import Table, without_arrow
 
 
 def read_request(schema: Schema, rows: Any) -> Reading:
@@ -81,15 +81,15 @@ def shown_cells(schema: Schema, rows: Any, values: Floats) -> np.ndarray:
     Each column is numbers or text throughout, since shap's plots sort it. So a date is its text,
     and a blank among words is "missing".
     """
-    table = Table.of(schema.named(rows))
+    table = Table(schema.named(rows))
     pairs = zip(schema.columns, values.T, strict=True)
-    return np.column_stack([_shown(column, table[column.name], its) for column, its in pairs])
+    return np.column_stack([_shown(it, without_arrow(table[it.name]), own) for it, own in pairs])
 
 
 def _shown(column: Column, cells: pd.Series, values: Floats) -> np.ndarray:
     if held_type(cells) in (*NUMERIC, "boolean"):
-        own = cells.astype(object).where(cells.notna(), np.nan)
-        return own.to_numpy(object if column.kind in ("category", "text") else float)
+        kind = object if column.kind in ("category", "text") else float
+        return np.where(cells.isna().to_numpy(), np.nan, cells.to_numpy(object)).astype(kind)
     if column.kind == "number":
         return column.numbers(values)
-    return as_text(cells).replace("", "missing").to_numpy(object)
+    return np.array([cell_text(cell).strip() or "missing" for cell in cells.tolist()], object)

@@ -51,6 +51,13 @@ def from_arrow(table: pa.Table | pa.RecordBatch) -> pd.DataFrame:
         raise InputError(f"Column {name!r} of type {kind} cannot be read: {error}") from None
 
 
+def without_arrow(cells: pd.Series) -> pd.Series:
+    """Give a column of an Arrow type one of pandas' own, and pass any other through."""
+    if not isinstance(cells.dtype, pd.ArrowDtype):
+        return cells
+    return from_arrow(pa.table({str(cells.name): cells.array})).iloc[:, 0]
+
+
 def paired(rows: Any, other: Any, name: str) -> Any:
     """Put ``other`` in the order of ``rows``, where both are pandas objects that have labels."""
     if not all(isinstance(each, pd.Series | pd.DataFrame) for each in (rows, other)):
@@ -103,7 +110,7 @@ class Table:
         frame = frame.reset_index(drop=True)
         for name, kind in frame.dtypes.items():
             if isinstance(kind, pd.ArrowDtype):
-                frame[name] = from_arrow(pa.table({str(name): frame[name].array})).iloc[:, 0]
+                frame[name] = without_arrow(frame[name])
         return cls(frame, origin, find_notation(frame, options, is_file=False))
 
     def find(self, name: str) -> str | None:

@@ -29,7 +29,8 @@ def csv_text(frame: pd.DataFrame, header: bool = True, separator: str = ",") -> 
 
 
 def _defused(texts: pd.Series) -> pd.Series:
-    return texts.mask(texts.str.contains(_FORMULA, na=False), "'" + texts)
+    formulas = texts.str.contains(_FORMULA, na=False)
+    return texts.mask(formulas, "'" + texts) if formulas.any() else texts
 
 
 @dataclass(frozen=True)

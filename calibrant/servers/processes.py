@@ -79,8 +79,9 @@ def running(
 def answers(url: str) -> bool:
     """Tell whether a request for a URL succeeds."""
     try:
-        local = httpx.URL(url).host == HOST
-        return httpx.get(url, timeout=5, trust_env=not local).is_success
+        # Our own servers speak plain HTTP, and loading certificates would cost 20 ms a try.
+        elsewhere = not url.startswith(f"http://{HOST}:")
+        return httpx.get(url, timeout=5, trust_env=elsewhere, verify=elsewhere).is_success
     except (httpx.HTTPError, httpx.InvalidURL):
         return False
 

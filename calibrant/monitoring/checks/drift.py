@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import special
 
 from calibrant.arrays import Flags, Floats, modelled_classes
 from calibrant.columns.cells import name_key
@@ -313,9 +313,11 @@ def rise_of(reference: Flags, batch: Flags, worth: Worth) -> tuple[float, float]
     rise = float(batch.mean() - reference.mean())
     if rise <= 0:
         return rise, 1.0
+    from scipy.stats import hypergeom  # It takes longer to import than most nights' checks.
+
     then, of_then = (round(each * worth.then) for each in (reference.sum(), len(reference)))
     now, of_now = (round(each * worth.now) for each in (batch.sum(), len(batch)))
-    return rise, float(stats.hypergeom.sf(now - 1, of_then + of_now, then + now, of_now))
+    return rise, float(hypergeom.sf(now - 1, of_then + of_now, then + now, of_now))
 
 
 def factor_of(reference: Floats, batch: Floats, worth: Worth) -> float | None:
