@@ -1,10 +1,7 @@
-"""The plain script that a competent user writes today. It tracks nothing and draws nothing."""
+"""The same models as a competent user trains and calibrates them with scikit-learn alone."""
 
-import numpy as np
 import pandas as pd
-import shap
-from lime.lime_tabular import LimeTabularExplainer
-from sklearn.calibration import CalibratedClassifierCV, calibration_curve
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import (
     HistGradientBoostingClassifier,
@@ -13,7 +10,6 @@ from sklearn.ensemble import (
 )
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import brier_score_loss
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -57,52 +53,11 @@ def pipeline_of(name: str) -> Pipeline:
     return make_pipeline(encoder, ESTIMATORS[name]())
 
 
-def train(frame: pd.DataFrame, outcomes: pd.Series, threads: int) -> dict[str, dict]:
+def train(frame: pd.DataFrame, outcomes: pd.Series) -> dict[str, dict]:
     models = {}
     for name in ESTIMATORS:
         models[name] = {} if name == "svm" else {"raw": pipeline_of(name).fit(frame, outcomes)}
         for method in ("sigmoid", "isotonic"):
-            calibrated = CalibratedClassifierCV(
-                pipeline_of(name), method=method, ensemble=False, n_jobs=threads
-            )
+            calibrated = CalibratedClassifierCV(pipeline_of(name), method=method, ensemble=False)
             models[name][method] = calibrated.fit(frame, outcomes)
     return models
-
-
-def explain(model, training: pd.DataFrame, rows: pd.DataFrame) -> None:
-    """shap and lime take neither text nor blanks, so they get codes and medians."""
-    levels = {name: np.unique(cells) for name, cells in training.select_dtypes("str").items()}
-
-    def coded(frame: pd.DataFrame) -> np.ndarray:
-        frame = frame.assign(
-            **{name: np.searchsorted(known, frame[name]) for name, known in levels.items()}
-        )
-        return frame.fillna(training.median(numeric_only=True)).to_numpy(float)
-
-    def predict(codes: np.ndarray) -> np.ndarray:
-        frame = pd.DataFrame(codes, columns=training.columns)
-        return model.predict_proba(
-            frame.assign(**{n: known[frame[n].astype(int)] for n, known in levels.items()})
-        )
-
-    shap.PermutationExplainer(lambda codes: predict(codes)[:, 1], coded(training)[:100], seed=0)(
-        coded(rows), silent=True
-    )
-    categories = [training.columns.get_loc(name) for name in levels]
-    lime = LimeTabularExplainer(coded(training), categorical_features=categories, random_state=0)
-    for row in coded(rows):
-        lime.explain_instance(row, predict)
-
-
-def fit_and_choose(path: str, threads: int) -> tuple[list, pd.DataFrame, pd.DataFrame]:
-    """Give each model's best candidate, with the training and the test rows."""
-    frame, test, outcomes, test_outcomes = read_telco(path)
-    best = []
-    for candidates in train(frame, outcomes, threads).values():
-        briers = {}
-        for model in candidates.values():
-            probabilities = model.predict_proba(test)[:, 1]
-            calibration_curve(test_outcomes, probabilities, n_bins=10, strategy="quantile")
-            briers[model] = brier_score_loss(test_outcomes, probabilities)
-        best.append(min(briers, key=briers.get))
-    return best, frame, test

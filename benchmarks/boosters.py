@@ -122,7 +122,6 @@ def at_equal_error(model: CalibratedModel, peer: Predict, rows: np.ndarray) -> d
         "with more orders, ms": matched,
         "their error": matched_error,
         "times faster": matched / ours,
-        "at equal error": matched / ours * (matched_error / error) ** 2,
     }
 
 

@@ -25,7 +25,7 @@ from calibrant.data.reader import read_table
 from calibrant.explanation.shapley import contributions
 from calibrant.explanation.surrogate import Lime
 from calibrant.models.model import CalibratedModel
-from calibrant.models.scorers import Scorer
+from calibrant.models.scorers import Kernel, Scorer
 from calibrant.parallel import using_threads
 from calibrant.training.pipeline import Setup, calibrate, fit_models, prepare
 from calibrant.training.plans import Plan
@@ -36,11 +36,19 @@ Predict = Callable[[np.ndarray], np.ndarray]
 
 def bare_scores(scorer: Scorer, plan: Plan, setup: Setup) -> Predict:
     """Fit a plan's estimator again, and give its own way from values to scores."""
-    encode, dataset, train = scorer.encoder.transform, setup.dataset, setup.split.train
+    if isinstance(scorer, Kernel):  # scikit-learn has no estimator that works on centroids.
+        return scorer.scores
+    encode, dataset, train = scorer.encoder.transform, setup.dataset, setup.split.everything
     estimator = plan.estimator().fit(encode(dataset.values[train]), dataset.outcomes[train])
-    if scorer.link == "margin":
-        return lambda rows: estimator.decision_function(encode(rows))[:, None]
-    return lambda rows: estimator.predict_proba(encode(rows))[:, 1:]
+    some = dataset.values[train[:500]]
+
+    def logits(rows: np.ndarray) -> np.ndarray:
+        return estimator.decision_function(encode(rows))[:, None]
+
+    if not plan.recipe.overfits:
+        return lambda rows: estimator.predict_proba(encode(rows))[:, 1:]
+    line = np.polyfit(logits(some)[:, 0], scorer.totals(some)[:, 0], 1)  # Boosting is rescaled.
+    return lambda rows: scorer.linked(np.polyval(line, logits(rows)))
 
 
 def peer_of(model: CalibratedModel, setup: Setup) -> Predict:
@@ -97,8 +105,6 @@ def shap_row(model: CalibratedModel, peer: Predict, rows: np.ndarray) -> dict:
         "Permutation ms": 1000 * theirs,
         "its error": their_error,
         "times faster": theirs / ours,
-        # The error of a mean falls with the square root of the time spent on it.
-        "at equal error": theirs / ours * (their_error / error) ** 2 if error else np.inf,
         "Kernel ms": 1000 * regressing,
         "Kernel error": relative_error(regressed, reference),
     }
@@ -139,7 +145,7 @@ def lime_row(model: CalibratedModel, predict: Predict, rows: np.ndarray) -> dict
 
 
 def cases(name: str, most: int = 7043) -> Iterator[tuple[CalibratedModel, Setup, np.ndarray]]:
-    """Give each model of a table with the rows to explain. With Telco's size, the SVM is exact."""
+    """Give each model of a table with the rows to explain."""
     config = config_of(name, {"calibrators": "platt", "data.test_path": None, "split.folds": 3})
     table = read_table(config.data)
     kept = np.sort(sample_rows(len(table), most))
