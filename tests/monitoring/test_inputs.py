@@ -26,6 +26,15 @@ def test_a_quiet_night_passes_every_check(nights):
     assert (night.status, night.advice, night.challenger, nights.messages) == ("ok", [], None, [])
 
 
+@pytest.mark.parametrize("name", ["logistic+isotonic", "scorecard+isotonic", "tree+platt"])
+def test_steps_that_the_last_fit_moved_are_no_shift_but_a_real_one_is_seen(nights, name):
+    base, method = name.split("+")
+    nights.watch(trained(loans(1100), {"models": base, "calibrators": method})[name].model)
+    assert nights(unlabelled(4000, seed=1)).alerts == {}
+    rows = unlabelled(4000, seed=2)
+    assert "probability_shift" in nights(rows.assign(income=rows["income"] - 15)).alerts
+
+
 @pytest.mark.parametrize("odds", [1, 0.015], ids=["common", "rare"])
 def test_rows_near_the_boundary_lower_the_confidence_without_any_outcome(nights, odds):
     nights.watch(model := logistic_on(loans(12_000, odds=odds)))

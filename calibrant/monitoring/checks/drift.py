@@ -1,7 +1,7 @@
 """Tests that compare a batch of rows with the reference, and their measures of a change."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -73,17 +73,19 @@ class Sample:
                 yield at, column, then, self.values[:, at]
 
     @cached_property
-    def probabilities(self) -> tuple[Floats, Floats]:
-        """Give the probabilities then and now, with any exempt columns made alike in both."""
+    def comparisons(self) -> list[tuple[Floats, Floats]]:
+        """Give the probabilities then and now in two ways. Only what both show is a shift.
+
+        The reference's own are of real rows, but come from a fit that did not see those rows, whose
+        steps lie elsewhere. The champion's are of made-up rows, with any exempt columns made alike.
+        """
         reference, tested = self.reference, [at for at, *_ in self.columns()]
         exempt = np.setdiff1d(range(self.values.shape[1]), tested)
-        if not len(exempt):
-            return reference.probabilities, self.served
-        rng, found = np.random.default_rng(0), []
-        for values in (reference.values.copy(), self.values.copy()):
+        rng, then, now = np.random.default_rng(0), reference.values.copy(), self.values.copy()
+        for values in (then, now):
             values[:, exempt] = rng.choice(reference.values[:, exempt], len(values))
-            found.append(self.model.probabilities(values))
-        return found[0], found[1]
+        alike = self.model.probabilities(now) if len(exempt) else self.served
+        return [(reference.probabilities, self.served), (self.model.probabilities(then), alike)]
 
     @cached_property
     def least_impact(self) -> float:
@@ -221,37 +223,48 @@ def column_drift(sample: Sample) -> Signal:
 
 
 def probability_shift(sample: Sample) -> Signal:
-    """Test whether the distribution of the probabilities has moved."""
-    # Rounded, so that equal probabilities stay equal whatever batch they were computed in.
-    then, now = (each.round(9) for each in sample.probabilities)
-    outputs, settings = modelled_classes(now.shape[1]), sample.settings
-    (shift, p_value), at = max(
-        (shift_of(then[:, at], now[:, at], sample.worth), at) for at in outputs
-    )
+    """Test whether the distribution of the probabilities has moved (Kolmogorov-Smirnov)."""
+    (then, now), settings = sample.comparisons[0], sample.settings
+    shares, outputs = np.linspace(0.005, 0.995, 100), modelled_classes(now.shape[1])
+
+    def moves_of(at: int) -> tuple[float, float, int]:
+        # Rounded, so that equal probabilities stay equal whatever batch they were computed in.
+        pairs = [[np.sort(each[:, at].round(9)) for each in pair] for pair in sample.comparisons]
+        points = np.concatenate([each for pair in pairs for each in pair])
+        moved = _agreed(_below(a, points) - _below(b, points) for a, b in pairs)
+        far = _agreed(np.quantile(a, shares) - np.quantile(b, shares) for a, b in pairs)
+        return float(moved.max()), float(far.mean()), at
+
+    shift, distance, at = max(map(moves_of, outputs))
+    p_value = _chance_of(shift, np.array([len(then), len(now)]) * sample.worth)
     # Where the probabilities are all but equal, many rows can move without it mattering.
-    shares = np.linspace(0.005, 0.995, 100)
-    distance = np.abs(np.quantile(then[:, at], shares) - np.quantile(now[:, at], shares)).mean()
     effect = min(shift / settings.min_shift, distance / (sample.least_impact / 2 + 1e-12))
     detail = (
         f"The probability of {sample.model.target.classes[at]!r} averages "
         f"{now[:, at].mean():.1%}; it was {then[:, at].mean():.1%}. "
-        f"Its distribution moved by {shift:.0%} of the rows."
+        f"Its distribution moved by {shift:.0%} of the rows"
     )
-    if len(list(sample.columns())) < sample.values.shape[1]:
-        detail += f" With the exempt columns it averages {sample.served[:, at].mean():.1%}."
+    is_exempt = len(list(sample.columns())) < sample.values.shape[1]
+    detail += ", leaving the exempt columns aside." if is_exempt else "."
     return Signal(strength_of(effect, p_value * len(outputs), settings), detail)
+
+
+def _agreed(differences: Iterable[Floats]) -> Floats:
+    """Give the size of the smaller of two differences, and 0 where they go opposite ways."""
+    first, second = differences
+    return np.minimum(np.abs(first), np.abs(second)) * (first * second > 0)
 
 
 def confidence(sample: Sample) -> Signal:
     """Test whether the mean probability of the likeliest class has fallen."""
-    then, now = (each.max(axis=1) for each in sample.probabilities)
+    pairs = [(then.max(axis=1), now.max(axis=1)) for then, now in sample.comparisons]
+    fall, (then, now) = min(a.mean() - b.mean() for a, b in pairs), pairs[0]
     worth, settings = sample.worth, sample.settings
     # Confidence is skewed, so a sample that happens to lack doubtful rows also lacks spread.
     variance = max(then.var(), now.var())
     error = np.sqrt(variance * (1 / (len(then) * worth.then) + 1 / (len(now) * worth.now)))
     # A model of a 1% outcome can never lose two points, so its floor is a share of its doubt.
     floor = settings.min_loss * min(1, _LOG_ODDS_PER_LOSS * (1 - then.mean()))
-    fall = then.mean() - now.mean()
     strength = strength_of(
         fall / max(floor, 1e-12), special.ndtr(-fall / max(error, 1e-12)), settings
     )
@@ -288,8 +301,9 @@ def shift_of(
     if sizes.min() < 5:
         return 0.0, 1.0
     if not discrete:
-        distance = _distance(reference, batch)
-        return distance, float(special.kolmogorov(distance * np.sqrt(sizes.prod() / sizes.sum())))
+        points = np.concatenate([then := np.sort(reference), now := np.sort(batch)])
+        distance = float(np.abs(_below(then, points) - _below(now, points)).max())
+        return distance, _chance_of(distance, sizes)
     counts = _level_counts(reference, batch)[1] * np.array(worth)[:, None]
     # The chi-squared test needs five expected rows a cell, so rarer levels are pooled.
     rare = counts.sum(axis=0) * sizes.min() < 5 * counts.sum()
@@ -301,11 +315,14 @@ def shift_of(
     return float(moved), float(special.chdtrc(max(counts.shape[1] - 1, 1), statistic))
 
 
-def _distance(first: Floats, second: Floats) -> float:
-    first, second = np.sort(first), np.sort(second)
-    both = np.concatenate([first, second])
-    below = [np.searchsorted(each, both, "right") / len(each) for each in (first, second)]
-    return float(np.abs(below[0] - below[1]).max())
+def _below(ordered: Floats, points: Floats) -> Floats:
+    """Give the share of sorted values that are at most each point."""
+    return np.searchsorted(ordered, points, "right") / len(ordered)
+
+
+def _chance_of(distance: float, sizes: Floats) -> float:
+    """Give the p-value of a Kolmogorov-Smirnov distance between samples of these two sizes."""
+    return float(special.kolmogorov(distance * np.sqrt(sizes.prod() / sizes.sum())))
 
 
 def rise_of(reference: Flags, batch: Flags, worth: Worth) -> tuple[float, float]:
