@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from calibrant.arrays import MIN_CASES
 from calibrant.data.dataset import Dataset
 from calibrant.errors import InputError, counted, listing
 from calibrant.evaluation.assessment import Assessment
@@ -329,6 +330,7 @@ def _fit(method: str, records: pd.DataFrame, watch: Watch) -> CalibratedModel:
     dataset = Dataset(
         champion.schema, champion.target, values, classes, *structure, origin="nights"
     )
+    dataset = replace(dataset, min_cases=champion.provenance.min_cases or MIN_CASES)
     if method == "retrain":
         model = retrain(champion, dataset, watch.config)
     else:

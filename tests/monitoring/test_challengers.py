@@ -93,6 +93,13 @@ def test_retraining_mends_what_no_calibrator_can_but_a_person_must_promote_it(au
     assert rich > poor + 0.5
 
 
+def test_a_retrained_challenger_stores_no_more_than_its_champion_might(nights):
+    settings = {"models": "logistic", "data.min_cases": 40}
+    nights.watch(trained(loans(3000), settings)["logistic+platt"].model)
+    nights(loans(2000, seed=1, odds=4), challenger="retrain")
+    assert nights.simulation.challenger.model.provenance.min_cases == 40
+
+
 def test_retraining_keeps_weights_groups_and_time(nights):
     nights.settings |= {"data.weight": "share", "data.group": "branch", "data.time": "day"}
     rows = loans(3000, seed=1).assign(branch=np.arange(3000) // 2, day=np.arange(3000) // 100)
