@@ -294,7 +294,11 @@ def frame_dataset(
     table = Table.of(frame, "X", config.data)
     if table.find(target.name) and target.name == config.data.target:
         raise InputError(f"X holds the outcome, {target.name!r}. Remove that column.")
-    whole, numbered, settings = _beside(table, columns, target, config)
+    # A frame's index is no feature, but it may name the customers.
+    levels = [name for name in frame.index.names if isinstance(name, str) and not table.find(name)]
+    indexed = table.frame.assign(**{it: frame.index.get_level_values(it) for it in levels})
+    apart = make_config(config, {"data.drop": [*config.data.drop, *levels]})
+    whole, numbered, settings = _beside(replace(table, frame=indexed), columns, target, apart)
     found = make_dataset(whole, settings, target=numbered, keep_tables=True)
     added = whole.frame.columns.difference(table.frame.columns)
     own = {role: getattr(config.data, role) for role in columns if role != "target"}

@@ -34,6 +34,8 @@ _FEWEST_PROOFS, _LEAST_SHARE = 3, 0.1
 """Fewer proofs than this, or than this share of the doubtful cells, may be slips of the hand."""
 _AMOUNT = r"^(?:[^\pL\d.,]|[A-Z]{{3}} |US\$|R\$)*(?:{})\D{{0,12}}$"
 _DOUBTFUL = _AMOUNT.format(r"[1-9]\d{0,2}[.,]\d{3}")
+_EUROS = r"\.\d{3}\s*(?:€|EUR)"
+"""Those who put the currency last also write a thousand as 1.000."""
 _MARKED = {
     mark: _AMOUNT.format(
         rf"(?:\d*|\d{{1,3}}(?:[^\d{mark}]\d{{2,3}})+)[{mark}]\d+(?:[eE][-+]?\d+)?"
@@ -173,7 +175,8 @@ def find_notation(
     marks = {key: tally for key, each in texts.items() if (tally := _count_marks(each))}
     usual = "." if is_file else None
     # Semicolons are the habit of the countries that write a thousand as 1.000.
-    if separator == ";" or (separator not in (",", None) and _may_group(texts, marks)):
+    by_comma = separator not in (",", None) and _is_doubtful(texts, marks, ",")
+    if separator == ";" or by_comma or _is_doubtful(texts, marks, _EUROS):
         usual = None
     order = ORDERS.get(options.day_first)
     evidence = Evidence(
@@ -202,9 +205,9 @@ def _count_marks(texts: pd.Series) -> Tally:
     return +tally if 2 * tally.total() > marked else Counter()
 
 
-def _may_group(texts: dict[str, pd.Series], marks: dict[str, Tally]) -> bool:
-    """Tell whether some doubtful number has a comma."""
-    return any(tally[None] and texts[key].str.contains(",").any() for key, tally in marks.items())
+def _is_doubtful(texts: dict[str, pd.Series], marks: dict[str, Tally], pattern: str) -> bool:
+    """Tell whether a column with doubtful numbers has a cell with that pattern."""
+    return any(it[None] and texts[key].str.contains(pattern).any() for key, it in marks.items())
 
 
 def date_proof(text: str) -> tuple[Question | None, str | None]:

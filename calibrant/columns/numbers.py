@@ -53,6 +53,13 @@ def is_number(text: str) -> bool:
     )
 
 
+def are_percentages(cells: pd.Series) -> Flags:
+    """Flag the cells that have a % sign."""
+    if cells.dtype.kind != "O":
+        return np.zeros(len(cells), bool)
+    return cells.astype("str").str.contains("%", regex=False, na=False).to_numpy(bool)
+
+
 def read_numbers(cells: pd.Series, notation: Notation) -> tuple[Floats, Flags]:
     """Give a column's finite numbers, with NaN elsewhere, and the rows that hold no number."""
     numbers, unreadable = read_amounts(cells, notation)

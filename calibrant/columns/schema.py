@@ -23,7 +23,7 @@ from ..errors import InputError, counted, listing, suggestion
 from .cells import Levels, cell_text, distinct, find_name, name_key
 from .dates import SECONDS_IN, check_zone, date_text, read_dates, read_durations
 from .notation import Notation, date_proof
-from .numbers import is_number, read_amounts
+from .numbers import are_percentages, is_number, read_amounts
 from .strings import carrying, locate, marked
 from .table import Table, to_pandas
 
@@ -57,6 +57,12 @@ class Column:
     """The first of the hundred years that a year of two digits can stand for."""
     day_numbers: bool = field(default=True, repr=False)
     """Whether a spreadsheet's count of days is a date among other dates, too."""
+    spellings: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    """The other ways in which training wrote the levels, which an export must know by heart."""
+    most_fraction: float | None = field(default=None, repr=False, compare=False)
+    """If training had percentages, a larger number without a % sign may have lost that."""
+    takes_percent: bool = field(default=True, repr=False, compare=False)
+    """False if training's numbers were no fractions, so that 12% may stand for 12."""
 
     @property
     def is_discrete(self) -> bool:
@@ -78,7 +84,9 @@ class Column:
         if self.kind != "category" and self.duration:
             return read_durations(cells, notation, self.duration)
         if self.kind != "category":
-            return read_amounts(cells, notation, self.unit, truths=self.kind == "boolean")
+            numbers, wrong = read_amounts(cells, notation, self.unit, self.kind == "boolean")
+            doubtful = self._in_doubtful_unit(cells, numbers)
+            return np.where(doubtful, np.nan, numbers), wrong | doubtful
         if self.levels and self.levels[0].startswith("b'"):  # Format 1 spells bytes like this.
             cells = cells.map(str, na_action="ignore")
         codes, texts = distinct(cells)
@@ -87,6 +95,12 @@ class Column:
             others = [None if text in self.codes else text for text in texts]
             values = marked(self.name, values, others)
         return values[codes], values[codes] >= len(self.levels)
+
+    def _in_doubtful_unit(self, cells: pd.Series, numbers: Floats) -> Flags:
+        """Flag the numbers that may be a hundred times off, for a % sign that came or went."""
+        if self.most_fraction is None:
+            return np.zeros(len(cells), bool) if self.takes_percent else are_percentages(cells)
+        return np.isfinite(numbers) & (abs(numbers) > self.most_fraction) & ~are_percentages(cells)
 
     def _code(self, text: str, notation: Notation) -> float:
         code = self.codes.get(text) if self.verbatim else None
@@ -195,7 +209,7 @@ class Reading:
                     "from 0 to 1."
                 )
             if not column.is_discrete:
-                raise unreadable(cells, column.kind, origin)
+                raise unreadable(cells, column, origin)
         for cells in self.refused:
             text = cell_text(cells.iloc[0])[:60]
             raise InputError(
@@ -221,12 +235,17 @@ class Reading:
         ] + list(self.remarks)
 
 
-def unreadable(cells: pd.Series, kind: str, origin: str, remedy: str = "") -> InputError:
+def unreadable(cells: pd.Series, column: Column, origin: str, remedy: str = "") -> InputError:
     """Make the error for cells that are not of their column's kind, or contradict its notation."""
-    text, fault, way = cell_text(cells.iloc[0]), f"is not a {kind}", "list it in data.missing"
+    text, kind = cell_text(cells.iloc[0]), column.kind
+    fault, way = f"is not a {kind}", "list it in data.missing"
     if kind == "number" and is_number(text):
         if np.isinf(read_amounts(cells.head(1), Notation())[0]).all():
             fault = "no training row had, so the model has no score for it"
+        elif column.most_fraction is not None and "%" not in text:
+            fault, way = "lacks the % sign that training had", "write 12% as 0.12"
+        elif not column.takes_percent and "%" in text:
+            fault, way = "has a % sign, and training had none", "train again on such cells"
         else:
             fault, way = "does not have its column's decimal mark", "see data.decimal"
     elif kind == "date" and date_proof(text)[1]:
@@ -367,4 +386,5 @@ class Schema:
         except (KeyError, TypeError, NotImplementedError):
             return None
         matrix = np.array(values, float).reshape(len(frame), len(self.columns))
-        return None if np.isinf(matrix).any() else matrix
+        limits = [column.most_fraction or np.finfo(float).max for column in self.columns]
+        return None if (abs(matrix) > limits).any() else matrix

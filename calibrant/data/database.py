@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
@@ -40,11 +41,14 @@ def connected(url: sql.URL | str, failure: str) -> Iterator[sql.Connection]:
         raise InputError(f"{failure}: {cause}") from None
 
 
-def upsert(frames: Iterable[pd.DataFrame], url: str, name: str, keys: Sequence[str]) -> None:
+def upsert(
+    frames: Iterable[pd.DataFrame], url: str, name: str, keys: Sequence[str], derived: str = ""
+) -> None:
     """Update the table's rows that match the frames' in ``keys``, and insert the others.
 
     The rows gather in a temporary table. One transaction then merges them, and creates the table
-    if need be. Its other rows and columns are left as they are.
+    if need be. Its other rows and columns are left as they are, except that a row whose
+    probability changes loses its old cells in the columns that match the pattern ``derived``.
     """
     with connected(url, f"Writing to the table {name!r} of {url} failed") as connection:
         first = next(frames := iter(frames))
@@ -69,7 +73,7 @@ def upsert(frames: Iterable[pd.DataFrame], url: str, name: str, keys: Sequence[s
                 "differs in each row."
             )
         connection.commit()
-        _merge(connection, staged, target, copies, keys)
+        _merge(connection, staged, target, copies, keys, derived)
         connection.commit()
 
 
@@ -120,12 +124,17 @@ def _merge(
     target: sql.Table,
     copies: Mapping[sql.Column[Any], sql.Column[Any]],
     keys: Sequence[str],
+    derived: str,
 ) -> None:
     if (lock := _WRITE_LOCKS.get(connection.dialect.name)) is not None:
         connection.execute(lock)  # Two writers at once would both find a key absent.
     target.create(connection, checkfirst=True)
     same_key = sql.and_(*(column == copy for column, copy in copies.items() if column.name in keys))
     cells = {column: copy for column, copy in copies.items() if column.name not in keys}
+    if stale := [it.name for it in target.c if it not in copies and re.fullmatch(derived, it.name)]:
+        changes = (it != copy for it, copy in cells.items() if it.name.startswith("probability_"))
+        changed = target.update().where(same_key, sql.or_(*changes))
+        connection.execute(changed.values(dict.fromkeys(stale)))
     connection.execute(target.update().where(same_key).values(cells))
     unmatched = sql.select(staged).outerjoin(target, same_key).where(target.c[keys[0]].is_(None))
     connection.execute(target.insert().from_select(list(copies), unmatched))

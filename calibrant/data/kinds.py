@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -27,7 +28,7 @@ from calibrant.columns.dates import (
     may_be_day_numbers,
 )
 from calibrant.columns.notation import Notation
-from calibrant.columns.numbers import is_number
+from calibrant.columns.numbers import are_percentages, is_number
 from calibrant.columns.schema import Column, unreadable
 from calibrant.columns.table import Table
 from calibrant.columns.words import is_unspaced
@@ -39,6 +40,7 @@ MAX_LEVELS = 1000
 RARE_ROWS = 5
 """A level with fewer training rows than this gets no feature of its own."""
 _SAMPLE_ROWS = 300
+_LARGE_FRACTION = 2
 _ID_NAME = re.compile(r"(^|[\W_])(?i:id|uuid|index|key)$|[a-z](ID|Id)$|^(?i:unnamed: 0|rownames)$")
 _PLACE_NAME = re.compile("region|country|continent|market|territory|zone|area|iso", re.IGNORECASE)
 _PERSONAL_NAME = re.compile(
@@ -85,7 +87,7 @@ def examine(table: Table, name: str, kind: Kind | None = None) -> ExaminedColumn
         if kind is None and not contradict and _is_coded(values, cells[strange]):
             return _examine_category(cells, notation, forced=False)
         remedy = ", or make the column a category in data.kinds"
-        raise unreadable(cells[strange], column.kind, table.origin, remedy)
+        raise unreadable(cells[strange], column, table.origin, remedy)
     if np.isinf(values).any():
         column = replace(column, infinities=_stand_ins(values))
         values = column.finite(values)
@@ -99,7 +101,17 @@ def examine(table: Table, name: str, kind: Kind | None = None) -> ExaminedColumn
     note = _remark(column, filled, taken_for_numbers)
     if column.kind == "date":
         column = replace(column, first_year=century_around(filled))
-    return ExaminedColumn(column, values, unfit, note)
+    return ExaminedColumn(_with_percent_rule(column, cells, np.abs(filled)), values, unfit, note)
+
+
+def _with_percent_rule(column: Column, cells: pd.Series, sizes: Floats) -> Column:
+    """Note whether the column has percentages, so that 12 is never read as 12%, nor the reverse."""
+    if column.kind != "number" or column.unit or not len(sizes):
+        return column
+    if not are_percentages(cells).any():
+        return replace(column, takes_percent=bool(np.quantile(sizes, 0.9) <= _LARGE_FRACTION))
+    # Any round number will do that lies well above the fractions, and below a hundred times them.
+    return replace(column, most_fraction=float(10 ** np.ceil(np.log10(3 * sizes.max() or 1))))
 
 
 def _are_zeros_and_ones(filled: Floats) -> bool:
@@ -231,7 +243,9 @@ def _examine_category(cells: pd.Series, notation: Notation, forced: bool) -> Exa
     kept = sorted(spellings.keys() - blanks, key=lambda key: (-spellings[key].total(), key))
     levels = tuple(spellings[key].most_common(1)[0][0] for key in sorted(kept[:MAX_LEVELS]))
     column = Column(name, "category", levels)
-    values = column.read(pd.Series(texts), notation)[0][codes]
+    values = column.read(pd.Series(texts), notation)[0]
+    others = {text.strip(" ") for text in compress(texts, values < len(levels))} - {*levels}
+    column, values = replace(column, spellings=tuple(sorted(others))), values[codes]
     note = None
     if len(kept) > MAX_LEVELS:
         note = f"Column {name!r} has {len(kept):,} values; all but {MAX_LEVELS:,} count as one."

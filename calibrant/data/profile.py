@@ -6,7 +6,7 @@ from itertools import compress
 import numpy as np
 
 from calibrant.arrays import Floats, Ints
-from calibrant.columns.cells import distinct, tidy
+from calibrant.columns.cells import distinct, tidy, value_key
 from calibrant.columns.dates import settle_zones
 from calibrant.columns.schema import Schema
 from calibrant.columns.strings import carrying
@@ -95,7 +95,10 @@ def without_rare_levels(found: Survey, groups: Ints | None, min_cases: int) -> S
             recoded = np.append(np.where(common, common.cumsum() - 1, common.sum()), common.sum())
             filled = ~np.isnan(values[:, at])
             values[filled, at] = recoded[values[filled, at].astype(int)]
-            column = replace(column, levels=tuple(compress(column.levels, common)))
+            levels = tuple(compress(column.levels, common))
+            keys = set(map(value_key, levels))
+            spellings = tuple(each for each in column.spellings if value_key(each) in keys)
+            column = replace(column, levels=levels, spellings=spellings)
             note = (
                 f"Column {name!r} has {counted((~common).sum(), 'value')} that too few cases "
                 "share, read as (other) (data.min_cases decides)."

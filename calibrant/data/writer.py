@@ -65,14 +65,14 @@ class Destination:
         if not self.table and Path(self.location).resolve() == Path(source).resolve():
             raise InputError(f"The output would replace {source}. Choose another file.")
 
-    def write(self, frames: Iterable[pd.DataFrame], keys: Sequence[str]) -> None:
-        """Replace the file, or those of the table's rows that have the same ``keys``."""
+    def write(self, frames: Iterable[pd.DataFrame], keys: Sequence[str], derived: str = "") -> None:
+        """Replace the file, or the table's rows that have the same ``keys``. See `upsert`."""
         if self.table is None:
             write_batches(frames, path_at(self.location))
             return
         from calibrant.data.database import upsert
 
-        upsert(frames, self.location, self.table, keys)
+        upsert(frames, self.location, self.table, keys, derived)
 
 
 def write_batches(frames: Iterable[pd.DataFrame], path: File) -> None:

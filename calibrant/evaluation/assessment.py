@@ -28,8 +28,11 @@ from calibrant.evaluation.verdict import (
     forecasts_of,
     judge,
 )
+from calibrant.models.model import HeldOutResult
 from calibrant.parallel import using_threads
 
+_HUGE = 20.0
+"""In log odds. JSON has no infinity."""
 METRICS = {
     "calibration_error": "The mean gap between probability and frequency. 0 is perfect.",
     "ece": "The same gap, measured in bins.",
@@ -53,6 +56,7 @@ class Assessment:
     """All that is measured of one set of predictions."""
 
     predictions: Predictions
+    rows: int
     estimates: dict[str, Estimate]
     floor: float
     """Of perfectly calibrated forecasts of these rows, 95% have a calibration error under this."""
@@ -74,10 +78,26 @@ class Assessment:
     def __getitem__(self, metric: str) -> float:
         return self.estimates[metric].value
 
-    @property
-    def rows(self) -> int:
-        """Count the rows that were assessed."""
-        return len(self.predictions)
+    def stored(self) -> HeldOutResult:
+        """Give the figures that a model keeps."""
+        error = self.judgement.error
+        return HeldOutResult(
+            rows=self.rows,
+            verdict=self.verdict,
+            odds_error=(min(error.low, _HUGE), min(error.high, _HUGE)),
+            estimates={name: it for name, it in self.estimates.items() if np.isfinite(it).all()},
+        )
+
+    def as_stored(self, result: HeldOutResult) -> "Assessment":
+        """Put the figures that a model kept in place of those of its made-up rows."""
+        low, high = result.odds_error
+        error = replace(self.judgement.error, low=low, high=high)
+        return replace(
+            self,
+            rows=result.rows,
+            estimates=self.estimates | {key: Estimate(*it) for key, it in result.estimates.items()},
+            judgement=replace(self.judgement, verdict=result.verdict, error=error),
+        )
 
     @property
     def verdict(self) -> Verdict:
@@ -172,6 +192,7 @@ def assess(
     floor = float(np.mean([event.floor for event in events.values()]))
     return Assessment(
         predictions,
+        len(predictions),
         {name: estimates[name] for name in METRICS},
         floor,
         found,

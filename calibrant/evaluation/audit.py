@@ -51,6 +51,7 @@ def held_out_contender(model: CalibratedModel, config: Config) -> Contender:
     predictions = Predictions(kept.outcomes, kept.probabilities, None, kept.groups)
     luck = model.provenance.luck
     found = assess(predictions, model.target.classes, config.evaluation, config.seed, luck=luck)
+    found = found.as_stored(result) if (result := model.provenance.result) else found
     return Contender("held out in training", predictions, found, None)
 
 

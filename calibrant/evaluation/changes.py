@@ -37,6 +37,11 @@ class Answers:
     model: CalibratedModel | None = None
 
     @property
+    def threshold(self) -> float:
+        """Give the probability from which the positive one of two classes is named."""
+        return (self.model.threshold if self.model else None) or 0.5
+
+    @property
     def decisions(self) -> Ints:
         """Give the position of the class that `calibrant predict` would name for each row."""
         if self.model:
@@ -110,6 +115,7 @@ def describe_change(
     columns = _shares_of_moves(old, new)
     return Change(
         **dict(verdict),
+        thresholds=(old.threshold, new.threshold),
         mean_move=rows["move"].abs().mean(),
         switches=[
             Switch(

@@ -168,6 +168,8 @@ class ChangedRow(Result):
 class Change(Duel):
     """A duel, with all that would change if the new model took the old one's place."""
 
+    thresholds: tuple[float, float] = (0.5, 0.5)
+    """The old model's and the new one's."""
     mean_move: float
     switches: list[Switch]
     groups: list[GroupChange]

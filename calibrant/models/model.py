@@ -82,6 +82,17 @@ class CalibrationLine(BaseModel, frozen=True):
     covariance: tuple[tuple[float, float], tuple[float, float]]
 
 
+class HeldOutResult(BaseModel):
+    """What the run measured on the real rows that the reference stands for."""
+
+    rows: int
+    verdict: Literal["calibrated", "miscalibrated", "inconclusive"]
+    odds_error: tuple[float, float]
+    """The bounds, in log odds."""
+    estimates: dict[str, tuple[float, float, float]]
+    """Each metric that is finite, with its interval."""
+
+
 class Provenance(BaseModel, frozen=True):
     """How a model was made. It is stored, so a new field needs a default."""
 
@@ -124,6 +135,7 @@ class Provenance(BaseModel, frozen=True):
     """The variance that fitting left in the log odds of each class, and of the top label."""
     calibration_lines: list[CalibrationLine] = []
     """One for each class. Formats 1 and 2 have none."""
+    result: HeldOutResult | None = None
     capacity: int | None = None
     repeated_share: float | None = None
     """Share of the training rows whose values all equal those of an earlier one. From format 3."""

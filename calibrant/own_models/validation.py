@@ -150,7 +150,11 @@ def _judge(scored: Mapping[str, _Scored], notes: Sequence[str] = ()) -> Validati
     found = replace(found, warnings=[*warnings, *found.warnings])
     if model := stored.get(found.winner.name):
         cohort = column_shifts(model, scored[found.winner.name].answers.values, cases.weights)
-        found = replace(found, training=held_out_contender(model, config), cohort=cohort)
+        training = held_out_contender(model, config)
+        whose = f"{found.winner.name}, " * (len(scored) > 1)
+        found = replace(
+            found, training=replace(training, name=whose + training.name), cohort=cohort
+        )
     return Validation(found, notes, config)
 
 

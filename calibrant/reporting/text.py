@@ -152,13 +152,16 @@ def describe_challenge(duel: Duel) -> str:
 
 
 def describe_moves(change: Change) -> str:
-    """Say how far the probabilities move, how many decisions change, and through which columns."""
+    """Say how far the probabilities move, through which columns, and how many decisions change."""
     shares = [f"{name} ({share:.0%})" for name, share in change.columns.items()][:5]
-    changed = counted(len(change.changed_rows), "row")
+    old, new = map(percent, change.thresholds)
     return (
         f"From {change.old} to {change.new}, a probability moves by {points(change.mean_move)} on "
-        f"average, and the decision changes for {changed}."
-    ) + (f" The columns that explain the moves: {joined(shares)}." if shares else "")
+        "average."
+        + (f" The columns that explain the moves: {joined(shares)}." if shares else "")
+        + f" The threshold goes from {old} to {new}, by the costs." * (old != new)
+        + f" The decision changes for {counted(len(change.changed_rows), 'row')}."
+    )
 
 
 def switch_rows(change: Change) -> list[list[str]]:

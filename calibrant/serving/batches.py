@@ -35,6 +35,10 @@ from calibrant.results import Result
 from calibrant.workspace.cluster import dask_client, results_in_order
 
 _LISTS = ["prediction_set", "unusual", "what_if"]
+_ON_REQUEST = (
+    r"reason_(code_)?\d+|shap_.+|probability_.+_(low|high)|prediction_set|unusual|what_if(_text)?"
+)
+"""The answers that one run may write and the next not, and that would then be of an old score."""
 
 
 class ScoringSummary(Result):
@@ -128,7 +132,7 @@ class Scoring:
         if self.capacity:
             frames = _with_selection(frames, tally)
         if destination:
-            destination.write(frames, self._key_names())
+            destination.write(frames, self._key_names(), _ON_REQUEST)
         else:
             deque(frames, maxlen=0)
         return scoring._summary(tally)

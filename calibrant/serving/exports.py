@@ -58,6 +58,8 @@ def describe(column: Column) -> str:
         return "days since 1970-01-01 UTC"
     if column.is_probability:
         return "a probability"
+    if column.most_fraction:
+        return "a fraction, such as 0.12 for 12%"
     unit = column.duration or column.unit.strip()
     return f"a number, in {unit}" if unit else "a number"
 
@@ -67,12 +69,13 @@ def spellings(column: Column, notation: Notation) -> dict[str, float]:
 
     Neither ONNX nor SQL can fold case in the same way on every machine.
     """
-    words = [*column.levels, *TRUTHS, "", "NaN", *sorted(BLANK_WORDS), *(notation.missing or ())]
+    blanks = ["", "NaN", *sorted(BLANK_WORDS), *(notation.missing or ())]
+    words = [*column.levels, *column.spellings, *TRUTHS, *blanks]
     numbers = [word.lstrip("0") or "0" for word in words if word.isdecimal()]
     numbers += [word for word in words if word.startswith("-") and word[1:].isdecimal()]
     words += [*numbers, *(f"{number}.0" for number in numbers)]
     cases = (str, str.lower, str.upper, str.title, str.capitalize)
-    texts = pd.Series([case(word).strip() for word in words for case in cases]).drop_duplicates()
+    texts = pd.Series([case(word).strip(" ") for word in words for case in cases]).drop_duplicates()
     values, unknown = column.read(texts, notation)
     return dict(zip(texts[~unknown], values[~unknown].tolist(), strict=True))
 

@@ -60,6 +60,14 @@ def forget(store: Store, name: str, id: str) -> Erasure:
                 places.append(f"Rows that came without an id, in the MLflow run {run}.")
         for key in current:
             erase_from_format_1(store, key, id)
+        states = [each.state for each in histories.values() if each]
+        lacks_ids = all(each.has_nameless_rows or not each.rows for each in states)
+        if not erased and lacks_ids and not find_watched(store, name).champion.model.schema.id:
+            raise InputError(
+                f"{name} has no id column, so {id!r} can be neither found in its history nor kept "
+                "out. Train it with --id. The rows so far go only with the MLflow run "
+                f"'{name} history': delete that, and run `mlflow gc`."
+            )
     write_overview(store)
     places += [*_reports(id), *_versions(store, name), _COPIES]
     return Erasure(name=name, id=id, erased=erased, elsewhere=list(dict.fromkeys(places)))

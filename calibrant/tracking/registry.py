@@ -147,9 +147,8 @@ def find_version(store: Store, reference: str) -> ModelVersion | None:
         return versions[wanted]
     alias = match["alias"] or CHAMPION
     if alias not in known:
-        raise InputError(
-            f"No version of {name} has the alias {alias!r}. Set it with `calibrant promote`."
-        )
+        way = "with `calibrant promote`" if alias == CHAMPION else "in MLflow, or write NAME/NUMBER"
+        raise InputError(f"No version of {name} has the alias {alias!r}. Set it {way}.")
     return versions[known[alias]]
 
 

@@ -172,6 +172,8 @@ def calibrate(fit: BaseFit, method: str, setup: Setup) -> Candidate:
     tested = _assess(test, setup) if len(test) else None
     assessed = _assess(out_of_fold, setup, luck)
     assessed = with_repeats(assessed, further, setup.config.evaluation, setup.config.seed)
+    result = (tested if tested and setup.reference.are_of_test else assessed).stored()
+    model = replace(model, provenance=model.provenance.model_copy(update={"result": result}))
     return Candidate(model.name, out_of_fold, assessed, tested, model, movement)
 
 

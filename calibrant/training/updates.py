@@ -71,7 +71,7 @@ def refit_calibrator(model: CalibratedModel, dataset: Dataset) -> CalibratedMode
     lines = calibration_lines(
         Predictions(dataset.outcomes, fitted, dataset.weights, dataset.groups, dataset.times)
     )
-    changed = {"calibration_rows": len(dataset), "calibration_lines": lines}
+    changed = {"calibration_rows": len(dataset), "calibration_lines": lines, "result": None}
     refitted = replace(
         model,
         name=f"{model.provenance.base}+platt",

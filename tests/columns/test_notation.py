@@ -246,3 +246,20 @@ def test_a_rows_answer_is_the_same_alone_in_any_batch_and_on_every_way_in(notati
         alone = [scores[0] for _, scores in answers_of(model, server, [record])]
         found = alone + [scores[at] for scores in together.values()]
         assert not found or np.ptp(found) < 1e-6, (record, alone, together)
+
+
+def test_a_percent_sign_that_comes_or_goes_is_refused():
+    signed, plain = schema_of(["26.8%", "3%", "71%"]), schema_of(["26.8", "3", "71"])
+    assert texts(signed, ["12%", "0.12", "1500%"]) == ["0.12", "0.12", "15"]
+    assert texts(schema_of(["0.2", "0.9", "0.4"]), ["12%"]) == ["0.12"]
+    with pytest.raises(InputError, match="which lacks the % sign"):
+        texts(signed, ["26.8"])
+    with pytest.raises(InputError, match="lacks the % sign"):
+        signed.values_of([{"n": 1, "x": 26.8}])
+    with pytest.raises(InputError, match="has a % sign, and training had none"):
+        texts(plain, ["26.8%"])
+
+
+def test_euros_with_three_digits_after_a_point_are_not_guessed():
+    with pytest.raises(InputError, match="or 4200"):
+        schema_of(["4.200 €", "12.500 €", "900 €"])

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from calibrant import CalibratedSearchCV
 from calibrant.tracking.store import open_store
 from samples import ROOT, loans
 
@@ -62,3 +63,12 @@ def test_a_customer_is_erased_from_the_nights_of_format_1(calibrant, project):
 def test_an_unknown_model_or_a_blank_id_is_refused(calibrant, project):
     assert "Did you mean 'loans'" in calibrant("forget", ID, "--model", "loan").refusal
     assert "blank" in calibrant("forget", " ", "--model", "loans").refusal
+
+
+def test_a_model_without_ids_promises_no_erasure(calibrant, project):
+    rows = loans(300).drop(columns="id")
+    search = CalibratedSearchCV("logistic", "platt").fit(
+        rows.drop(columns="default"), rows["default"]
+    )
+    search.best_model_.register("nameless")
+    assert "has no id column" in calibrant("forget", ID, "--model", "nameless").refusal

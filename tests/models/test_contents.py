@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import samples
-from calibrant import load
+from calibrant import CalibratedSearchCV, load
 from calibrant.api.model import Model
 from calibrant.errors import InputError
 from calibrant.models.contents import holdings
@@ -120,3 +120,13 @@ def test_an_older_model_is_stored_anew_without_its_rows(name):
     assert was.seen_rows(np.vstack([new.background.sample, new.reference.values])).mean() < 0.05
     holds = " ".join(json.loads((folder / "data/calibrant/model.json").read_text())["holds"])
     assert ("support vectors" in holds) == ("svm" in name) == ("vectors" in str(said[0].message))
+
+
+def test_customers_that_only_a_frames_index_names_count_once():
+    frame = samples.loans(960).drop(columns="id")
+    frame["balance"] = np.random.default_rng(0).lognormal(8, 1, 80).repeat(12)
+    frame.index = pd.Index(np.arange(960) // 12, name="customer_id")
+    search = CalibratedSearchCV("logistic", "platt").fit(
+        frame.drop(columns="default"), frame["default"]
+    )
+    assert not found_in(search.best_model_.__getstate__().values(), frame)

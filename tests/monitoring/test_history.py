@@ -205,3 +205,14 @@ def test_an_erasure_that_is_killed_harms_no_other_row_and_a_rerun_ends_it(nights
     assert nights(rows[::-1]).metrics["rows_refused"] == 1
     kept = pd.concat(each for _, each in nights.last.watch.history.read(nights.state.cohorts))
     assert kept["id"].tolist() == rows["id"].drop(2).tolist()
+
+
+def test_an_erasure_spares_the_customer_whose_id_differs_only_in_case(nights):
+    rows = loans(ROWS, seed=1)
+    rows.loc[:1, "id"] = ["001xYzA", "001xYza"]
+    nights(rows)
+    with pytest.raises(InputError, match="Several ids are like"):
+        History(nights.simulation.storage).forget("001xyza")
+    assert [History(nights.simulation.storage).forget("001xYza")[0] for _ in range(2)] == [1, 0]
+    metrics = nights(rows[::-1]).metrics
+    assert (metrics["rows_refused"], metrics["rows_repeated"]) == (1, ROWS - 1)

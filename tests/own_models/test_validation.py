@@ -1,5 +1,6 @@
 """Versions are compared on the same rows, before one is promoted."""
 
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -13,8 +14,10 @@ from sklearn.preprocessing import OneHotEncoder
 
 from calibrant import Model
 from calibrant.config import make_config
+from calibrant.evaluation.audit import held_out_contender
 from calibrant.own_models.estimators import as_classifier
 from calibrant.own_models.validation import validate_model, validate_models
+from calibrant.reporting.text import describe_moves
 from samples import loans, trained
 
 NEW = loans(2500, seed=7)
@@ -103,3 +106,20 @@ def test_the_word_none_reaches_a_pipeline_as_it_did_in_training(as_blank):
     found = validate_model(own, lambda defaults: make_config(configured(defaults), given))
     expected = own.predict_proba(read[["region"]])
     assert found.comparison.winner.predictions.probabilities == pytest.approx(expected)
+
+
+def test_the_figures_from_training_are_those_that_the_run_gave():
+    rows = loans(1500).assign(size=np.random.default_rng(0).lognormal(0, 1, 1500))
+    found = trained(rows, {"models": "logistic", "data.weight": "size"})["logistic+platt"]
+    kept = held_out_contender(found.model, make_config(None)).assessment
+    assert (kept.rows, kept.verdict, kept.estimates) == (
+        300,
+        found.test.verdict,
+        found.test.estimates,
+    )
+
+
+def test_a_threshold_that_differs_is_named():
+    assert "threshold" not in describe_moves(change(model(), model(1)).changes[0])
+    moved = change(model(), replace(model(), threshold=0.2)).changes[0]
+    assert "The threshold goes from 50% to 20%" in describe_moves(moved)

@@ -81,6 +81,14 @@ def test_a_rerun_updates_its_own_rows_and_touches_nothing_else(database):
     assert database.read()["model_version"].value_counts().to_dict() == {"1": 60, "2": 10}
 
 
+def test_a_new_score_never_stands_beside_the_reasons_of_an_old_one(database):
+    score(ROWS, database.url, "scores")
+    database.run("ALTER TABLE scores ADD COLUMN reason_1 TEXT")
+    database.run("UPDATE scores SET reason_1 = 'income is 50'")
+    score(pd.concat([ROWS[:10].assign(income=5), ROWS[10:]]), database.url, "scores")
+    assert database.read()["reason_1"].isna().tolist() == [True] * 10 + [False] * 50
+
+
 def test_a_bad_row_in_the_last_batch_writes_nothing(database):
     with pytest.raises(InputError, match="row 60"):
         score(ROWS.assign(age=[*[40] * 59, "forty"]), database.url, "scores")

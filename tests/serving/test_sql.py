@@ -129,3 +129,12 @@ def test_the_command_refuses_by_name_and_points_to_a_candidate_that_it_can_write
     done = calibrant("export", refusal.split()[-1], *flags, "--json").json
     assert done["model"] == "tree+platt" and done["largest_difference"] < 1e-6
     assert "--dialect" in calibrant("export", "loans", *flags[:2]).refusal
+
+
+def test_levels_and_percentages_are_read_as_training_wrote_them(run):
+    rows = loans(700).replace({"region": {"south": "South  East", "west": "West\xa0"}})
+    rows["used"] = np.where(rows["default"] == "yes", 0.6, 0.3) + rows["age"] / 400
+    written = rows.assign(used=rows["used"].map("{:.2%}".format))
+    model = samples.trained(written, {"models": "logistic"})["logistic+platt"].model
+    np.testing.assert_allclose(run(model, rows), Model(model).predict_proba(written), 0, 1e-6)
+    assert np.isnan(run(model, rows.assign(used=100 * rows["used"]))).all()

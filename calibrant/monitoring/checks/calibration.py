@@ -73,8 +73,8 @@ def check_calibration(
         return passed(
             "calibration",
             f"On {counted(len(tonight.outcomes), 'outcome')} the model said {said} on average and "
-            f"{seen} happened. The evidence of an error stands at {test.evidence:.1f} of the "
-            f"{test.limit:.1f} that would alert.",
+            f"{seen} happened. The evidence of miscalibration is {test.evidence:.1f}, and it "
+            f"alerts at {test.limit:.1f}.",
         )
     detail = f"The {worst.sentence()}."
     if cause := not _wanders(cohorts) and _blamed_on_inputs(worst, watch):

@@ -245,7 +245,7 @@ def probability_shift(sample: Sample) -> Signal:
         f"Its distribution moved by {shift:.0%} of the rows"
     )
     is_exempt = len(list(sample.columns())) < sample.values.shape[1]
-    detail += ", leaving the exempt columns aside." if is_exempt else "."
+    detail += ", apart from the calendar and monitor.ignore." if is_exempt else "."
     return Signal(strength_of(effect, p_value * len(outputs), settings), detail)
 
 

@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 
 from calibrant.arrays import Flags, Ints
 from calibrant.columns.cells import as_text
-from calibrant.errors import listing
+from calibrant.errors import InputError, listing
 from calibrant.monitoring.history.records import hashes, key_of
 from calibrant.monitoring.history.state import Cohort, LogFile
 from calibrant.monitoring.history.storage import Storage
@@ -209,7 +209,9 @@ class History:
         """Flag the ids that have been erased."""
         if not self.state.forgotten:
             return np.zeros(len(ids), bool)
-        return np.isin(self._salted(ids), np.array(self.state.forgotten, np.uint64))
+        forgotten = np.array(self.state.forgotten, np.uint64)
+        alike, exactly = (np.isin(self._salted(ids, exact), forgotten) for exact in (False, True))
+        return alike | exactly
 
     def forget(self, id: str) -> tuple[int, list[str]]:
         """Erase an id for good. Count its rows and waiting outcomes, and name their sources.
@@ -217,9 +219,7 @@ class History:
         Files are removed last, and every one that the state does not list goes. So a rerun ends
         what a kill has left.
         """
-        state, ids = self.state, pd.Series([id], dtype="str")
-        state.forgotten = sorted({*state.forgotten, int(self._salted(ids)[0])})
-        revisions = self.find("key", key_of(ids))
+        state, revisions = self.state, self._bar(id)
         erased, rows = revisions["row"].nunique(), pa.array(revisions["row"])
         sources = {*revisions["source"], *revisions["outcome_source"]}
         cohorts = [state.cohorts[number] for number in revisions["cohort"].unique()]
@@ -250,8 +250,24 @@ class History:
         places = (place for place, each in state.sources.items() if each.number in sources)
         return int(erased), [place.partition(":")[2] for place in places]
 
-    def _salted(self, ids: pd.Series) -> Ints:
-        return hashes(pd.DataFrame({"key": key_of(ids), "salt": self.state.salt}))
+    def _bar(self, id: str) -> pd.DataFrame:
+        """Keep an id out from now on, and give the revisions of its rows.
+
+        Ids that differ only in case or in zeros are one customer, unless the history has both.
+        """
+        ids, forgotten = pd.Series([id], dtype="str"), self.state.forgotten
+        revisions = self.find("key", key_of(ids))
+        own = revisions["spelling"] == hashes(ids)[0]
+        is_rerun = int(self._salted(ids, exact=True)[0]) in forgotten
+        exact = is_rerun or revisions["spelling"].nunique() > 1
+        if exact and not (is_rerun or own.any()):
+            raise InputError(f"Several ids are like {id!r}, and none is exactly that. Name one.")
+        self.state.forgotten = sorted({*forgotten, int(self._salted(ids, exact)[0])})
+        return revisions[own] if exact else revisions
+
+    def _salted(self, ids: pd.Series, exact: bool) -> Ints:
+        keys = hashes(ids) if exact else key_of(ids)
+        return hashes(pd.DataFrame({"key": keys, "salt": self.state.salt ^ exact}))
 
     def _frame(self, name: str) -> pd.DataFrame:
         return self.storage.read_table(name).to_pandas(use_threads=False)

@@ -98,7 +98,10 @@ def predictions_of(records: pd.DataFrame, probabilities: Floats) -> Predictions:
 
 def layout_of(columns: Sequence[Column]) -> tuple[Column, ...]:
     """Keep what it takes to read the columns again, which a category's levels do not."""
-    return tuple(replace(each, levels=()) if each.kind == "category" else each for each in columns)
+    return tuple(
+        replace(each, levels=(), spellings=()) if each.kind == "category" else each
+        for each in columns
+    )
 
 
 def _comparable(cells: pd.Series) -> NDArray[Any]:

@@ -46,8 +46,8 @@ def without_unreadable(probabilities: Tensor, values: Tensor, schema: Schema) ->
         if column.is_probability:
             cells = values.columns([position])
             probabilities = where((cells >= 0) & (-cells >= -1), probabilities, np.nan)
-        elif column.kind == "date":
-            far = abs(values.columns([position])) >= _FARTHEST_DAY
+        elif limit := _FARTHEST_DAY if column.kind == "date" else column.most_fraction:
+            far = abs(values.columns([position])) >= np.nextafter(limit, np.inf)
             probabilities = where(far, np.nan, probabilities)
     return probabilities + where(abs(values) >= _UNSEEN, np.nan, 0.0).sum()
 

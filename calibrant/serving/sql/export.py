@@ -147,7 +147,7 @@ def _cell(
     value = case([(is_blank, np.nan), *listed * (column.kind != "date"), *ends], number).named(
         column.name
     )
-    faults = [sql("abs({}) > {}", value, np.inf)]
+    faults = [sql("abs({}) > {}", value, column.most_fraction or np.inf)]
     if dialect == "sqlite":
         faults.append(sql("NOT ({}) AND {} IS NULL", is_blank, number).named("is no number"))
     if column.is_probability:
