@@ -16,13 +16,13 @@ from calibrant.columns.table import Table
 from calibrant.config import make_config
 from calibrant.data.dataset import make_dataset
 from calibrant.evaluation.assessment import Assessment
-from calibrant.evaluation.selection import choose
+from calibrant.evaluation.selection import Handicaps, choose, handicaps_of
 
 CASES = [
-    *product(PROBLEMS, (500, 2000), range(100, 108)),
-    *product(PROBLEMS, (20_000,), (100, 101)),
+    *product(PROBLEMS, (500, 2000), range(200, 208)),
+    *product(PROBLEMS, (20_000,), (200, 201)),
 ]
-Trial = tuple[dict[str, Assessment], dict[str, float]]
+Trial = tuple[dict[str, Assessment], dict[str, float], Handicaps]
 
 
 def trained(problem: str, rows: int, seed: int) -> Trial:
@@ -32,17 +32,21 @@ def trained(problem: str, rows: int, seed: int) -> Trial:
     frame = pd.DataFrame(x).add_prefix("x").assign(y=(rng.random(rows) < PROBLEMS[problem](x)) * 1)
     config = make_config(None, {"data.target": "y", "split.test_size": 0, "seed": seed})
     assessments, distances, fresh = {}, {}, fresh[:5000]
-    for candidate in candidates_of(make_dataset(Table(frame), config), config):
+    candidates = candidates_of(make_dataset(Table(frame), config), config)
+    for candidate in candidates:
         gaps = Model(candidate.model).predict_proba(fresh)[:, 1] - PROBLEMS[problem](fresh)
         assessments[candidate.name] = candidate.assessment
         distances[candidate.name] = float(np.sqrt(np.mean(gaps**2)))
-    return assessments, distances
+    return assessments, distances, handicaps_of(candidates)
 
 
 def distances_of(trial: Trial) -> dict[str, float]:
     """Give the distance from the truth of each rule's winner, and of the best candidate."""
-    assessments, distances = trial
-    winners = {"Calibrant's": choose(assessments).ranked[0]} | {
+    assessments, distances, handicaps = trial
+    winners = {
+        "Calibrant's": choose(assessments, handicaps).ranked[0],
+        "without handicaps": choose(assessments).ranked[0],
+    } | {
         f"lowest {metric}": min(assessments, key=lambda name: assessments[name][metric])
         for metric in ("brier", "log_loss", "ece")
     }

@@ -3,15 +3,23 @@
 The lowest calibration error is no rule, since a constant has it. So a proper score orders the
 candidates, and calibration is a gate that may cost only noise: it decides among those that the best
 score does not clearly beat. If none of them passes, the best score wins.
+
+The best of many scores is partly luck, and most of all that of a candidate whose fit is unsteady.
+So such a one must lead a steadier one by a part of the standard error of that lead.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from scipy.special import stdtrit
 
 from calibrant.evaluation.assessment import Assessment
+from calibrant.evaluation.candidates import Candidate, Contender
 from calibrant.evaluation.summary import Score
+
+Handicaps = Mapping[str, Mapping[str, float]]
+"""For each candidate, the standard errors by which it must lead each steadier one."""
+_OVER_THE_BLEND, _STEPS_OVER_A_CURVE = 0.5, 1.0
 
 
 @dataclass(frozen=True)
@@ -24,7 +32,20 @@ class Choice:
     score: Score
 
 
-def choose(assessments: Mapping[str, Assessment]) -> Choice:
+def handicaps_of(contenders: Iterable[Contender]) -> Handicaps:
+    """Favour the plain blend over all else, and Platt's curve over the same model's steps."""
+    candidates = [each for each in contenders if isinstance(each, Candidate)]
+    blends = [each for each in candidates if each.kind == "blend" and each.method != "isotonic"]
+    blend = min(blends, key=lambda each: each.complexity, default=None)
+    curves = {each.base: each.name for each in candidates if each.method == "platt"}
+    found = {each.name: {blend.name: _OVER_THE_BLEND} if blend else {} for each in candidates}
+    for each in candidates:
+        if each.method == "isotonic" and (curve := curves.get(each.base)):
+            found[each.name][curve] = _STEPS_OVER_A_CURVE
+    return found
+
+
+def choose(assessments: Mapping[str, Assessment], handicaps: Handicaps | None = None) -> Choice:
     """Rank assessments of the same rows, and find the ties by a paired bootstrap."""
     passing = [each for each in assessments.values() if each.passes] or assessments.values()
     # A rare outcome's Brier score hangs on the few rows of highest risk, and so rewards luck.
@@ -36,8 +57,18 @@ def choose(assessments: Mapping[str, Assessment]) -> Choice:
         first = assessments[names[0]]
         return [name for name in names if not is_ahead(first, assessments[name], score=score)]
 
+    def with_handicap(name: str) -> float:
+        own, steadier = assessments[name], (handicaps or {}).get(name, {})
+        return own[score] + sum(
+            errors * (own.resampled[score] - assessments[other].resampled[score]).std()
+            for other, errors in steadier.items()
+            if score in assessments[other].resampled
+        )
+
     near = level_with_first(ranked)
-    winner, *tied = level_with_first([name for name in near if assessments[name].passes] or near)
+    sound = [name for name in near if assessments[name].passes]
+    winner = min(sound, key=with_handicap, default=near[0])
+    _, *tied = level_with_first([winner, *(name for name in sound or near if name != winner)])
     return Choice([winner, *(name for name in ranked if name != winner)], tied, score)
 
 

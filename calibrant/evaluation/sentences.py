@@ -70,7 +70,10 @@ def describe_order(scores: Sequence[float], score: Score) -> str:
     opening = f"The order is by {'Brier score' if score == 'brier' else 'log loss'}"
     if list(scores) == sorted(scores):
         return f"{opening}."
-    return f"{opening}, but a miscalibrated candidate gives way to those that score about as well."
+    return (
+        f"{opening}, except for the winner. A lead that may be luck does not count for a candidate "
+        "that is miscalibrated or less steady."
+    )
 
 
 def describe_margin(margin: float | None) -> str:

@@ -3,8 +3,9 @@ import pandas as pd
 from scipy.special import expit
 
 from calibrant import audit
+from calibrant.evaluation.selection import choose, handicaps_of, lead_of
 from calibrant.reporting.text import leaderboard_key, leaderboard_rows
-from samples import audited, compared, loans
+from samples import audited, compared, loans, trained
 
 RNG = np.random.default_rng(0)
 MAIN, REST = RNG.normal(size=(2, 5000))
@@ -35,6 +36,27 @@ def test_calibration_decides_among_those_that_the_best_does_not_clearly_beat():
     nearly = expit(0.95 * (MAIN + 0.55 * REST))
     found = audit(OUTCOMES, {"bold": expit(1.6 * (MAIN + REST)), "nearly": nearly})
     assert found.winner == "nearly" and found.leaderboard["brier"].is_monotonic_decreasing
+
+
+def test_a_lead_that_is_small_beside_its_error_does_not_overcome_a_handicap():
+    noise = np.random.default_rng(3).normal(0, 0.1, 5000) + 0.01 * (OUTCOMES - TRUTH)
+    frame = pd.DataFrame({"y": OUTCOMES, "steady": TRUTH, "lucky": expit(MAIN + REST + noise)})
+    found = {
+        each.name: each.assessment for each in audited(frame, None, ["steady", "lucky"]).ranked
+    }
+    lead, margin = lead_of(found["lucky"], found["steady"], 1, "brier")
+    errors = 1.96 * lead / margin
+    assert 0 < errors < 1.96 and choose(found).ranked[0] == "lucky"
+    assert choose(found, {"lucky": {"steady": errors - 0.1}}).ranked[0] == "lucky"
+    held_back = choose(found, {"lucky": {"steady": errors + 0.1}})
+    assert (held_back.ranked[0], held_back.tied) == ("steady", ["lucky"])
+
+
+def test_steps_and_single_models_get_the_handicaps():
+    models = {"models": ["logistic", "tree", "blend"], "calibrators": ["raw", "platt", "isotonic"]}
+    found = handicaps_of(trained(loans(300), models).values())
+    assert found["tree+isotonic"] == {"blend+raw": 0.5, "tree+platt": 1}
+    assert found["logistic+platt"] == {"blend+raw": 0.5}
 
 
 def test_forecasts_that_the_rows_cannot_tell_apart_are_tied():

@@ -118,7 +118,7 @@ def check_the_leaderboard(summary):
     scores = [each[summary.ranked_by] for each in lines]
     key = leaderboard_key(summary)
     assert ("log loss" in key) == (summary.ranked_by == "log_loss" and len(lines) > 1)
-    assert (scores == sorted(scores)) == ("gives way" not in key)
+    assert (scores == sorted(scores)) == ("except for the winner" not in key)
     assert summary.tied == [each.name for each in lines[1:] if each.name in summary.tied]
 
 
