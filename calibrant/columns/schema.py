@@ -295,7 +295,8 @@ class Schema:
             if table.find(column.name) is None:
                 absent.append(column.name)
                 continue
-            numbers, strange = column.read(cells := column.cells_in(table), notation)
+            reader = replace(column, most_fraction=None) if table.is_stored else column
+            numbers, strange = reader.read(cells := column.cells_in(table), notation)
             if (infinite := np.isinf(numbers)).any():
                 numbers = column.finite(numbers)
                 strange = strange | (infinite & np.isnan(numbers))

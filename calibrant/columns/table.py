@@ -100,6 +100,8 @@ class Table:
     """The encoding and separator, or the sheet. It is only shown on request."""
     typed: bool = True
     """Whether the source tells text from numbers, as a CSV file does not."""
+    is_stored: bool = False
+    """Whether Calibrant wrote the cells, so that a percentage is a fraction however large."""
 
     @classmethod
     def of(

@@ -40,7 +40,6 @@ MAX_LEVELS = 1000
 RARE_ROWS = 5
 """A level with fewer training rows than this gets no feature of its own."""
 _SAMPLE_ROWS = 300
-_LARGE_FRACTION = 2
 _ID_NAME = re.compile(r"(^|[\W_])(?i:id|uuid|index|key)$|[a-z](ID|Id)$|^(?i:unnamed: 0|rownames)$")
 _PLACE_NAME = re.compile("region|country|continent|market|territory|zone|area|iso", re.IGNORECASE)
 _PERSONAL_NAME = re.compile(
@@ -109,9 +108,10 @@ def _with_percent_rule(column: Column, cells: pd.Series, sizes: Floats) -> Colum
     if column.kind != "number" or column.unit or not len(sizes):
         return column
     if not are_percentages(cells).any():
-        return replace(column, takes_percent=bool(np.quantile(sizes, 0.9) <= _LARGE_FRACTION))
-    # Any round number will do that lies well above the fractions, and below a hundred times them.
-    return replace(column, most_fraction=float(10 ** np.ceil(np.log10(3 * sizes.max() or 1))))
+        return replace(column, takes_percent=bool(np.quantile(sizes, 0.99) <= 1))
+    # A round number above all the fractions, and midway to a hundred times the usual one.
+    most = max(2 * sizes.max(), 10 * np.median(sizes)) or 1
+    return replace(column, most_fraction=float(f"{most:.1g}"))
 
 
 def _are_zeros_and_ones(filled: Floats) -> bool:

@@ -44,10 +44,21 @@ def _when(time: Column, value: float) -> str:
 
 
 def warn_of_periods(periods: Sequence[Period], name: str) -> Iterator[str]:
-    """Warn if a forecast would not have held in every period."""
-    if off := [each for each in periods if each.verdict == "miscalibrated"]:
+    """Warn if a forecast would not have held as time went on.
+
+    A period's model saw only part of the rows, and so can be off by the luck of its fit. That
+    explains neither a rate that is far off, nor an error in most periods.
+    """
+    off = [each for each in periods if each.verdict == "miscalibrated"]
+    if told := [each for each in off if _is_far_off(each)] or off * (2 * len(off) > len(periods)):
         yield (
-            f"{name} would have been miscalibrated in {len(off)} of {len(periods)} periods. In the "
-            f"last of those, {off[-1].period}, it said {percent(off[-1].predicted)} and "
-            f"{percent(off[-1].observed)} happened. Expect to recalibrate it as time goes on."
+            f"{name} would have been miscalibrated in {len(off)} of {len(periods)} periods. In "
+            f"{told[-1].period}, it said {percent(told[-1].predicted)} and "
+            f"{percent(told[-1].observed)} happened. Expect to recalibrate it as time goes on."
         )
+
+
+def _is_far_off(period: Period) -> bool:
+    """Allow the fit as much luck as the period's own rows have."""
+    gap = period.observed - period.predicted
+    return bool(abs(gap) > np.sqrt(2) * ((period.gap_high or 0) - gap))

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 
 from calibrant.arrays import Flags, Floats, Ints, modelled_classes, sample_rows
 from calibrant.columns.schema import Column
+from calibrant.columns.words import words_of
 from calibrant.data.breakdown import CROSSED
 from calibrant.data.dataset import Dataset
 from calibrant.data.splits import Split
@@ -25,7 +27,6 @@ from calibrant.evaluation.summary import Segment
 from calibrant.evaluation.verdict import FEWEST_GROUPS
 from calibrant.formatting import factor, percent, significant
 from calibrant.models.calibrators import METHODS
-from calibrant.models.model import CalibratedModel
 
 _NOT_THERE = "Do not rely on it for those rows."
 
@@ -172,7 +173,7 @@ def _leaks(dataset: Dataset, rows: Ints, winner: Candidate) -> Iterator[str]:
     units = np.arange(len(rows)) if dataset.groups is None else dataset.groups[rows]
     half = np.unique(units, return_inverse=True)[1] % 2 == 0
     aucs = [
-        _text_auc(winner.model, dataset.values[rows[:2000]], at, hits[:2000])
+        _text_auc(column.cells(dataset.values[rows[:4000], at]), hits[:4000], half[:4000])
         if column.kind == "text"
         else np.mean(
             [_held_out_auc(_codes(column, dataset.values[rows, at]), y, half) for y in hits.T]
@@ -197,13 +198,17 @@ def _leaks(dataset: Dataset, rows: Ints, winner: Candidate) -> Iterator[str]:
         )
 
 
-def _text_auc(model: CalibratedModel, values: Floats, position: int, hits: Floats) -> float:
-    """Give the model's AUC where all rows are alike but for one column."""
-    alike = values[np.zeros(len(values), int)]
-    alike[:, position] = values[:, position]
-    scores = model.probabilities(alike)[:, -hits.shape[1] :]
-    forecasts = (Forecast(y, p, np.ones(len(y))) for y, p in zip(hits.T, scores.T, strict=True))
-    return float(np.mean([Tally.exact(each).roc_auc()[0] for each in forecasts]))
+def _text_auc(texts: np.ndarray, hits: Floats, learn: Flags) -> float:
+    """Give the AUC of naive Bayes on the words of the rows to ``learn``, on the other rows."""
+    words = pd.Series(texts).fillna("").map(lambda text: {*words_of(text[:2000])} or {""}).explode()
+    rows, codes = words.index.to_numpy(), pd.factorize(words)[0]
+    uses, aucs = np.bincount(codes, learn[rows]), []
+    for y in hits.T:
+        rate = y.mean().clip(1e-6, 1 - 1e-6)
+        rates = (np.bincount(codes, (y * learn)[rows]) + 4 * rate) / (uses + 4)
+        scores = expit(np.bincount(rows, logit(rates[codes]) - logit(rate)) / 10)[~learn]
+        aucs.append(Tally.exact(Forecast(y[~learn], scores, np.ones(len(scores)))).roc_auc()[0])
+    return float(np.mean(aucs))
 
 
 def _short_span(dataset: Dataset, split: Split) -> Iterator[str]:

@@ -18,6 +18,7 @@ from ..models.encoding import (
     LOOKUP,
     RAMP,
     SCALED,
+    TEXT,
     Encoder,
 )
 from ..models.model import CalibratedModel
@@ -214,5 +215,8 @@ def _terms(column: Column, encoder: Encoder, feature: int) -> Iterator[_Term]:
     elif operation == LOOKUP:
         for level, rate in zip(column.levels, encoder.lookups[int(a) :], strict=False):
             yield _Term(f"{column.name} is {level}", rate)
+    elif operation == TEXT:
+        of_class = f" {int(encoder.c[feature]) + 1}" * bool(encoder.c[feature])
+        yield _Term(f"score{of_class} of the words in {column.name}")
     else:
         yield _Term(f"{'cos' if b else 'sin'}(2π {number} / {a:.8g})")

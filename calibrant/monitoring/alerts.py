@@ -57,7 +57,7 @@ _ADVICE = {
 }
 """The advice of each remedy, in the order in which to take them."""
 _OF_THE_MODEL = {"retrain", "recalibrate", "mend group"}
-_ACCEPTED_ROWS = 2000
+_ACCEPTED_ROWS, _EARLIER_ACCEPTS = 2000, 5
 
 
 @dataclass
@@ -129,6 +129,7 @@ def accept(state: State, today: float) -> list[str]:
     if since := [state.incidents[name].since for name in names if name != "join"]:
         changed = [at for at, c in enumerate(state.cohorts) if c.arrived >= min(since)]
         newest = [at for at, c in enumerate(state.cohorts) if c.checked][::-1]
+        state.accepted_before = [*state.accepted_before, state.accepted][-_EARLIER_ACCEPTS:]
         state.accepted = []
         for at in (at for at in newest if at in changed or at == newest[0]):
             cohort = state.cohorts[at]

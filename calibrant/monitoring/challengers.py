@@ -112,7 +112,7 @@ def _judge(watch: Watch, intake: Intake, outcomes: OutcomeFindings, found: Chall
         found.notes.append(f"{name} cannot be judged: it also needs {listing(absent)}.")
         return False
     made = max(challenger.made, watch.champion.made, watch.state.restarted or LONG_AGO)
-    later = _sound_rows(watch, intake, outcomes, _MOST_ROWS, model, made)
+    later = _sound_rows(watch, outcomes, _MOST_ROWS, model, made)
     later = later and replace(later, records=_unseen(later.records, challenger, watch))
     if not later or len(later.records) < watch.settings.min_outcomes:
         wanted = f"{watch.settings.min_outcomes} outcomes of sound cases that it has not seen"
@@ -128,7 +128,6 @@ def _judge(watch: Watch, intake: Intake, outcomes: OutcomeFindings, found: Chall
 
 def _sound_rows(
     watch: Watch,
-    intake: Intake,
     outcomes: OutcomeFindings,
     count: int,
     model: CalibratedModel,
@@ -136,10 +135,6 @@ def _sound_rows(
 ) -> _Evidence | None:
     """Read about that many labelled rows that a model can score, from the newest sound cohorts."""
     sound = [c for c in outcomes.usable if c.checked and not c.broken and c.arrived > after]
-    if watch.settings.missing_outcome is not None and not watch.is_replay:
-        # That a row had no event is known only once outcomes have come since it matured.
-        heard = max(deliveries("outcomes", watch, intake), default=0) - (watch.delay or 0)
-        sound = [cohort for cohort in sound if cohort.dates[0] <= heard]
     needed = 1 + np.searchsorted(np.cumsum([cohort.known for cohort in sound[::-1]]), count)
     found = [
         (cohort, records)
@@ -292,7 +287,7 @@ def _build(
         enough = min(champion.provenance.training_rows // 4, _MOST_ROWS)
         counts["retrain"] = max(_FEWEST_ROWS, since, enough)
     most = settings.challenger_rows or max(counts.values())
-    if not (rows := _sound_rows(watch, intake, outcomes, most + held_out, champion)):
+    if not (rows := _sound_rows(watch, outcomes, most + held_out, champion)):
         raise _NotBuilt("no sound rows have outcomes.")
     first_look, models, causes = rows.records[-held_out:], [], []
     for method, count in counts.items():

@@ -7,30 +7,27 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import solve_triangular
 
-from calibrant.arrays import Floats, Ints, is_shared, sample_rows
+from calibrant.arrays import Floats, sample_rows
 
 MOST_CENTROIDS = 300
 _FREE_ROUNDS = 2
 _SETTLED = 1e-4
 
 
-def find_centroids(features: Floats, groups: Ints | None, min_cases: int) -> tuple[Floats, Floats]:
-    """Give the centroids of clusters that enough cases share, and the cases behind each.
+def find_centroids(features: Floats, fewest: int) -> tuple[Floats, Floats]:
+    """Give the centroids of clusters of at least ``fewest`` rows, and the rows behind each.
 
-    This is k-means, in which the smallest clusters are dissolved until none is too small. A group
-    of rows is one case, also in the mean, so that it cannot outweigh the others.
+    This is k-means, in which the smallest clusters are dissolved until none is too small.
     """
-    count = int(np.clip(len(features) // min_cases, 1, MOST_CENTROIDS))
+    count, rows = int(np.clip(len(features) // fewest, 1, MOST_CENTROIDS)), np.arange(len(features))
     centroids, rounds = features[sample_rows(len(features), count)], 0
-    cases = np.arange(len(features)) if groups is None else groups.astype(np.int64)
     while True:
         nearest = ((centroids**2).sum(axis=1) - features @ (2 * centroids.T)).argmin(axis=1)
         clusters = np.unique(nearest, return_inverse=True)[1]
-        _, case, rows = np.unique(cases * count + clusters, return_inverse=True, return_counts=True)
-        shares = sparse.csr_array((1 / rows[case], (clusters, np.arange(len(features)))))
-        sizes = shares.sum(axis=1).round()
-        centroids, rounds = shares @ features / sizes[:, None], rounds + 1
-        small = np.flatnonzero(~is_shared(clusters, groups, min_cases))
+        members = sparse.csr_array((np.ones(len(rows)), (clusters, rows)))
+        sizes = members.sum(axis=1)
+        centroids, rounds = members @ features / sizes[:, None], rounds + 1
+        small = np.flatnonzero(sizes < fewest)
         if len(centroids) == 1 or (rounds > _FREE_ROUNDS and not len(small)):
             return centroids, sizes
         smallest = small[np.argsort(sizes[small], kind="stable")][: (len(small) + 2) // 3]

@@ -12,7 +12,7 @@ from calibrant.data.splits import held_out
 from calibrant.errors import InputError
 from calibrant.models.encoding import BLANK, Encoder
 from calibrant.models.libraries import weights_for
-from calibrant.models.made_up import Cases
+from calibrant.models.made_up import Cases, made_up_rows
 from calibrant.models.scorers import Additive, Kernel, Scorer
 from calibrant.models.scorers.estimator import EstimatorScorer, link_of
 from calibrant.own_models.conversion import Inexact, convert_features, is_tree_ensemble
@@ -78,6 +78,7 @@ _GAMMA = 0.6
 """The SVM's default gamma, times the features' total variance."""
 SAMPLED_ROWS = 50_000
 """The most rows behind the SVM, and behind each tree of a forest."""
+_CLUSTERED_ROWS = 6000
 EARLY_STOPPING_ROWS, EARLY_STOPPING_EVENTS = 12_500, 600
 """Boosting stops early from this many rows, and rows of the rarest class. With fewer, the rows that
 it must hold out cost more than a better number of trees gains."""
@@ -191,8 +192,11 @@ def _fit_svm(estimator: Any, examples: Examples) -> Scorer:
     dataset, features = examples.dataset, examples.features.astype(float)
     usual = {"scale": _GAMMA / (features.var(axis=0).sum() or 1), "auto": 1 / features.shape[1]}
     gamma = float(usual.get(estimator.gamma, estimator.gamma))
-    groups = None if dataset.groups is None else dataset.groups[examples.rows]
-    centroids, sizes = find_centroids(features, groups, dataset.min_cases)
+    # A mean of ten real rows lies nearer to those than to new rows, which would give them away.
+    rows = examples.sample(_CLUSTERED_ROWS).rows
+    cases = Cases.of(rows, dataset.groups, dataset.min_cases)
+    like = examples.encoder.transform(made_up_rows(dataset.schema, dataset.values[rows], cases))
+    centroids, sizes = find_centroids(like.astype(float), dataset.min_cases)
     costs = estimator.C * compute_sample_weight(estimator.class_weight, examples.outcomes)
     costs *= 1 if examples.weights is None else examples.weights
     hits = examples.outcomes[:, None] == examples.outputs

@@ -255,6 +255,10 @@ def test_a_percent_sign_that_comes_or_goes_is_refused():
     with pytest.raises(InputError, match="which lacks the % sign"):
         texts(signed, ["26.8"])
     with pytest.raises(InputError, match="lacks the % sign"):
+        texts(schema_of(["7%", "9%", "12%", "33.5%"]), ["6.3"])
+    with pytest.raises(InputError, match="has a % sign"):
+        texts(schema_of(["0.6", "0.4", "1.3"]), ["0.6%"])
+    with pytest.raises(InputError, match="lacks the % sign"):
         signed.values_of([{"n": 1, "x": 26.8}])
     with pytest.raises(InputError, match="has a % sign, and training had none"):
         texts(plain, ["26.8%"])

@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 
 from benchmarks import false_alarms
+from calibrant.evaluation.backtest import warn_of_periods
+from calibrant.evaluation.summary import Period
 from samples import compared, loans, public_file
 
 
@@ -57,3 +59,24 @@ def test_four_hospitals_are_too_few_to_judge_and_each_gets_its_result():
     assert (
         sites["verdict"]["switzerland"] == "miscalibrated" and sites["gap_low"]["switzerland"] > 0
     )
+
+
+def test_a_period_is_warned_of_for_its_rate_and_not_for_the_luck_of_a_small_fit():
+    def warnings(*gaps):
+        common = {"period": "May", "rows": 300, "event": "yes", "predicted": 0.3, "roc_auc": 0.7}
+        periods = [
+            Period(
+                **common,
+                observed=0.3 + gap,
+                gap=gap,
+                gap_low=gap - 0.06,
+                gap_high=gap + 0.06,
+                verdict="miscalibrated" if gap else "inconclusive",
+            )
+            for gap in gaps
+        ]
+        return list(warn_of_periods(periods, "it"))
+
+    assert not warnings(0, 0.01, 0, 0.07, 0)
+    assert "it said 30% and 45% happened" in warnings(0, 0.15, 0, 0.01, 0)[0]
+    assert "in 3 of 5 periods" in warnings(0, 0.01, 0.01, 0.01, 0)[0]

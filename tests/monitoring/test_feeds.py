@@ -230,3 +230,29 @@ def test_a_clean_feed_raises_no_alert_and_its_books_balance(habits):
 def test_a_history_with_troubles_loses_nothing_and_promotes_nothing_worse(seed):
     found = history_of(seed)
     assert not any(found[name] for name in FAILURES)
+
+
+def test_accepting_a_change_excuses_its_own_column_alone_and_for_good(nights):
+    def rows(count, seed, **changed):
+        return loans(count, seed).drop(columns="default").assign(**changed)
+
+    def some_blank(frame):
+        return frame["owner"].mask(frame.index % 3 == 0)
+
+    assert "new_blanks" in nights(rows(60, 1, owner=some_blank)).alerts
+    accept_changes(nights)
+    blanks = rows(2000, 2, age=lambda frame: frame["age"].mask(frame.index % 8 == 0))
+    assert "'age'" in nights(blanks).alerts["new_blanks"]
+    accept_changes(nights)
+    assert nights(rows(500, 3, owner=some_blank)).alerts == {}
+
+
+def test_rows_that_matured_after_the_last_delivery_of_events_are_not_yet_judged(nights):
+    settings, days_rows = {"missing_outcome": "no", "outcome_delay": "1d"}, []
+    for day in range(1, 8):
+        days_rows.append(loans(700, seed=day))
+        events = pd.concat(days_rows).query("default == 'yes'")[["id", "default"]]
+        late = events[~events["id"].isin(days_rows[-1]["id"])] if day % 3 == 0 else None
+        night = nights(days_rows[-1].drop(columns="default"), outcomes=late, **settings)
+        assert "calibration" not in night.alerts and night.challenger is None
+    assert nights.state.cohorts[4].known == 700 and nights.state.cohorts[5].known == 0

@@ -166,3 +166,37 @@ def test_a_column_that_wanders_from_night_to_night_is_no_fault(nights):
 
     advice = [night(*each).advice[0] for each in enumerate([15, 25, 12, 20, 30, 14], 1)]
     assert [each.split(":")[0] for each in advice[-2:]] == ["Fix the data", "Recalibrate"]
+
+
+def test_a_model_with_text_has_quiet_nights_and_sees_other_columns_drift(nights):
+    def with_notes(rows):
+        rng, words = (
+            np.random.default_rng(len(rows)),
+            [f"{a}{b}word" for a in "abcde" for b in "vwxyz"],
+        )
+        said = np.where(
+            rng.random(len(rows)) < np.where(rows["default"] == "yes", 0.6, 0.3), "late", "fine"
+        )
+        return rows.assign(note=[" ".join([each, *rng.choice(words, 5)]) for each in said])
+
+    nights.watch(logistic_on(with_notes(loans(1500))))
+    night = nights(with_notes(loans(800, seed=1)))
+    assert {check.status for check in night.checks} == {"ok"}
+    rows = with_notes(loans(900, seed=2))
+    alerts = nights(rows.assign(income=rows["income"] - 20, note=rows["note"][:600])).alerts
+    assert "income" in alerts["column_drift"] and "'note'" in alerts["new_blanks"]
+
+
+def test_a_month_of_rows_is_not_excused_by_the_weeks_rhythm(nights):
+    assert [nights(unlabelled(1000, seed), days=30).alerts for seed in range(1, 5)] == [{}] * 4
+    assert "column_drift" in nights(unlabelled(1000, 5).assign(region="south"), days=30).alerts
+
+
+def test_a_percentage_far_above_those_of_training_is_scored_as_predict_does(nights):
+    def in_percent(rows):
+        return rows.assign(age=rows["age"].astype(str) + "%")
+
+    nights.watch(model := logistic_on(in_percent(loans(1500))))
+    rows = in_percent(unlabelled(300, seed=1).assign(age=900))
+    expected = Model(model).predict_proba(rows)[:, 1].mean()
+    assert nights(rows).metrics["mean_probability"] == pytest.approx(expected)

@@ -4,12 +4,14 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import calibrant
+import samples
 from calibrant.api.model import Model
 from calibrant.columns.table import Table
 from calibrant.config import make_config
 from calibrant.data.dataset import make_dataset
 from calibrant.data.kinds import examine
 from calibrant.errors import InputError
+from calibrant.explanation.whitebox import whitebox_tables
 from calibrant.models.storage import load_model, save_model
 from calibrant.serving.onnx.export import graph_of
 from calibrant.training.pipeline import prepare, run_pipeline
@@ -186,3 +188,17 @@ def test_text_that_is_nearly_all_blank_or_has_no_common_word_does_no_harm():
 def test_an_export_refuses_text_by_name(model):
     with pytest.raises(InputError, match="text in 'note'"):
         graph_of(model)
+
+
+def test_a_text_is_called_a_leak_only_if_it_tells_the_outcome_of_other_rows():
+    rng, rows = np.random.default_rng(0), samples.loans(1000)
+    words = [f"{a}{b}{c}" for a in "bdfgklm" for b in "aeiou" for c in "nprstvz"]
+    noise = pd.Series([" ".join(rng.choice(words, 8)) for _ in range(1000)])
+    for note, leaks in ((noise, False), (noise + " repaid " + rows["default"], True)):
+        warnings = samples.compared(rows.assign(note=note)).warnings
+        assert any("'note'" in each for each in warnings) == leaks
+
+
+def test_the_equation_names_a_texts_score():
+    terms = " ".join(each.to_csv() for each in whitebox_tables(trained(notes()).model).values())
+    assert "score of the words in note" in terms and "cos" not in terms

@@ -15,6 +15,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
 
 import samples
+from benchmarks.privacy import membership
 from calibrant import Model
 from calibrant.errors import InputError
 from calibrant.parallel import using_threads
@@ -93,7 +94,7 @@ def test_the_svm_on_centroids_is_as_good_as_the_exact_one(table):
 def test_the_machine_is_scikit_learns_on_the_same_centroids():
     rng = np.random.default_rng(0)
     x, costs = rng.normal(size=(400, 3)), rng.uniform(0.5, 2, 400)
-    hits, (centroids, _) = x[:, 0] * x[:, 1] > rng.normal(size=400), find_centroids(x, None, 10)
+    hits, (centroids, _) = x[:, 0] * x[:, 1] > rng.normal(size=400), find_centroids(x, 10)
     mapped = Nystroem(gamma=0.3, n_components=len(centroids)).fit(centroids).transform(x)
     peer = LinearSVC(intercept_scaling=100, tol=1e-8).fit(mapped, hits, costs)
     bias, coefficients = fit_machines(x, centroids, 0.3, hits[:, None], costs)
@@ -101,11 +102,13 @@ def test_the_machine_is_scikit_learns_on_the_same_centroids():
     np.testing.assert_allclose(margins[:, 0], peer.decision_function(mapped), atol=0.01)
 
 
-def test_a_group_counts_once_in_a_centroid_however_many_rows_it_has():
-    groups = np.repeat(np.arange(60), [200, *[5] * 59])
-    centroids, sizes = find_centroids(np.eye(60)[groups], groups, 10)
-    np.testing.assert_allclose(centroids.max(axis=1), 1 / sizes)
-    assert sizes.min() >= 10
+def test_the_centroids_lie_hardly_nearer_to_the_training_rows_than_to_new_ones():
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(1600, 12))).add_prefix("x")
+    given = rows[:800].assign(id=range(800), default=rows["x0"] + rows["x1"] > 0)
+    model = trained(given, {"models": "svm", "split.folds": 2})["svm+platt"].model
+    features = model.scorer.encoder.transform(model.schema.values_of(rows))
+    assert model.scorer.sizes.min() >= 10
+    assert membership(model.scorer.vectors, features[:800], features[800:]) < 0.56
 
 
 def test_a_date_becomes_useful_features():

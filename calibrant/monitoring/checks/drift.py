@@ -13,6 +13,7 @@ from scipy import special
 from calibrant.arrays import Flags, Floats, modelled_classes
 from calibrant.columns.cells import name_key
 from calibrant.columns.schema import Column
+from calibrant.columns.strings import carrying
 from calibrant.config import MonitorConfig
 from calibrant.errors import listing
 from calibrant.formatting import percent, points
@@ -64,13 +65,20 @@ class Sample:
                 )
         return whole
 
-    def columns(self, calendar: bool = False) -> Iterator[tuple[int, Column, Floats, Floats]]:
-        """Give the position, column, reference values and new values of each column to test."""
+    def is_exempt(self, column: Column) -> bool:
+        """Tell whether a column may drift: it moves on by nature, or the settings say so."""
+        return is_calendar(column) or name_key(column.name) in map(name_key, self.settings.ignore)
+
+    def columns(self, every_kind: bool = False) -> Iterator[tuple[int, Column, Floats, Floats]]:
+        """Give the position, column, reference values and new values of each column to test.
+
+        A text is new in nearly every row, so only its blanks and the probabilities can tell of it.
+        """
         ignored = set(map(name_key, self.settings.ignore))
         for at, column in enumerate(self.model.schema.columns):
-            then = self.reference.values[:, at]
-            if name_key(column.name) not in ignored and (calendar or not is_calendar(column)):
-                yield at, column, then, self.values[:, at]
+            is_tested = every_kind or not (is_calendar(column) or column.kind == "text")
+            if is_tested and name_key(column.name) not in ignored:
+                yield at, column, self.reference.values[:, at], self.values[:, at]
 
     @cached_property
     def comparisons(self) -> list[tuple[Floats, Floats]]:
@@ -79,12 +87,11 @@ class Sample:
         The reference's own are of real rows, but come from a fit that did not see those rows, whose
         steps lie elsewhere. The champion's are of made-up rows, with any exempt columns made alike.
         """
-        reference, tested = self.reference, [at for at, *_ in self.columns()]
-        exempt = np.setdiff1d(range(self.values.shape[1]), tested)
+        reference, exempt = self.reference, [*map(self.is_exempt, self.model.schema.columns)]
         rng, then, now = np.random.default_rng(0), reference.values.copy(), self.values.copy()
         for values in (then, now):
-            values[:, exempt] = rng.choice(reference.values[:, exempt], len(values))
-        alike = self.model.probabilities(now) if len(exempt) else self.served
+            values[:, exempt] = reference.values[rng.choice(len(then), len(values))][:, exempt]
+        alike = self.model.probabilities(now) if any(exempt) else self.served
         return [(reference.probabilities, self.served), (self.model.probabilities(then), alike)]
 
     @cached_property
@@ -119,10 +126,10 @@ class Sample:
 
 
 def _risen(
-    sample: Sample, flag: Callable[[Column, Floats, Floats], Flags], calendar: bool = False
+    sample: Sample, flag: Callable[[Column, Floats, Floats], Flags], every_kind: bool = False
 ) -> dict[str, tuple[Strength, str]]:
     """Grade and describe each column in which more rows are flagged than in the reference."""
-    columns, found = list(sample.columns(calendar)), {}
+    columns, found = list(sample.columns(every_kind)), {}
     for _, column, reference, batch in columns:
         then, now = flag(column, reference, reference), flag(column, reference, batch)
         rise, p_value = rise_of(then, now, sample.worth)
@@ -244,7 +251,7 @@ def probability_shift(sample: Sample) -> Signal:
         f"{now[:, at].mean():.1%}; it was {then[:, at].mean():.1%}. "
         f"Its distribution moved by {shift:.0%} of the rows"
     )
-    is_exempt = len(list(sample.columns())) < sample.values.shape[1]
+    is_exempt = any(map(sample.is_exempt, sample.model.schema.columns))
     detail += ", apart from the calendar and monitor.ignore." if is_exempt else "."
     return Signal(strength_of(effect, p_value * len(outputs), settings), detail)
 
@@ -396,7 +403,8 @@ def _moved(column: Column, reference: Floats, batch: Floats) -> Floats:
     before, after = counts / counts.sum(axis=1, keepdims=True)
     codes, gained = np.searchsorted(levels, reference), np.maximum(after - before, 0) + 1e-12
     stays = rng.random(len(reference)) * before[codes] < after[codes]
-    return np.where(stays, reference, rng.choice(levels, len(reference), p=gained / gained.sum()))
+    drawn = rng.choice(levels, len(reference), p=gained / gained.sum())
+    return carrying(np.where(stays, reference, drawn), reference, batch)
 
 
 def _level_counts(*samples: Floats) -> tuple[Floats, Floats]:

@@ -21,7 +21,8 @@ def check_feeds(watch: Watch, intake: Intake) -> Findings:
     """Check what the intake brought, and what it still lacks."""
     found = Findings([_rows_come(watch, intake), _form(watch, intake)], notes=[*intake.notes])
     found.metrics |= intake.metrics()
-    found.updates = {"patience_days": watch.settings.patience_days}
+    heard = max(deliveries("outcomes", watch, intake), default=0)
+    found.updates = {"patience_days": watch.settings.patience_days, "outcomes_heard": heard}
     if revised := intake.counts["outcomes_revised"]:
         found.notes.append(f"{counted(revised, 'outcome')} changed, and the latest counts.")
     if (held := watch.history.pending("held")) is not None:

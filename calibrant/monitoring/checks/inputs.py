@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -62,12 +63,8 @@ def check_inputs(watch: Watch) -> Findings:
     accepted, signals = _beside_accepted(sample, watch), {}
 
     def run(name: str) -> CheckResult:
-        test = INPUT_CHECKS[name].test
-        signal = test(sample)
-        if signal.strength and accepted and (other := test(accepted)).strength < signal.strength:
-            signal = replace(other, detail=f"Beside the rows that you accepted: {other.detail}")
-        signals[name] = signal
-        return _result(name, signal, watch)
+        signals[name] = _unless_accepted(INPUT_CHECKS[name].test, sample, accepted, watch)
+        return _result(name, signals[name], watch)
 
     found = Findings([guarded(name, partial(run, name)) for name in INPUT_CHECKS])
     found.metrics, found.notes = _metrics(sample.served), [CAVEAT]
@@ -92,14 +89,35 @@ def check_inputs(watch: Watch) -> Findings:
     return found
 
 
-def _beside_accepted(sample: Sample, watch: Watch) -> Sample | None:
-    """Put the same rows beside those whose drift a user accepted, if there are any."""
-    cohorts = [watch.state.cohorts[number] for number in watch.state.accepted]
-    if (rows := _sample_of(watch, cohorts, REFERENCE_ROWS)) is None:
-        return None
-    reference = Reference(rows.values, rows.served.argmax(axis=1), rows.served)
-    worth = Worth(rows.worth.now, sample.worth.now)
-    return replace(sample, model=replace(sample.model, reference=reference), worth=worth)
+def _beside_accepted(sample: Sample, watch: Watch) -> list[Sample]:
+    """Put the same rows beside each batch of rows whose drift a user accepted."""
+    found = []
+    for numbers in filter(None, [*watch.state.accepted_before, watch.state.accepted]):
+        if rows := _sample_of(watch, [watch.state.cohorts[at] for at in numbers], REFERENCE_ROWS):
+            reference = Reference(rows.values, rows.served.argmax(axis=1), rows.served)
+            model, worth = replace(sample.model, reference=reference), rows.worth.now
+            found.append(replace(sample, model=model, worth=Worth(worth, sample.worth.now)))
+    return found
+
+
+def _unless_accepted(
+    test: Callable[[Sample], Signal], sample: Sample, accepted: list[Sample], watch: Watch
+) -> Signal:
+    """Weaken a signal where the rows are like accepted ones. Other columns are not excused."""
+    signal, state = test(sample), watch.state
+    if not (signal.strength and accepted):
+        return signal
+    numbers = chain(state.accepted, *state.accepted_before)
+    excused = [name for at in numbers for name in state.cohorts[at].suspects]
+    others = sample.settings.model_copy(update={"ignore": [*sample.settings.ignore, *excused]})
+    if (
+        signal.subjects
+        and (rest := test(replace(sample, settings=others))).strength is Strength.FOUND
+    ):
+        return rest
+    other = min(map(test, accepted), key=lambda each: each.strength)
+    other = replace(other, detail=f"Beside the rows that you accepted: {other.detail}")
+    return min(signal, other, key=lambda each: each.strength)
 
 
 def _metrics(probabilities: Floats) -> dict[str, float]:
@@ -143,6 +161,8 @@ def _result(name: str, signal: Signal, watch: Watch) -> CheckResult:
 def _may_be_weekly(name: str, signal: Signal, watch: Watch) -> bool:
     """Tell whether a signal is no more than weekends or weekdays would bring."""
     earlier, cohorts = watch.state.strengths.get(name, []), evidence_of(watch.state.cohorts)
+    if _spans_a_week(cohorts):
+        return False
     week = np.array([*earlier, signal.strength][-_WEEK:])
     if len(week) == _WEEK and (week >= Strength.HINT).sum() >= _WEEK - _WEEKEND:
         # Weekdays and weekends can each differ from training, and still add up to it.
@@ -157,6 +177,13 @@ def _may_be_weekly(name: str, signal: Signal, watch: Watch) -> bool:
     about_a_week_ago = earlier[-_WEEK - 1 : 3 - _WEEK]
     is_new = len(earlier) >= _WEEK and not any(about_a_week_ago)
     return not is_new and bool((week == Strength.FOUND).mean() <= _WEEKEND / _WEEK)
+
+
+def _spans_a_week(cohorts: list[Cohort]) -> bool:
+    """Tell whether the rows to check cover every weekday, by their dates or the wait for them."""
+    due = [cohort.dates for cohort in cohorts if not cohort.checked]
+    before = max((cohort.dates[1] for cohort in cohorts if cohort.checked), default=np.inf)
+    return bool(np.max(due) - min(np.min(due), before + 1) > _WEEK - 1.5)
 
 
 def _is_of_a_weekend(cohort: Cohort) -> bool:

@@ -77,7 +77,10 @@ def bands_of(model: CalibratedModel, settings: MonitorConfig) -> dict[int, Band]
 
 
 def _cutoff(watch: Watch) -> float:
-    return watch.today - watch.delay if watch.delay else np.inf
+    """Give the date of the last mature row. That it had no event is only known from a delivery."""
+    events_only = watch.settings.missing_outcome is not None and not watch.is_replay
+    known_until = watch.state.outcomes_heard if events_only else watch.today
+    return known_until - watch.delay if watch.delay else np.inf
 
 
 def mature_rows(records: pd.DataFrame, watch: Watch) -> pd.DataFrame:

@@ -48,7 +48,7 @@ def table_of(records: pd.DataFrame) -> Table:
     """Give the cells of records as a table that any schema can read."""
     cells = records[[name for name in records if name.startswith(CELL)]]
     frame = cells.rename(columns=lambda name: name.removeprefix(CELL)).reset_index(drop=True)
-    return Table(frame, notation=PLAIN)
+    return Table(frame, notation=PLAIN, is_stored=True)
 
 
 def values_of(records: pd.DataFrame, schema: Schema) -> Floats:

@@ -205,6 +205,8 @@ class State(BaseModel):
     forgotten: list[int] = []
     """The salted hashes of the ids that were erased, and are not taken in again."""
 
+    outcomes_heard: float = 0
+    """The day on which new outcomes last came."""
     mature_until: float | None = None
     tallied_with: str = ""
     """The settings behind the tallies, which are made anew when those change."""
@@ -214,6 +216,8 @@ class State(BaseModel):
     """How strongly each input check found something on the latest nights."""
     accepted: list[int] = []
     """The cohorts whose drift a user accepted, by their positions."""
+    accepted_before: list[list[int]] = []
+    """The same for the few times before that."""
     unjoined_accepted: float = 0
     """The day until which a user accepted the outcomes that join no row."""
 
