@@ -39,7 +39,7 @@ def test_sets_cover_each_class_even_on_the_plateaus_of_isotonic(table, rows):
     model = compared(table(rows), {"calibrators": "isotonic"}).winner.model
     for coverage in (0.8, 0.9):
         covered = coverage_by_class(model, table(40_000, seed=1), coverage)
-        assert covered == pytest.approx(coverage, abs=0.035)
+        assert covered == pytest.approx(coverage, abs=0.045)  # 3.5 standard errors.
 
 
 def test_a_class_is_in_the_set_from_its_own_rows_conformal_quantile():
