@@ -16,13 +16,13 @@ from calibrant.columns.table import Table
 from calibrant.config import make_config
 from calibrant.data.dataset import make_dataset
 from calibrant.evaluation.assessment import Assessment
-from calibrant.evaluation.selection import Handicaps, choose, handicaps_of
+from calibrant.evaluation.selection import Standing, choose, standings_of
 
 CASES = [
     *product(PROBLEMS, (500, 2000), range(200, 208)),
     *product(PROBLEMS, (20_000,), (200, 201)),
 ]
-Trial = tuple[dict[str, Assessment], dict[str, float], Handicaps]
+Trial = tuple[dict[str, Assessment], dict[str, float], dict[str, Standing]]
 
 
 def trained(problem: str, rows: int, seed: int) -> Trial:
@@ -37,14 +37,14 @@ def trained(problem: str, rows: int, seed: int) -> Trial:
         gaps = Model(candidate.model).predict_proba(fresh)[:, 1] - PROBLEMS[problem](fresh)
         assessments[candidate.name] = candidate.assessment
         distances[candidate.name] = float(np.sqrt(np.mean(gaps**2)))
-    return assessments, distances, handicaps_of(candidates)
+    return assessments, distances, standings_of(candidates)
 
 
 def distances_of(trial: Trial) -> dict[str, float]:
     """Give the distance from the truth of each rule's winner, and of the best candidate."""
-    assessments, distances, handicaps = trial
+    assessments, distances, standings = trial
     winners = {
-        "Calibrant's": choose(assessments, handicaps).ranked[0],
+        "Calibrant's": choose(assessments, standings).ranked[0],
         "without handicaps": choose(assessments).ranked[0],
     } | {
         f"lowest {metric}": min(assessments, key=lambda name: assessments[name][metric])

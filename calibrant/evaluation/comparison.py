@@ -17,7 +17,7 @@ from calibrant.evaluation.backtest import backtest, warn_of_periods
 from calibrant.evaluation.candidates import Candidate, Contender, Entry
 from calibrant.evaluation.costs import gains
 from calibrant.evaluation.segments import find_segments
-from calibrant.evaluation.selection import choose, handicaps_of
+from calibrant.evaluation.selection import choose, standings_of
 from calibrant.evaluation.sentences import give_reason
 from calibrant.evaluation.subgroups import grade_table, subgroup_table
 from calibrant.evaluation.summary import (
@@ -158,7 +158,7 @@ def compare(
     """
     by_name = {contender.name: contender for contender in contenders}
     assessments = {name: contender.assessment for name, contender in by_name.items()}
-    choice = choose(assessments, handicaps_of(contenders))
+    choice = choose(assessments, standings_of(contenders))
     ranked = [by_name[name] for name in choice.ranked]
     winner, classes, settings = ranked[0], target.classes, config.evaluation
     tied = [winner, *(by_name[name] for name in choice.tied)]

@@ -10,6 +10,7 @@ So such a one must lead a steadier one by a part of the standard error of that l
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from scipy.special import stdtrit
 
@@ -17,9 +18,15 @@ from calibrant.evaluation.assessment import Assessment
 from calibrant.evaluation.candidates import Candidate, Contender
 from calibrant.evaluation.summary import Score
 
-Handicaps = Mapping[str, Mapping[str, float]]
-"""For each candidate, the standard errors by which it must lead each steadier one."""
 _OVER_THE_BLEND, _STEPS_OVER_A_CURVE = 0.5, 1.0
+
+
+class Standing(NamedTuple):
+    """What is known of a candidate before its score."""
+
+    base: str
+    handicaps: dict[str, float]
+    """The standard errors by which it must lead each steadier candidate."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +39,7 @@ class Choice:
     score: Score
 
 
-def handicaps_of(contenders: Iterable[Contender]) -> Handicaps:
+def standings_of(contenders: Iterable[Contender]) -> dict[str, Standing]:
     """Favour the plain blend over all else, and Platt's curve over the same model's steps."""
     candidates = [each for each in contenders if isinstance(each, Candidate)]
     blends = [each for each in candidates if each.kind == "blend" and each.method != "isotonic"]
@@ -42,15 +49,18 @@ def handicaps_of(contenders: Iterable[Contender]) -> Handicaps:
     for each in candidates:
         if each.method == "isotonic" and (curve := curves.get(each.base)):
             found[each.name][curve] = _STEPS_OVER_A_CURVE
-    return found
+    return {each.name: Standing(each.base, found[each.name]) for each in candidates}
 
 
-def choose(assessments: Mapping[str, Assessment], handicaps: Handicaps | None = None) -> Choice:
+def choose(
+    assessments: Mapping[str, Assessment], standings: Mapping[str, Standing] | None = None
+) -> Choice:
     """Rank assessments of the same rows, and find the ties by a paired bootstrap."""
     passing = [each for each in assessments.values() if each.passes] or assessments.values()
     # A rare outcome's Brier score hangs on the few rows of highest risk, and so rewards luck.
     by_log_loss = all(each.is_rare and "log_loss" in each.resampled for each in passing)
     score: Score = "log_loss" if by_log_loss else "brier"
+    known = {name: Standing(name, {}) for name in assessments} | dict(standings or {})
     ranked = sorted(assessments, key=lambda name: assessments[name][score])
 
     def level_with_first(names: list[str]) -> list[str]:
@@ -58,16 +68,20 @@ def choose(assessments: Mapping[str, Assessment], handicaps: Handicaps | None = 
         return [name for name in names if not is_ahead(first, assessments[name], score=score)]
 
     def with_handicap(name: str) -> float:
-        own, steadier = assessments[name], (handicaps or {}).get(name, {})
+        own = assessments[name]
         return own[score] + sum(
             errors * (own.resampled[score] - assessments[other].resampled[score]).std()
-            for other, errors in steadier.items()
+            for other, errors in known[name].handicaps.items()
             if score in assessments[other].resampled
         )
 
     near = level_with_first(ranked)
     sound = [name for name in near if assessments[name].passes]
-    winner = min(sound, key=with_handicap, default=near[0])
+    leader = min(sound, key=with_handicap, default=near[0])
+    # Of one model's calibrators, one that is shown to be calibrated goes first.
+    siblings = [name for name in sound if known[name].base == known[leader].base]
+    proven = [name for name in siblings if assessments[name].verdict == "calibrated"]
+    winner = min(proven, key=with_handicap, default=leader)
     _, *tied = level_with_first([winner, *(name for name in sound or near if name != winner)])
     return Choice([winner, *(name for name in ranked if name != winner)], tied, score)
 

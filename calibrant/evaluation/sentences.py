@@ -72,7 +72,7 @@ def describe_order(scores: Sequence[float], score: Score) -> str:
         return f"{opening}."
     return (
         f"{opening}, except for the winner. A lead that may be luck does not count for a candidate "
-        "that is miscalibrated or less steady."
+        "that is less steady, or less surely calibrated."
     )
 
 

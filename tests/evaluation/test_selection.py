@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 from calibrant import audit
-from calibrant.evaluation.selection import choose, handicaps_of, lead_of
+from calibrant.evaluation.selection import Standing, choose, lead_of, standings_of
 from calibrant.reporting.text import leaderboard_key, leaderboard_rows
 from samples import audited, compared, loans, trained
 
@@ -47,16 +49,23 @@ def test_a_lead_that_is_small_beside_its_error_does_not_overcome_a_handicap():
     lead, margin = lead_of(found["lucky"], found["steady"], 1, "brier")
     errors = 1.96 * lead / margin
     assert 0 < errors < 1.96 and choose(found).ranked[0] == "lucky"
-    assert choose(found, {"lucky": {"steady": errors - 0.1}}).ranked[0] == "lucky"
-    held_back = choose(found, {"lucky": {"steady": errors + 0.1}})
+    assert (
+        choose(found, {"lucky": Standing("lucky", {"steady": errors - 0.1})}).ranked[0] == "lucky"
+    )
+    held_back = choose(found, {"lucky": Standing("lucky", {"steady": errors + 0.1})})
     assert (held_back.ranked[0], held_back.tied) == ("steady", ["lucky"])
+
+    unsure = replace(found["lucky"].judgement, verdict="inconclusive")
+    found["lucky"] = replace(found["lucky"], judgement=unsure)
+    assert found["steady"].verdict == "calibrated" and choose(found).ranked[0] == "lucky"
+    assert choose(found, dict.fromkeys(found, Standing("one model", {}))).ranked[0] == "steady"
 
 
 def test_steps_and_single_models_get_the_handicaps():
     models = {"models": ["logistic", "tree", "blend"], "calibrators": ["raw", "platt", "isotonic"]}
-    found = handicaps_of(trained(loans(300), models).values())
-    assert found["tree+isotonic"] == {"blend+raw": 0.5, "tree+platt": 1}
-    assert found["logistic+platt"] == {"blend+raw": 0.5}
+    found = standings_of(trained(loans(300), models).values())
+    assert found["tree+isotonic"].handicaps == {"blend+raw": 0.5, "tree+platt": 1}
+    assert found["logistic+platt"].handicaps == {"blend+raw": 0.5}
 
 
 def test_forecasts_that_the_rows_cannot_tell_apart_are_tied():

@@ -3,8 +3,6 @@ import sys
 
 import numpy as np
 import pytest
-from imblearn.over_sampling import SMOTE
-from imblearn.pipeline import make_pipeline as make_sampling_pipeline
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
@@ -99,9 +97,19 @@ def test_a_booster_keeps_directions_and_takes_categories_by_name(path):
     assert np.diff(model.outputs(rows)[:, 0]).min() >= 0
 
 
-def test_a_pipeline_at_an_import_path_gets_the_users_columns_and_is_trained_again(monkeypatch):
-    pipeline = make_sampling_pipeline(
-        user_models.encoded()[0], SMOTE(), RandomForestClassifier(5, min_samples_leaf=5)
+@pytest.fixture
+def imblearn():
+    """It uses private parts of scikit-learn, and so lags behind a new release."""
+    return pytest.importorskip("imblearn", exc_type=ImportError)
+
+
+def test_a_pipeline_at_an_import_path_gets_the_users_columns_and_is_trained_again(
+    monkeypatch, imblearn
+):
+    pipeline = imblearn.pipeline.make_pipeline(
+        user_models.encoded()[0],
+        imblearn.over_sampling.SMOTE(),
+        RandomForestClassifier(5, min_samples_leaf=5),
     ).set_params(smote__sampling_strategy={"yes": 2000})
     monkeypatch.setattr(user_models, "PIPELINE", pipeline, raising=False)
     found = candidate({"estimator": "user_models.PIPELINE"})
@@ -119,8 +127,8 @@ def test_a_module_in_this_folder_that_python_does_not_find_is_told_of(tmp_path, 
         candidate({"estimator": "scorecard.PIPELINE"})
 
 
-def test_a_pipeline_that_takes_only_numbers_gets_features_and_says_so():
-    steps = [("smote", SMOTE()), ("fit", LogisticRegression())]
+def test_a_pipeline_that_takes_only_numbers_gets_features_and_says_so(imblearn):
+    steps = [("smote", imblearn.over_sampling.SMOTE()), ("fit", LogisticRegression())]
     settings = {"models": {"own": {"estimator": "imblearn.pipeline.Pipeline", "steps": steps}}}
     setup = prepare(samples.dataset_of(table(400), settings), samples.config_for(settings))
     assert setup.warnings == ["own cannot take text or blanks, so it gets encoded features."]
