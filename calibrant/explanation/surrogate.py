@@ -13,7 +13,7 @@ and 1, where the rows of most interest lie. And a number's rule has one side: th
 sides of a middle range push opposite ways, which no single weight can follow.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import combinations
@@ -42,6 +42,8 @@ class Neighbourhood:
     """The range that each of a row's values lies in, and draws of rows around it."""
 
     row: Floats
+    varied: Ints
+    """The positions of the columns that neighbours may change. All below is of those alone."""
     ordered: Floats
     """The training sample, each column sorted by itself, so that a range is a run of rows."""
     first: Ints
@@ -51,12 +53,13 @@ class Neighbourhood:
 
     @classmethod
     def of(
-        cls, row: Floats, schema: Schema, ordered: Floats, cuts: list[float | None]
+        cls, row: Floats, schema: Schema, ordered: Floats, cuts: Mapping[int, float | None]
     ) -> "Neighbourhood":
-        """Find a ``(columns,)`` row's side of each number's cut."""
-        ranges = [_range_of(schema, row, at, ordered[:, at], each) for at, each in enumerate(cuts)]
+        """Find a ``(columns,)`` row's side of the cut of each column to vary, by its position."""
+        ranges = [_range_of(schema, row, at, ordered[:, at], each) for at, each in cuts.items()]
         rules, inside = [rule for rule, _ in ranges], np.array([mask for _, mask in ranges])
-        return cls(row, ordered, inside.argmax(axis=1), inside.sum(axis=1), rules)
+        varied = np.array([*cuts])
+        return cls(row, varied, ordered[:, varied], inside.argmax(1), inside.sum(1), rules)
 
     def keeping(self, width: float) -> Floats:
         """Give the chance that each column stays in the row's range."""
@@ -67,7 +70,8 @@ class Neighbourhood:
     def draw(self, width: float, points: Floats) -> tuple[Floats, Flags]:
         """Give a neighbour for each point of the unit cube, and which columns it keeps in range."""
         chances = self.keeping(width)
-        values = _draw(points, chances, self.row, self.ordered, self.first, self.alike)
+        values, own = np.tile(np.asarray(self.row), (len(points), 1)), self.row[self.varied]
+        values[:, self.varied] = _draw(points, chances, own, self.ordered, self.first, self.alike)
         return carrying(values, self.row, self.ordered), points < chances
 
 
@@ -121,6 +125,8 @@ def _sobol(columns: int, count: int) -> Ints:
 WIDTHS = (0.5, 0.65, 0.85, 1.2)
 """lime's default, 0.75 √columns, weighs nearly the whole table alike. These stay near the row."""
 TOP = 5
+_MOST_VARIED = 200
+"""A fit costs the cube of its columns, so of more, those with the largest SHAP values vary."""
 _DRAWS = 4
 _SWEEP_SAMPLES = 512
 LEAST_FIDELITY, LEAST_STABILITY, MOST_MISS = 0.5, 0.6, 0.2
@@ -186,15 +192,18 @@ class Lime:
         model, config = self._model, self._config
         served = model.outputs(row[None])[0]
         output = int(served.argmax())
-        near = Neighbourhood.of(row, model.schema, self._ordered, self._nearest_cuts(row, output))
+        varied = np.sort(np.argsort(-np.abs(shapley), kind="stable")[:_MOST_VARIED])
+        cuts = self._nearest_cuts(row, varied, output)
+        near = Neighbourhood.of(row, model.schema, self._ordered, cuts)
         sweep = self._sweep(near, output)
         width = float(sweep["width"][(sweep["fidelity"] * sweep["stability"]).idxmax()])
         draws = _Draws(self._rough, near, output, width, seed).grown_to(config.samples)
         while (stability := draws.stability()) < 1 and 2 * draws.size <= config.max_samples:
             draws.grown_to(2 * draws.size)
         weights, fidelity, local_prediction = _fit_surrogate(draws, served[output], config)
-        rules = [(model.schema.names[at], near.rules[at], float(weight)) for at, weight in weights]
-        top = {at for at, _ in weights[:TOP]}
+        names = [model.schema.names[at] for at in varied]
+        rules = [(names[at], near.rules[at], float(weight)) for at, weight in weights]
+        top = {int(varied[at]) for at, _ in weights[:TOP]}
         return LimeExplanation(
             model.target.classes[modelled_classes(len(model.target.classes))[output]],
             float(served[output]),
@@ -208,12 +217,12 @@ class Lime:
             pd.DataFrame(rules, columns=["column", "rule", "weight"]),
         )
 
-    def _nearest_cuts(self, row: Floats, output: int) -> list[float | None]:
+    def _nearest_cuts(self, row: Floats, varied: Ints, output: int) -> dict[int, float | None]:
         """Take the cut below each number or the one above it, whichever hides the larger change."""
-        chosen: list[float | None] = [None] * len(row)
+        chosen: dict[int, float | None] = dict.fromkeys(varied.tolist())
         tried = []
-        for at, cuts in enumerate(self._cuts):
-            if cuts is None or np.isnan(row[at]):
+        for at in chosen:
+            if (cuts := self._cuts[at]) is None or np.isnan(row[at]):
                 continue
             place = int(np.searchsorted(cuts, row[at]))
             ends, sample = cuts[max(place - 1, 0) : place + 1], self._ordered[:, at]
@@ -248,7 +257,7 @@ class _Draws:
         self, model: CalibratedModel, near: Neighbourhood, output: int, width: float, seed: int
     ) -> None:
         self._model, self._near, self._output, self._width = model, near, output, width
-        rng, columns = np.random.default_rng(seed), len(near.row)
+        rng, columns = np.random.default_rng(seed), len(near.varied)
         self._shifts = [random_shift(columns, rng) for _ in range(_DRAWS)]
         self.kept = np.empty((_DRAWS, 0, columns), bool)
         self.probabilities = np.empty((_DRAWS, 0))

@@ -199,7 +199,7 @@ def subgroup_figure(table: pd.DataFrame) -> list[Figure]:
         ax.set_yticks(places, labels)
         ax.locator_params(axis="x", nbins=5)
         ax.set(title=plain(column, 26), xlim=(-reach, reach), ylim=(len(groups) - 0.5, -0.5))
-        ax.set_xlabel("Happened less predicted, in points")
+        ax.set_xlabel("Happened minus predicted, in points")
         panels.append(figure)
     return panels
 

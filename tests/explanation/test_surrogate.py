@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 import samples
-from calibrant import explain_lime
+from calibrant import explain_lime, explain_shap
 from calibrant.data.splits import split_rows
 from calibrant.errors import InputError
 from calibrant.evaluation.study import study_model
+from calibrant.explanation import surrogate
 from calibrant.explanation.surrogate import quality_of
 from calibrant.explanation.whitebox import whitebox_tables
 from calibrant.reporting.text import describe_lime
@@ -122,3 +123,11 @@ def test_the_rules_fit_a_row_of_the_highest_risk_and_never_pass_certainty():
 def test_an_unreliable_explanation_names_the_limit_that_it_misses(fault, words):
     said = describe_lime(quality_of(replace(explain_lime(samples.served(), ROW), **fault)))
     assert said.startswith("LIME is UNRELIABLE, so go by SHAP") and words in said
+
+
+def test_of_many_columns_those_with_the_largest_shap_values_are_varied(monkeypatch):
+    monkeypatch.setattr(surrogate, "_MOST_VARIED", 2)
+    found = explain_lime(samples.served(), ROW)
+    largest = np.argsort(-abs(explain_shap(samples.served(), ROW).values[0]))[:2]
+    assert set(found.rules["column"]) == {samples.model().schema.names[at] for at in largest}
+    assert found.as_list()[0][0].startswith("income <= ") and found.shap_agreement == 1
