@@ -170,7 +170,7 @@ def _publish(
     logged = LoggedNight(**dict(summary), **where, name=name, batches=batches)
     timeline = timeline_table([*past, *(each.on_timeline() for each in batches or [summary])])
     files = night_files(night, timeline)
-    page = night_page(logged, timeline, files)
+    page = night_page(logged, night.watch.model, timeline, files)
     write_report(report, page)
     run.log_files(files | {"report.html": page.encode()})
     run.log(logged.metrics, {"model_version": logged.model_version})

@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 import pandas as pd
 
+from calibrant.models.model import CalibratedModel
 from calibrant.monitoring.night import Night
 from calibrant.monitoring.status import Overview
 from calibrant.monitoring.summary import LoggedNight
@@ -53,12 +54,20 @@ def night_files(night: Night, timeline: pd.DataFrame) -> Files:
     return files | (assessment_files(model.name, assessment, colour) if assessment else {})
 
 
-def night_page(night: LoggedNight, timeline: pd.DataFrame, figures: Files) -> str:
+def night_page(
+    night: LoggedNight, model: CalibratedModel, timeline: pd.DataFrame, figures: Files
+) -> str:
     """Write the report of a night or a replay."""
     which = "a replay" if night.batches else f"night {len(timeline)}"
     title = f"{night.name}, {which}"
+    record = {
+        "Model": f"{night.name}/{night.model_version}: {model.name}",
+        "Trained on": f"{model.provenance.data}, digest {model.provenance.data_digest}",
+        "MLflow run": night.run_id,
+    }
     return render(
         "night.html",
+        record,
         title=title,
         night=night,
         timeline=timeline,

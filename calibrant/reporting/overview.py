@@ -93,6 +93,11 @@ def _which(comparison: Comparison[Contender]) -> str:
 def _trust(comparison: Comparison[Contender]) -> Iterator[str]:
     found, test = comparison.winner.assessment, comparison.winner.test
     overall = "Overall, " * (found.verdict == "calibrated" and _is_off_in_parts(comparison))
+    overall = (
+        "In the rows that chose it, "
+        if found.verdict == "calibrated" and test and not test.passes
+        else overall
+    )
     yield f"{(overall + _TRUST[found.verdict]).capitalize()} It is {describe_error(found)}."
     if found.judgement.too_few_groups:
         return
