@@ -43,22 +43,14 @@ def audit(
       calibrant audit scored.csv --target default --probability p_old --probability p_new
       calibrant audit scored.csv --target default --probability p --report audit.html
     """
-    roles = {
-        "path": data,
-        "target": target,
-        "positive": positive,
-        "id": id_,
-        "group": group,
-        "time": time,
-        "horizon": horizon,
-    }
+    roles = {"target": target, "positive": positive, "id": id_}
+    roles |= {"group": group, "time": time, "horizon": horizon}
     with working():
         from calibrant.data.reader import read_table
         from calibrant.evaluation.audit import audit_table
 
-        chosen = options.config_from(
-            config, settings, {"name": name} | {f"data.{k}": v for k, v in roles.items()}
-        )
+        given = options.data_flags(path=data, **roles)
+        chosen = options.config_from(config, settings, {"name": name} | given)
         if chosen.data.target is None:
             raise InputError("Name the outcome with --target.")
         options.check_report(report, chosen)
@@ -76,8 +68,7 @@ def audit(
     show_findings(summary, notes)
     columns = probability if len(summary.classes) > 2 else [summary.winner]
     others = [each for each in probability if each not in columns]
-    flags: dict[str, Any] = {"probability": columns, "target": target, "positive": positive}
-    flags |= {"id": id_, "group": group, "time": time, "horizon": horizon, "drop": others}
+    flags: dict[str, Any] = {"probability": columns, **roles, "drop": others}
     flags |= {"name": name, "config": config, "set": settings}
     if links := summary.links() | remedy(comparison, data, flags):
         show_links(links)
@@ -116,16 +107,9 @@ def validate(
       calibrant validate recent.csv --model loans --model loans@challenger
       calibrant validate recent.csv --model booster.txt --target default
     """
-    roles = {
-        "target": target,
-        "positive": positive,
-        "id": id_,
-        "group": group,
-        "time": time,
-        "horizon": horizon,
-    }
-    flags: dict[str, Any] = {f"data.{role}": value for role, value in roles.items()}
-    flags |= {"data.path": data}
+    roles = {"target": target, "positive": positive, "id": id_}
+    roles |= {"group": group, "time": time, "horizon": horizon}
+    flags = options.data_flags(path=data, **roles)
     if len(set(model)) < len(model):
         raise InputError("The same --model is given twice. Name two, as in loans@challenger.")
     with working():

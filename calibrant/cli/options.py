@@ -107,3 +107,8 @@ def check_report(report: Path | None, config: "Config") -> None:
     """Refuse to write a report over the table."""
     if report and report.resolve() == Path(config.data.path or "").resolve():
         raise InputError(f"The report would replace {report}. Choose another file.")
+
+
+def data_flags(**given: Any) -> dict[str, Any]:
+    """Give flags that are named like settings of the section ``data`` by their whole keys."""
+    return {f"data.{name}": value for name, value in given.items()}

@@ -45,11 +45,8 @@ def inspect(
       calibrant inspect loans.csv --target default
       calibrant inspect loans.csv --set data.kinds.zip=category
     """
-    found = inspection(
-        options.config_from(
-            config, settings, {"data.path": data, "data.target": target, "data.positive": positive}
-        )
-    )
+    flags = options.data_flags(path=data, target=target, positive=positive)
+    found = inspection(options.config_from(config, settings, flags))
     if json:
         show_json(asdict(found))
         return
@@ -111,12 +108,13 @@ data:
   # time: signed_on       # train on the past, and test on what came after
   # horizon: 180d         # how long an outcome takes to be known
   # drop: [closed_on]     # above all, columns that are known only after the outcome
-  # kinds:                # how each column was read: number, boolean, category or date
+  # kinds:                # how each column was read: number, boolean, category, text or date
 {kinds}
-# models: [tree, svm, forest, logistic]    # also: boosting, naive_bayes
+# models: [tree, svm, forest, logistic, boosting, blend]  # also: scorecard, naive_bayes
 # calibrators: [raw, platt, isotonic, smooth]  # also: beta, temperature
 
 # evaluation:
+#   capacity: 500                          # the rows that you can act on
 #   subgroups: [region]                    # check calibration inside these columns' groups
 #   costs: {{false_positive: 1, false_negative: 5}}
 
@@ -142,9 +140,8 @@ def init(
     """
     if output.exists():
         raise InputError(f"{output} exists already. Remove it, or choose another with --output.")
-    config = options.config_from(
-        None, settings, {"data.path": data, "data.target": target, "data.positive": positive}
-    )
+    flags = options.data_flags(path=data, target=target, positive=positive)
+    config = options.config_from(None, settings, flags)
     found = inspection(config) if data else Inspection(0, (), [], {}, None, [])
     with replacing(output) as draft:
         draft.write_text(_commented(config, found, output), encoding="utf-8")

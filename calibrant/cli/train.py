@@ -45,20 +45,10 @@ def run(
     """
     if data is None and config is None and DEFAULT_CONFIG.exists():
         config = DEFAULT_CONFIG
-    roles = {
-        "path": data,
-        "target": target,
-        "positive": positive,
-        "id": id_,
-        "group": group,
-        "time": time,
-        "horizon": horizon,
-        "drop": drop,
-    }
+    flags = options.data_flags(path=data, target=target, positive=positive, id=id_)
+    flags |= options.data_flags(group=group, time=time, horizon=horizon, drop=drop)
     with working():
-        chosen = options.config_from(
-            config, settings, {"name": name} | {f"data.{k}": v for k, v in roles.items()}
-        )
+        chosen = options.config_from(config, settings, flags | {"name": name})
         with ready_to_calibrate(chosen) as setup:
             summary = calibrated(setup, json)
     if json:
@@ -126,9 +116,8 @@ def recalibrate(
     if bool(model) == bool(probability):
         raise InputError("Give either --model or --probability.")
     own = {"trained": model} if model else {"scores": probability}
-    roles = {"path": data, "target": target, "positive": positive, "id": id_}
-    roles |= {"group": group, "time": time, "horizon": horizon, "drop": drop}
-    flags: dict[str, Any] = {f"data.{role}": value for role, value in roles.items()}
+    flags = options.data_flags(path=data, target=target, positive=positive, id=id_)
+    flags |= options.data_flags(group=group, time=time, horizon=horizon, drop=drop)
     flags |= {
         "name": name,
         "models": {"original" if model else "logged": own | {"classes": classes}},
