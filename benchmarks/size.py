@@ -33,7 +33,7 @@ def job_on(rows: int, numbers: int, levels: list[int], classes: int = 2) -> dict
         frame.to_csv(path := Path(folder, "table.csv"), index=False)
         del frame, x
         job = run_job(make_config(None, {"data.path": str(path), "data.target": "y"}))
-    return {
+    found = {
         "rows": f"{rows:,}",
         "columns": f"{numbers + len(levels):,}",
         "most levels": f"{max(levels):,}",
@@ -43,6 +43,8 @@ def job_on(rows: int, numbers: int, levels: list[int], classes: int = 2) -> dict
         "CPU minutes": job.cpu_seconds / 60,
         "GB": job.gigabytes,
     }
+    print(found, job.steps, file=sys.stderr, flush=True)
+    return found
 
 
 def rows() -> None:

@@ -131,7 +131,7 @@ def test_a_formula_with_no_saved_value_is_refused_unless_it_is_dropped():
 def test_odd_spellings_are_read_as_what_they_say_or_refused():
     with pytest.raises(InputError, match="'12345', which is not a date"):
         texts(schema_of(["2024-01-02", "2024-02-03"]), ["12345"])
-    assert texts(schema_of(POINTS), ["1e-3%"]) == ["1e-05"]
+    assert texts(schema_of(["0.5", "0.25", "0.125"]), ["1e-3%"]) == ["1e-05"]
     assert texts(schema_of(["Mar-2018", "Apr-2019"]), ["Mar-2018"]) == ["2018-03-01"]
 
 

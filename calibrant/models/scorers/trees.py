@@ -102,8 +102,9 @@ def _sum_leaves(
                     pending += 1
                 node, end = (children[node, 0], cut) if start < cut else (children[node, 1], end)
             for output in range(leaves.shape[1]):
-                for at in range(start, end):
-                    totals[lists[side, np.uint64(at)], output] += leaves[node, output]
+                leaf = leaves[node, output]  # A boosted tree has 0 for all classes but one.
+                for at in range(start, end if leaf else start):
+                    totals[lists[side, np.uint64(at)], output] += leaf
     return totals
 
 
@@ -202,7 +203,7 @@ def _walk(
                     continue
                 for output in range(leaves.shape[1]):
                     leaf = leaves[node, output]
-                    for at in range(count):
+                    for at in range(count if leaf else 0):
                         span = spans[level, at]
                         path, end = np.uint32(span >> 32), np.uint16(span)
                         changes[row, path, np.uint16(span >> 16), output] += leaf
