@@ -256,3 +256,6 @@ def test_rows_that_matured_after_the_last_delivery_of_events_are_not_yet_judged(
         night = nights(days_rows[-1].drop(columns="default"), outcomes=late, **settings)
         assert "calibration" not in night.alerts and night.challenger is None
     assert nights.state.cohorts[4].known == 700 and nights.state.cohorts[5].known == 0
+    nights(outcomes=events, **settings)
+    nights(outcomes=events[::-1], **settings)
+    assert nights.state.outcomes_heard == days(nights.now)

@@ -21,7 +21,7 @@ def check_feeds(watch: Watch, intake: Intake) -> Findings:
     """Check what the intake brought, and what it still lacks."""
     found = Findings([_rows_come(watch, intake), _form(watch, intake)], notes=[*intake.notes])
     found.metrics |= intake.metrics()
-    heard = max(deliveries("outcomes", watch, intake), default=0)
+    heard = _outcomes_heard(watch, intake)
     found.updates = {"patience_days": watch.settings.patience_days, "outcomes_heard": heard}
     if revised := intake.counts["outcomes_revised"]:
         found.notes.append(f"{counted(revised, 'outcome')} changed, and the latest counts.")
@@ -40,6 +40,18 @@ def deliveries(feed: Feed, watch: Watch, intake: Intake) -> list[float]:
     """List the moments, in days, at which a feed brought something new."""
     past = [days(night.at) for night in watch.state.timeline if night.metrics.get(feed)]
     return past + [watch.today] * bool(intake.counts[feed])
+
+
+def _outcomes_heard(watch: Watch, intake: Intake) -> float:
+    """Give the day up to which the feed has told of all events.
+
+    An export that only repeats itself tells that too. A single delivery of everything is no feed.
+    """
+    moments = deliveries("outcomes", watch, intake)
+    is_one_off = len({*moments, *deliveries("rows", watch, intake)}) == 1
+    if is_one_off or intake.counts["outcomes_repeated"]:
+        return watch.today
+    return max([watch.state.outcomes_heard * bool(moments), *moments])
 
 
 def patience(moments: list[float], watch: Watch) -> float:

@@ -206,7 +206,7 @@ class State(BaseModel):
     """The salted hashes of the ids that were erased, and are not taken in again."""
 
     outcomes_heard: float = 0
-    """The day on which new outcomes last came."""
+    """The day up to which the feed of outcomes is known to be whole."""
     mature_until: float | None = None
     tallied_with: str = ""
     """The settings behind the tallies, which are made anew when those change."""
