@@ -7,6 +7,7 @@ import sys
 from itertools import pairwise
 from pathlib import Path
 
+import mlflow
 import pandas as pd
 import pytest
 
@@ -91,8 +92,9 @@ def run_command(line, calibrant, shown):
 
 
 @pytest.mark.parametrize("name", sorted(set(having("sh", "python")) - {"running.md"}))
-def test_the_examples_print_what_the_page_shows(name, calibrant, project, capsys):
+def test_the_examples_print_what_the_page_shows(name, calibrant, project, capsys, request):
     """They run in order. Those in ``console`` blocks start servers, and have tests of their own."""
+    request.addfinalizer(lambda: mlflow.set_tracking_uri(None))  # One of them sets it for good.
     write_the_files_that_the_docs_name()
     names = {}
     for language, code, shown in examples(PAGES[name]):

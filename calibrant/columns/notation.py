@@ -175,8 +175,10 @@ def find_notation(
     marks = {key: tally for key, each in texts.items() if (tally := _count_marks(each))}
     usual = "." if is_file else None
     # Semicolons are the habit of the countries that write a thousand as 1.000.
-    by_comma = separator not in (",", None) and _is_doubtful(texts, marks, ",")
-    if separator == ";" or by_comma or _is_doubtful(texts, marks, _EUROS):
+    doubtful = [texts[key] for key, tally in marks.items() if tally[None]]
+    by_comma = separator not in (",", None) and any(it.str.contains(",").any() for it in doubtful)
+    by_euros = any(it.head(_SAMPLE_CELLS).str.contains(_EUROS).any() for it in doubtful)
+    if separator == ";" or by_comma or by_euros:
         usual = None
     order = ORDERS.get(options.day_first)
     evidence = Evidence(
@@ -203,11 +205,6 @@ def _count_marks(texts: pd.Series) -> Tally:
             for way, count in [*counts.items(), (None, len(some) - len(sure))]:
                 tally[way] += round(count * having / len(some))
     return +tally if 2 * tally.total() > marked else Counter()
-
-
-def _is_doubtful(texts: dict[str, pd.Series], marks: dict[str, Tally], pattern: str) -> bool:
-    """Tell whether a column with doubtful numbers has a cell with that pattern."""
-    return any(it[None] and texts[key].str.contains(pattern).any() for key, it in marks.items())
 
 
 def date_proof(text: str) -> tuple[Question | None, str | None]:
